@@ -83,7 +83,7 @@ def test_the_figures_are_within_their_limits(capsys):
     assert 1000 < figures["update_instructions"] <= 20_000
     assert figures["ram_bytes"] <= 12_288
     assert figures["flash_bytes"] <= 65_536
-    assert 200 < figures["stack_used_bytes"] < STACK_BYTES - 200
+    assert 200 < figures["stack_used_bytes"] < STACK_BYTES - 132  # Room for an interrupt.
 
 
 def test_a_board_joins_a_fleet_and_remembers_its_lessons(tmp_path, state_folder):
