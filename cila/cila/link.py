@@ -57,16 +57,19 @@ class Link:
         self._address = next(self._hosts), access.port
         self._topics = topics
         self._inbox: list[tuple[str, bytes]] = []
-        self._dialling: threading.Thread | None = None
+        self._logged: set[str] = set()  # The troubles since the link was last connected.
+        self._dialling = threading.Thread()
         self._dial_at, self._pause_s = 0.0, _FIRST_PAUSE_S
         # A random client id, so that a cloned device does not throw its twin off the broker.
-        self._client = client = Client(CallbackAPIVersion.VERSION2, f"cila{secrets.token_hex(8)}")
+        name = f"cila{secrets.token_hex(8)}"
+        # Or paho would answer some refusals by dialling from within `receive`, and block or raise there.
+        self._client = client = Client(CallbackAPIVersion.VERSION2, name, reconnect_on_failure=False)
         if access.username:
             client.username_pw_set(access.username, access.password)
         if access.tls:
             client.tls_set_context(access.tls_context())
         client.on_connect = self._on_connect
-        client.on_subscribe = lambda *_: self._on_ready()
+        client.on_subscribe = self._on_subscribe
         client.on_disconnect = lambda *_: self._on_trouble(self.trouble or "the connection was lost")
         client.on_message = self._on_message
 
@@ -97,7 +100,7 @@ class Link:
         return received
 
     def close(self) -> None:
-        if self._dialling:
+        if self._dialling.is_alive():
             self._dialling.join()
         self._client.on_disconnect = None
         self._client.disconnect()
@@ -105,13 +108,11 @@ class Link:
 
     def socket(self) -> SocketType | None:
         """The connection, unless there is none or it is still being made."""
-        if self._dialling and self._dialling.is_alive():
-            return None
-        connection = self._client.socket()
+        connection = None if self._dialling.is_alive() else self._client.socket()
         return connection if isinstance(connection, SocketType) else None
 
     def _redial(self) -> None:
-        if time.monotonic() >= self._dial_at and not (self._dialling and self._dialling.is_alive()):
+        if time.monotonic() >= self._dial_at and not self._dialling.is_alive():
             self._dial_at = time.monotonic() + self._pause_s * random.uniform(0.5, 1)
             self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
             # Looking up a name, connecting and shaking hands can each block for seconds.
@@ -137,13 +138,24 @@ class Link:
         else:
             self._on_ready()
 
+    def _on_subscribe(
+        self, client: Client, _: object, mid: int, codes: list[ReasonCode], *__: object
+    ) -> None:
+        if all(code.is_failure for code in codes):
+            self._on_trouble(f"it does not let this login read {self._topics[0]}")
+            client.disconnect()
+        else:
+            self._on_ready()
+
     def _on_ready(self) -> None:
         if self.trouble:
             log.info("Reached the broker at %s:%d.", *self._address)
         self.connected, self.trouble, self._pause_s = True, "", _FIRST_PAUSE_S
+        self._logged.clear()
 
     def _on_trouble(self, trouble: str) -> None:
-        if not self.trouble:
+        if trouble not in self._logged:
+            self._logged.add(trouble)
             log.warning("No broker at %s:%d: %s. Still trying.", *self._address, trouble)
         self.connected, self.trouble = False, trouble
 

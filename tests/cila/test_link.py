@@ -1,6 +1,10 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from cila.link import Link
+import pytest
+
+from cila.link import Access, Link
 from cila_edge.brokers import BrokerSettings, open_broker
 from cila_edge.brokers.addresses import spare_port
 from waiting import wait_until
@@ -39,3 +43,32 @@ def test_a_link_tries_each_host_and_names_a_refused_login(tmp_path):
         with Link(replace(access, password="wrong")) as link:
             until(lambda _: "refused the login" in link.trouble, link)
             assert not link.connected
+
+
+ACCEPTED = b"\x20\2\0\0"
+
+
+@pytest.mark.parametrize(
+    ("answers", "trouble"),
+    [
+        ([b"\x20\2\0\1"], "connection was lost"),  # It speaks only another version of MQTT.
+        ([ACCEPTED, b"\x90\3\0\1\x80"], "does not let this login read"),
+        ([ACCEPTED, b"\x30\1\0"], "connection was lost"),  # A message too short for its topic's length.
+        ([ACCEPTED, b"\x90\3\0\1\x07"], "connection was lost"),  # MQTT has no such outcome.
+    ],
+)
+def test_a_broker_that_refuses_or_babbles_is_trouble_and_no_crash(answers, trouble, caplog):
+    def answer(server):
+        with server:
+            connection = server.accept()[0]
+        with connection:
+            for each in answers:
+                connection.recv(1000)
+                connection.sendall(each)
+            connection.recv(1000)
+
+    server = socket.create_server(("127.0.0.1", 0))
+    with ThreadPoolExecutor() as pool, Link(Access(("127.0.0.1",), server.getsockname()[1]), TOPIC) as link:
+        pool.submit(answer, server)
+        until(lambda _: "Connection refused" in caplog.text, link)  # It has dialled again.
+        assert trouble in caplog.messages[0] and not link.connected
