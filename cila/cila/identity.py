@@ -84,8 +84,7 @@ class Enrolment:
     @classmethod
     def load(cls, path: Path) -> Self:
         try:
-            enrolment = msgspec.json.decode(path.read_bytes(), type=cls)
+            msgspec.json.decode(data := path.read_bytes(), type=Versioned).check(FORMAT, str(path))
+            return msgspec.json.decode(data, type=cls)
         except ValueError as error:
             raise StateError(f"{path} is not an enrolment; make one with `cila fleet enrol`.") from error
-        Versioned(enrolment.format).check(FORMAT, str(path))
-        return enrolment

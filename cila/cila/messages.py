@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
+from cila.energy import Basis
 from cila.labels import MAX_LABEL_BYTES, spelled
 from cila.signal import Floats, Signal
 
@@ -120,7 +121,7 @@ class Spent(Struct, frozen=True):
     seconds: Finite
     bytes: Natural
     energy_mj: Finite
-    basis: Literal["measured", "estimated"]
+    basis: Basis
 
 
 class Guess(Struct, frozen=True):

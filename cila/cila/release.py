@@ -9,6 +9,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from cila.errors import StateError
+from cila.files import Versioned
 from cila.identity import fleet_id
 from cila.messages import Digest, Natural
 
@@ -66,6 +67,5 @@ def verify(release_key: bytes, signed: bytes) -> Manifest:
         Ed25519PublicKey.from_public_bytes(release_key).verify(signature, _CONTEXT + body)
     except InvalidSignature as error:
         raise StateError("The release is forged: this fleet's key did not sign it.") from error
-    if manifest.format > FORMAT:
-        raise StateError(f"The release is of format {manifest.format}; upgrade Cila to install it.")
+    Versioned(manifest.format).check(FORMAT, "The release")
     return manifest

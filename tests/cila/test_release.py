@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -43,7 +42,7 @@ def test_a_wrong_or_newer_enrolment_says_what_to_do(tmp_path):
     (path := tmp_path / "wrist.json").write_bytes(b"\xff{")
     with pytest.raises(StateError, match="fleet enrol"):
         Enrolment.load(path)
-    replace(Enrolment.load(SAMPLES / "enrolment-1.json"), format=2).save(path)
+    path.write_text('{"format": 2, "fields": "of its own"}')
     with pytest.raises(StateError, match="upgrade"):
         Enrolment.load(path)
 

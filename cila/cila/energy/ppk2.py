@@ -51,7 +51,7 @@ def read_ppk2(path: Path, *, volts: float, pin: int = 0) -> Trace:
 
 def _samples(rows: Iterable[dict[str, str]], pin: int) -> Iterator[_Sample]:
     for row in rows:
-        if row["Current(uA)"] not in ("", "NaN"):  # The kit marks the samples that it dropped.
+        if row["Current(uA)"] not in ("", "NaN"):  # A dropped sample, if it has a row at all.
             level = row["D0-D7"][pin] if "D0-D7" in row else row[f"D{pin}"]
             yield _Sample(float(row["Timestamp(ms)"]), float(row["Current(uA)"]), level == "1")
 

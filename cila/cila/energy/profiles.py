@@ -25,12 +25,9 @@ class Board:
 class Microcontroller:
     """A chip that draws the same in every cycle in which it is awake."""
 
-    name: str
     clock_hz: float
     running_w: float
-    idle_w: float
     cycles_per_instruction: float
-    source: str
 
     def cost(self, operation: str, instructions: int, size_bytes: int = 0) -> Cost:
         """Estimate both time and energy from a count of instructions."""
@@ -38,14 +35,8 @@ class Microcontroller:
         return Cost(operation, seconds, size_bytes, 1e3 * self.running_w * seconds, "estimated")
 
 
-NRF52840 = Microcontroller(
-    "nRF52840",
-    clock_hz=64e6,
-    running_w=3.3e-3 * 3,
-    idle_w=3e-6 * 3,
-    cycles_per_instruction=1.5,
-    source="Nordic's 52 µA/MHz at 3 V with DC/DC, quoted second-hand; cycles per instruction are assumed",
-)
+# Nordic's 52 µA/MHz at 3 V with DC/DC, quoted second-hand. The cycles per instruction are assumed.
+NRF52840 = Microcontroller(clock_hz=64e6, running_w=3.3e-3 * 3, cycles_per_instruction=1.5)
 
 _SBC_REVIEWS = "Jeff Geerling's sbc-reviews, at the wall, idle and under stress"
 PI_4 = Board("Raspberry Pi 4", 2.7, 6.4, 4, "Jeff Geerling's pidramble.com, idle and under stress")

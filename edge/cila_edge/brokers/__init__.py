@@ -9,13 +9,12 @@ from typing import Protocol
 import msgspec
 
 from cila.errors import StateError
-from cila.files import Versioned, write_atomically
+from cila.files import Versioned, read_or_create, write_atomically
 from cila.link import Access
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.brokers.embedded import Embedded
 from cila_edge.brokers.external import External
 from cila_edge.brokers.mosquitto import Mosquitto
-from cila_edge.brokers.once import read_or_create
 from cila_edge.brokers.settings import EMBEDDED, BrokerSettings
 
 __all__ = ["Broker", "BrokerSettings", "open_broker"]

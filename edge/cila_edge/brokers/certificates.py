@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import (
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from cila.errors import StateError
-from cila_edge.brokers.once import read_or_create
+from cila.files import read_or_create
 
 # Most Pis have no clock battery, so a certificate holds at any time. RFC 5280 reserves that end for it.
 _ALWAYS = datetime(1969, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)

@@ -124,7 +124,7 @@ class Mosquitto(Logins):
                 complaint = line.strip()
         process.stderr.close()
         _end(process)
-        raise CilaError(f"Mosquitto did not start ({complaint}); Cila needs its version 2 or later.")
+        raise CilaError(f"Mosquitto did not start ({complaint}); Cila needs its version 2.")
 
     def _write_passwords(self) -> None:
         revision = self.revision()
@@ -173,9 +173,8 @@ def _relay(process: subprocess.Popen[str]) -> None:
     assert process.stderr
     with process.stderr as lines:
         for line in lines:
-            log.log(
-                logging.WARNING if line.startswith("Error") else logging.DEBUG, "Mosquitto: %s", line.strip()
-            )
+            level = logging.WARNING if "Error" in line else logging.DEBUG
+            log.log(level, "Mosquitto: %s", line.strip())
 
 
 def _end(process: subprocess.Popen[str]) -> int:
