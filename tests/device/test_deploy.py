@@ -21,7 +21,7 @@ from cila_device.deploy.wheel import PACKAGES, own_wheel
 from cila_device.head import Head
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.fleet import Fleet
-from linux_board import python_that_first, quick_board
+from linux_board import program, python_that_first, quick_board
 from motions import stretch, write_csv
 from waiting import wait_until
 
@@ -93,6 +93,14 @@ def test_a_first_install_that_never_answers_leaves_no_service_and_no_identity(bo
     assert not fleet.names
     assert not list((tmp_path / "home").glob("device.[ep]*"))
     assert not list((tmp_path / "home/.local/share/cila/device/releases").iterdir())
+
+
+@pytest.mark.parametrize(("lingers", "complaint"), [("no", "sudo loginctl"), ("yes", "make an environment")])
+def test_without_polkit_it_is_enough_that_root_has_enabled_lingering(board, tmp_path, lingers, complaint):
+    program(tmp_path, "loginctl", f'test "$1" = show-user && echo Linger={lingers}')
+    program(tmp_path, "make-venv", "exit 1")  # The next step.
+    with socket.create_server(("127.0.0.1", 0)) as broker, pytest.raises(CilaError, match=complaint):
+        deploy(board, fleet=Registrar(broker.getsockname()[1]), arguments=["-"])
 
 
 def test_a_broker_out_of_reach_is_found_before_installing(board, tmp_path):

@@ -49,6 +49,7 @@ def linux_board(folder, **environment):
         (folder / name).mkdir()
     program(folder, "systemctl", f'exec {shlex.join([sys.executable, "-IS", systemctl.__file__])} "$@"')
     program(folder, "loginctl", 'test "$1" = enable-linger && touch "$HOME/lingers"')
+    program(folder, "sudo", "exit 1")
     program(folder, "journalctl", 'tail -n 5 "$HOME/${2#cila@}.log"')
     for key in "host_key", "user_key":
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)

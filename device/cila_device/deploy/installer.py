@@ -63,7 +63,7 @@ def check(role: str) -> dict[str, object]:
         raise Refusal("a gateway needs Mosquitto; run there: sudo apt install mosquitto")
     if (free_mb := shutil.disk_usage(Path.home()).free // 10**6) < NEEDED_MB[role]:
         raise Refusal(f"it has {free_mb} MB free and a {role} needs {NEEDED_MB[role]}; make room.")
-    if not (shutil.which("systemctl") and _succeeds("systemctl", "--user", "show-environment")):
+    if not _succeeds("systemctl", "--user", "show-environment"):
         raise Refusal("systemd runs no services for this user; run there: sudo apt install libpam-systemd")
     return {"name": platform.node(), "enrolled": (_home(role) / "current/enrolment.json").exists()}
 
@@ -129,8 +129,13 @@ def _require_broker(hosts: list[str], port: int, **_: object) -> None:
 
 
 def _register(order: Order) -> None:
-    linger = "loginctl", "enable-linger", getpass.getuser()  # Or the service would end with this login.
-    if not (_succeeds(*linger) or (shutil.which("sudo") and _succeeds("sudo", "-n", *linger))):
+    user = getpass.getuser()
+    linger = "loginctl", "enable-linger", user  # Or the service would end with this login.
+    # Without polkit only root may ask for that, even when it is already so.
+    lingers = (
+        subprocess.getoutput(f"loginctl show-user {shlex.quote(user)} --property Linger") == "Linger=yes"
+    )
+    if not (lingers or _succeeds(*linger) or _succeeds("sudo", "-n", *linger)):
         raise Refusal(f"this user may not keep services running; run there: sudo {shlex.join(linger)}")
     unit = Path.home() / ".config/systemd/user/cila@.service"
     unit.parent.mkdir(parents=True, exist_ok=True)
@@ -225,7 +230,7 @@ def _cila(release: Path) -> str:
 
 
 def _succeeds(*command: str) -> bool:
-    return subprocess.run(command, capture_output=True).returncode == 0
+    return bool(shutil.which(command[0])) and subprocess.run(command, capture_output=True).returncode == 0
 
 
 def _run(failure: str, *command: str) -> None:
