@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cila.energy import Cost
-from cila.energy.profiles import NRF52840
+from cila.energy import NRF52840, Cost
 from cila.errors import InputError, StateError
 from cila.labels import UNKNOWN, spelled
 from cila.microcontroller import CHUNK_BYTES, FORMAT, Image, Kind, Lesson, Report, Verdict, class_key

@@ -22,26 +22,17 @@ class Emulator:
     """With a `flash` file, what the firmware stores outlasts the emulator."""
 
     def __init__(self, firmware: Firmware, flash: Path | None = None) -> None:
-        words = [tool("qemu-system-arm", "qemu-system-arm"), "-machine", firmware.port.machine]
-        words += ["-kernel", str(firmware.elf), "-icount", "shift=6,align=off", "-display", "none"]
-        # The multiplexer is there for its buffer, without which each byte costs two thread switches.
-        words += [
-            "-chardev",
-            "pty,id=uart,mux=on",
-            "-echr",
-            "256",
-            "-serial",
-            "chardev:uart",
-            "-qmp",
-            "stdio",
+        words = [
+            tool("qemu-system-arm", "qemu-system-arm"),
+            *("-machine", firmware.port.machine, "-kernel", str(firmware.elf)),
+            *("-icount", "shift=6,align=off", "-display", "none", "-qmp", "stdio"),
+            # Without a multiplexer's buffer each byte costs two thread switches. No byte is its escape.
+            *("-chardev", "pty,id=uart,mux=on", "-echr", "256", "-serial", "chardev:uart"),
         ]
         if flash:
             path = str(flash).replace(",", ",,")
-            words += [
-                "-object",
-                f"memory-backend-file,id=flash,share=on,size={_PSRAM_BYTES},mem-path={path}",
-            ]
-            words += ["-machine", "memory-backend=flash"]
+            backend = f"memory-backend-file,id=flash,share=on,size={_PSRAM_BYTES},mem-path={path}"
+            words += "-object", backend, "-machine", "memory-backend=flash"
         self._process = subprocess.Popen(
             ["bash", "-c", _LEASH, "qemu", *words],
             stdin=subprocess.PIPE,

@@ -62,15 +62,15 @@ def _program(firmware: Firmware) -> None:
     from pyocd.core.session import Session
     from pyocd.flash.file_programmer import FileProgrammer
 
-    probes = ConnectHelper.get_all_connected_probes(blocking=False)
-    if not probes:
-        raise CilaError(
-            "No debug probe was found; plug the board in, install SEGGER's J-Link software, "
-            "and check with: pyocd list"
-        )
-    if len(probes) > 1:
-        raise CilaError(f"There are {len(probes)} debug probes; unplug all but the board to flash.")
     try:
+        probes = ConnectHelper.get_all_connected_probes(blocking=False)
+        if not probes:
+            raise CilaError(
+                "No debug probe was found; plug the board in, install SEGGER's J-Link software, "
+                "and check with: pyocd list"
+            )
+        if len(probes) > 1:
+            raise CilaError(f"There are {len(probes)} debug probes; unplug all but the board to flash.")
         with Session(probes[0], target_override=firmware.port.target) as session:
             FileProgrammer(session, lambda _: None, chip_erase="sector").program(str(firmware.elf))
             session.target.reset()
@@ -82,8 +82,8 @@ def _program(firmware: Firmware) -> None:
 
 def _find_port(chip: Port) -> str:
     """A debugger with two ports has the board's UART on the first."""
-    if found := sorted(each.device for each in comports() if each.vid == chip.usb_vendor):
-        return found[0]
+    if found := [each for each in comports() if each.vid == chip.usb_vendor]:
+        return min(found).device  # pyserial puts ttyACM9 before ttyACM10.
     raise CilaError("The board is flashed, but its serial port was not found; name it with --port.")
 
 

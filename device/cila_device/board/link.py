@@ -1,6 +1,7 @@
 """The host's end of the serial link: one request at a time, repeated until its reply comes."""
 
 import secrets
+import termios
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -30,8 +31,9 @@ _REFUSALS: dict[int, tuple[type[Exception], str]] = {
     Status.WRONG_RESULT: (StateError, "gets the known window wrong; update its firmware with `cila flash`"),
     Status.FLASH_FAILED: (StateError, "could not write its flash, which may be worn out"),
 }
-_SLOW = {Kind.TRY, Kind.REVERT, Kind.FORGET}  # These teach every stored lesson again.
 _OTHER_REFUSAL = StateError, "did not understand a request; update its firmware with `cila flash`"
+_SLOW = {Kind.TRY, Kind.REVERT, Kind.FORGET}  # These teach every stored lesson again.
+_USB_PACKET_BYTES = 64  # The debugger on Nordic's older kits garbles larger ones. Linux sends one per write.
 
 
 class Transport(Protocol):
@@ -56,7 +58,8 @@ class SerialPort:
 
     def write(self, data: bytes) -> None:
         with self._opened() as port:
-            port.write(data)
+            for start in range(0, len(data), _USB_PACKET_BYTES):
+                port.write(data[start : start + _USB_PACKET_BYTES])
 
     def close(self) -> None:
         self._port.close()
@@ -67,9 +70,12 @@ class SerialPort:
             if not self._port.is_open:
                 self._port.open()
             yield self._port
-        except OSError:
+        except (OSError, termios.error) as error:  # pyserial passes the latter on from `open`.
             self.close()
-            raise
+            raise ConnectionError(
+                f"The board on {self._port.port} is out of reach ({error.args[-1]}); "
+                "check its cable, that nothing else holds the port, and that you may use it."
+            ) from error
 
 
 class Link:

@@ -68,6 +68,14 @@ def test_kernels_are_exact(tmp_path, flags):
     assert sum(each.weights.size * each.steps_out for each in [*layers, dense]) == 311_296
 
 
+def test_instructions_are_counted_past_the_24_bits_of_systick(tmp_path):
+    weights, bias, scale = np.ones((32, 32, 5), np.int8), np.zeros(32, np.int32), np.ones(32, np.float32)
+    layer = Convolution(weights, bias, scale, 0, 16, 1, (2, 2))
+    with Networks(PORTS["qemu-m4"], tmp_path, PLAIN) as networks:
+        one, many = (networks.run([layer] * count, np.ones((16, 32), np.uint8))[1] for count in (1, 50))
+    assert many > 2**24 and many == pytest.approx(50 * one, rel=0.01)
+
+
 def test_sums_too_large_for_the_tuned_kernel_are_refused():
     layer = Convolution(np.full((4, 52, 5), 127, np.int8), np.zeros(4, np.int32), np.ones(4), 0, 8, 2, (2, 2))
     with pytest.raises(InputError, match="cannot run"):

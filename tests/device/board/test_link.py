@@ -1,7 +1,9 @@
 """Frames, repeats, a board's own sensor, and the parsers under sanitizers."""
 
+import os
 import random
 import subprocess
+import termios
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +18,7 @@ from cila_device.board import Board
 from cila_device.board.flashing import CHECK_IMAGE
 from cila_device.board.frames import Frame, Receiver
 from cila_device.board.header import HEADER, header
-from cila_device.board.link import Link
+from cila_device.board.link import Link, SerialPort
 from cila_device.head import Head
 
 bodies = st.lists(st.sampled_from([0xC0, 0xDB, 0xDC, 0xDD, 0, 7]), max_size=20).map(bytes)
@@ -67,6 +69,25 @@ def test_silence_is_named(host):
     host.write = lambda data: None
     with pytest.raises(TimeoutError, match="No board answers on nowhere"):
         Board(Link(host, "nowhere", patience_s=0.01)).report()
+
+
+def test_a_port_is_opened_again_after_any_failure_and_gets_small_packets(monkeypatch):
+    def unplugged(*_):
+        raise termios.error(5, "Input/output error")
+
+    far, near = os.openpty()
+    port, sizes, write = SerialPort(os.ttyname(near)), [], os.write
+    with monkeypatch.context() as patch, pytest.raises(OSError, match=r"out of reach \(Input/output error"):
+        patch.setattr(termios, "tcflush", unplugged)
+        port.read()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "write", lambda file, data: sizes.append(len(data)) or write(file, data))
+        port.write(bytes(150))
+    assert sizes == [64, 64, 22]
+    os.close(far)
+    with pytest.raises(OSError, match="out of reach"):
+        port.read()
+    os.close(near)
 
 
 def test_a_board_shows_its_sensor_and_lends_its_window(host, board):

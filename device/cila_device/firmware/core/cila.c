@@ -118,33 +118,32 @@ static bool knows_its_window(cila_t *cila) {
                model->image->known_reach;
 }
 
+/* The memory holds the window, the embedding, working space, and then as many taught classes as fit. */
+static cila_status_t share_memory(cila_t *cila) {
+    const cila_image_t *image = cila->model.image;
+    uint32_t embedding_at = cila_window_bytes(image), scratch_at = embedding_at + 4 * image->dimensions;
+    uint32_t used = scratch_at + cila_round_up(cila_larger(cila->model.scratch_bytes, 4 * image->classes), 8);
+    if (used > cila->config.memory_bytes) return CILA_NO_MEMORY;
+    uint8_t *memory = cila->config.memory;
+    cila->window = (float *)memory;
+    cila->embedding = (float *)(memory + embedding_at);
+    cila->scratch = memory + scratch_at;
+    cila_head_open(&cila->head, &cila->model, cila->scratch, memory + used, cila->config.memory_bytes - used);
+    return CILA_OK;
+}
+
 cila_status_t cila_run_image(cila_t *cila, const void *image, uint32_t room) {
-    cila_model_t *model = &cila->model;
-    cila_status_t status = cila_model_open(model, image, room);
-    if (status == CILA_OK) {
-        uint32_t window_bytes = cila_window_bytes(model->image),
-                 embedding_bytes = 4 * model->image->dimensions;
-        uint32_t scratch_bytes =
-            cila_round_up(cila_larger(model->scratch_bytes, 4 * model->image->classes), 8);
-        uint32_t used = window_bytes + embedding_bytes + scratch_bytes;
-        uint8_t *memory = cila->config.memory;
-        if (used > cila->config.memory_bytes) {
-            status = CILA_NO_MEMORY;
-        } else {
-            cila->window = (float *)memory;
-            cila->embedding = (float *)(memory + window_bytes);
-            cila->scratch = memory + window_bytes + embedding_bytes;
-            cila_lessons_open(&cila->lessons, cila->config.flash, model->image);
-            cila_head_open(&cila->head, model, cila->scratch, memory + used,
-                           cila->config.memory_bytes - used);
-            /* Every taught class keeps a lesson in flash, with one to spare for the next. */
-            if (cila->config.flash && cila->head.capacity >= cila->lessons.cells)
-                cila->head.capacity = cila->lessons.cells ? cila->lessons.cells - 1 : 0;
-            status = knows_its_window(cila) ? CILA_OK : CILA_WRONG_RESULT;
-        }
-    }
     cila_restart(cila);
-    if (status == CILA_OK) return relearn(cila);
-    model->image = NULL;
-    return status;
+    cila_status_t status = cila_model_open(&cila->model, image, room);
+    if (status == CILA_OK) status = share_memory(cila);
+    if (status == CILA_OK && !knows_its_window(cila)) status = CILA_WRONG_RESULT;
+    if (status) {
+        cila->model.image = NULL;
+        return status;
+    }
+    cila_lessons_open(&cila->lessons, cila->config.flash, cila->model.image);
+    /* Every taught class keeps a lesson in flash, with one to spare for the next. */
+    if (cila->config.flash && cila->head.capacity >= cila->lessons.cells)
+        cila->head.capacity = cila->lessons.cells ? cila->lessons.cells - 1 : 0;
+    return relearn(cila);
 }

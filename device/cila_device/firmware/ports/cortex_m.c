@@ -10,7 +10,7 @@
 #define NVIC_ICER REGISTER(0xE000E180)
 #define AIRCR REGISTER(0xE000ED0C)
 #define CPACR REGISTER(0xE000ED88)
-enum { SYSTICK_RUN = 5, SYSTICK_MASK = 0xFFFFFF, SYSTEM_RESET = 0x05FA0004 };
+enum { SYSTICK_RUN_AND_INTERRUPT = 7, SYSTEM_RESET = 0x05FA0004 };
 
 extern uint8_t stack_end[], data_start[], data_end[], data_source[], bss_start[], bss_end[];
 int main(void);
@@ -41,12 +41,15 @@ uint8_t cortex_receive(void) {
     return byte;
 }
 
+static volatile uint32_t wraps;
+
+static void on_systick(void) { wraps++; }
+
 uint32_t cortex_ticks(void) {
-    static uint32_t total, last;
-    uint32_t now = SYST_CVR;
-    total += (last - now) & SYSTICK_MASK;
-    last = now;
-    return total;
+    for (;;) {
+        uint32_t before = wraps, left = SYST_CVR;
+        if (left && before == wraps) return (before << 24) - left; /* At 0 a wrap may not be counted yet. */
+    }
 }
 
 /* Resetting on a fault is also what takes a board back from a model on trial. */
@@ -62,9 +65,9 @@ void on_reset(void) {
 #endif
     memcpy(data_start, data_source, (size_t)(data_end - data_start));
     memset(bss_start, 0, (size_t)(bss_end - bss_start));
-    SYST_RVR = SYSTICK_MASK;
+    SYST_RVR = (1 << 24) - 1;
     SYST_CVR = 0;
-    SYST_CSR = SYSTICK_RUN;
+    SYST_CSR = SYSTICK_RUN_AND_INTERRUPT;
     port_start();
     main();
     on_fault();
@@ -73,5 +76,5 @@ void on_reset(void) {
 /* Only the UART's interrupt is ever enabled, so every one of the first 32 may point at it. */
 __attribute__((section(".vectors"), used)) static const struct {
     void *stack;
-    void (*reset)(void), (*exceptions[14])(void), (*interrupts[32])(void);
-} vectors = {stack_end, on_reset, {[0 ... 13] = on_fault}, {[0 ... 31] = on_uart}};
+    void (*reset)(void), (*exceptions[13])(void), (*systick)(void), (*interrupts[32])(void);
+} vectors = {stack_end, on_reset, {[0 ... 12] = on_fault}, on_systick, {[0 ... 31] = on_uart}};

@@ -1,8 +1,11 @@
-/* The flash controller and the UART, whose registers are the same on the nRF51 and the nRF52. */
+/* The flash controller, the pins and the UART, whose registers are the same on the nRF51 and the nRF52. */
 #ifndef NRF_H
 #define NRF_H
 
 #include "port.h"
+
+#define GPIO_PIN_CNF(pin) REGISTER(0x50000700 + 4 * (pin))
+enum { PIN_OUTPUT = 3, PIN_INPUT_PULLED_UP = 12 };
 
 void nrf_erase(const uint8_t *page);
 void nrf_write(const uint8_t *to, const uint32_t *from, uint32_t bytes);

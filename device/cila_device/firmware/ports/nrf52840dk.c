@@ -2,9 +2,10 @@
 #include "nrf.h"
 
 #define APPROTECT_DISABLE REGISTER(0x40000558)
+#define POWER_DCDCEN REGISTER(0x40000578)
 #define UICR_APPROTECT REGISTER(0x10001208)
 #define NVMC_ICACHECNF REGISTER(0x4001E540)
-enum { TX_PIN = 6, RX_PIN = 8, DEBUG_ALLOWED = 0x5A };
+enum { RTS_PIN = 5, TX_PIN = 6, RX_PIN = 8, DEBUG_ALLOWED = 0x5A };
 
 const cila_flash_t port_flash = {store_start, 4096, 128 * 1024, 704 * 1024, nrf_erase, nrf_write};
 
@@ -13,5 +14,8 @@ void port_start(void) {
      * would unlock it by erasing everything, lessons included. */
     if ((UICR_APPROTECT & 0xFF) == DEBUG_ALLOWED) APPROTECT_DISABLE = DEBUG_ALLOWED;
     NVMC_ICACHECNF = 1;
+    POWER_DCDCEN = 1; /* The energy estimates assume it. It needs inductors, which the DK has. */
+    /* The debugger guesses from RTS whether there is flow control. Held low, it sends either way. */
+    GPIO_PIN_CNF(RTS_PIN) = PIN_OUTPUT;
     nrf_start_uart(TX_PIN, RX_PIN);
 }

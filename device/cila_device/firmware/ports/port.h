@@ -16,7 +16,7 @@ uint32_t port_cycles(void);
 
 /* Any Cortex-M's side. */
 uint8_t cortex_receive(void); /* Sleeps until there is a byte. */
-uint32_t cortex_ticks(void);  /* SysTick. Two readings must be under 2^24 ticks apart. */
+uint32_t cortex_ticks(void);  /* SysTick, widened to 32 bits. */
 
 /* From the linker script: the flash for `port_flash`, and all the RAM that nothing else took. */
 extern const uint8_t store_start[];
