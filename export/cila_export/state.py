@@ -45,7 +45,7 @@ class State:
         self.signal = signal
         self.labels: tuple[str, ...] = ()
         self.learner = sensor_learner(signal, settings)
-        self._peaks = torch.zeros(())
+        self.peaks = torch.zeros(())  # Of the activations, as the snapshot has them.
         self._snapshot: Snapshot | None = None
 
     @classmethod
@@ -78,6 +78,11 @@ class State:
             self.labels, self.labels[len(old_labels) :], len(new), weight,
             losses.contrastive, losses.distillation, agreement, (training.cost, export.cost),
         )  # fmt: skip
+
+    def export(self, least_peaks: torch.Tensor, least_reach: float) -> None:
+        """Build the snapshot again from the replay buffer, for classes that range at least this far."""
+        assert self.learner.replay
+        self._build(self.learner.replay.examples[:0], (least_peaks, least_reach))
 
     def limit_replay(self, windows: int) -> None:
         """Keep at most this many raw windows from now on, and no more than fit in `REPLAY_BYTES`."""
@@ -119,22 +124,26 @@ class State:
         return cut(usable, labels, self.signal.window)
 
     def _export(self, new: Examples) -> float:
-        learner, least_reach = self.learner, 0.0
-        assert isinstance(learner.encoder, SensorEncoder)
-        if not (new or (learner.replay and learner.replay.examples)):
+        if not (new or (self.learner.replay and self.learner.replay.examples)):
             return 1.0  # Unlabelled windows change nothing in a frozen encoder.
+        return self._build(new, None)
+
+    def _build(self, new: Examples, least: tuple[torch.Tensor, float] | None) -> float:
+        learner = self.learner
+        assert isinstance(learner.encoder, SensorEncoder)
         views = learner.sample(new, CALIBRATION_VIEWS)
         peaks = activation_peaks(learner.encoder, views.inputs)
-        if self._snapshot and len(views.classes.unique()) < len(self.labels):
+        if not least and self._snapshot and len(views.classes.unique()) < len(self.labels):
             # The snapshot must still fit the classes of which no window is left.
-            peaks, least_reach = peaks.maximum(self._peaks), self._snapshot.contract.reach
+            least = self.peaks, self._snapshot.contract.reach
+        peaks, least_reach = (peaks.maximum(least[0]), least[1]) if least else (peaks, 0.0)
         self._snapshot, agreement = calibrated(learner, self.signal, self.labels, peaks, views, least_reach)
-        self._peaks = peaks
+        self.peaks = peaks
         return agreement
 
     def save(self, folder: Path) -> None:
         header = stored.Header(self.signal, self.labels, self.settings)
-        tensors = checkpoint.tensors(self.learner) | {"peaks": self._peaks}
+        tensors = checkpoint.tensors(self.learner) | {"peaks": self.peaks}
         stored.write(folder, header, {name: each.numpy() for name, each in tensors.items()}, self.snapshot)
 
     @classmethod
@@ -143,7 +152,7 @@ class State:
         state = cls(header.signal, header.settings)
         tensors = {name: torch.from_numpy(each) for name, each in arrays.items()}
         checkpoint.restore(state.learner, tensors)
-        state.labels, state._peaks, state._snapshot = header.labels, tensors["peaks"], snapshot
+        state.labels, state.peaks, state._snapshot = header.labels, tensors["peaks"], snapshot
         return state
 
     exists = staticmethod(stored.exists)

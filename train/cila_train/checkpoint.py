@@ -23,10 +23,8 @@ def tensors(learner: Learner) -> dict[str, Tensor]:
         "past_losses": torch.tensor(astuple(learner.past_losses), dtype=torch.float64),
         "importance": learner.importance,
     }
-    if prototypes := learner.prototypes:
-        upper = torch.ones_like(prototypes.covariance, dtype=torch.bool).triu()
-        found |= {"means": prototypes.means, "counts": prototypes.counts}
-        found["covariance"] = prototypes.covariance[upper].float()
+    for prefix, prototypes in ("", learner.prototypes), ("borrowed.", learner.borrowed):
+        found |= prototype_tensors(prototypes, prefix) if prototypes else {}
     if learner.replay and len(kept := learner.replay.examples):
         found |= _packed(kept.inputs) if kept.inputs.is_floating_point() else {"replay.levels": kept.inputs}
         found |= {
@@ -45,16 +43,28 @@ def restore(learner: Learner, saved: dict[str, Tensor]) -> None:
     learner.increments = int(saved["increments"])
     learner.past_losses = Losses(*saved["past_losses"].tolist())
     learner.importance = saved["importance"].to(device)
-    if "means" in saved:
-        covariance = torch.zeros(2 * saved["means"].shape[1:], dtype=torch.float64)
-        covariance[torch.ones_like(covariance, dtype=torch.bool).triu()] = saved["covariance"].double()
-        learner.prototypes = Prototypes(saved["means"], saved["counts"], covariance + covariance.triu(1).T)
+    learner.prototypes = restored_prototypes(saved) if "means" in saved else None
+    learner.borrowed = restored_prototypes(saved, "borrowed.") if "borrowed.means" in saved else None
     if "replay.levels" in saved:
         inputs = saved["replay.levels"]
         if "replay.step" in saved:
             inputs = saved["replay.low"] + saved["replay.step"] * inputs.float()
         parts = inputs, saved["replay.classes"], saved["replay.sources"]
         learner.replay = Replay(Examples(*(part.to(device) for part in parts)), saved["replay.lots"])
+
+
+def prototype_tensors(prototypes: Prototypes, prefix: str = "") -> dict[str, Tensor]:
+    """The covariance is kept as its upper triangle."""
+    upper = prototypes.covariance[torch.ones_like(prototypes.covariance, dtype=torch.bool).triu()]
+    found = {"means": prototypes.means, "counts": prototypes.counts, "covariance": upper.float()}
+    return {prefix + name: tensor for name, tensor in found.items()}
+
+
+def restored_prototypes(saved: dict[str, Tensor], prefix: str = "") -> Prototypes:
+    means, counts, upper = (saved[prefix + name].double() for name in ("means", "counts", "covariance"))
+    covariance = means.new_zeros(2 * means.shape[1:])
+    covariance[torch.ones_like(covariance, dtype=torch.bool).triu()] = upper
+    return Prototypes(means, counts, covariance + covariance.triu(1).T)
 
 
 def _packed(inputs: Tensor) -> dict[str, Tensor]:

@@ -34,6 +34,8 @@ class Learner:
         self.importance = torch.zeros(())
         self.replay: Replay | None = None
         self.prototypes: Prototypes | None = None
+        self.borrowed: Prototypes | None = None  # Other sites', in a federation.
+        self.frozen = False  # While set, increments change only the prototypes.
 
     @property
     def weight(self) -> float:
@@ -46,7 +48,7 @@ class Learner:
         if not self.increments:
             self.encoder.calibrate(new.inputs)
             losses = self._train(new, teacher=None)
-        elif self.settings.replay_windows and self.settings.steps:
+        elif self.settings.replay_windows and self.settings.steps and not self.frozen:
             teacher = deepcopy(self.encoder)
             losses = self._train(new, teacher)
             self.past_losses += losses
@@ -56,6 +58,11 @@ class Learner:
             self._remember(labelled)
         self.increments += 1
         return losses
+
+    def rehearse(self) -> None:
+        """Train the encoder on the replay buffer alone. The prototypes stay behind, in the old space."""
+        assert self.replay is not None, "nothing is remembered"
+        self._train(self.replay.examples, teacher=deepcopy(self.encoder))
 
     def predict(self, inputs: Tensor) -> Tensor:
         """The nearest class of each input."""
@@ -68,8 +75,9 @@ class Learner:
     def trusted(self) -> Prototypes:
         """The prototypes to classify by."""
         assert self.prototypes is not None, "no class has been learned"
+        prototypes = self.prototypes + self.borrowed if self.borrowed else self.prototypes
         doubt = self.settings.doubt
-        return self.prototypes.doubted(self.encoder.pooled, doubt) if doubt else self.prototypes
+        return prototypes.doubted(self.encoder.pooled, doubt) if doubt else prototypes
 
     def sample(self, new: Examples, count: int) -> Examples:
         """Windows from `new` and from replay, every class equally likely. Most are changed into views."""
@@ -118,7 +126,9 @@ class Learner:
     def _carry_prototypes(self, teacher: Encoder, new: Examples) -> None:
         if self.prototypes is not None:
             inputs = self.sample(new, self.settings.carry_views).inputs
-            self.prototypes = self.prototypes.carried(teacher.features(inputs), self.encoder.features(inputs))
+            features = teacher.features(inputs), self.encoder.features(inputs)
+            self.prototypes = self.prototypes.carried(*features)
+            self.borrowed = self.borrowed and self.borrowed.carried(*features)
 
     def _add_prototypes(self, new: Examples) -> None:
         if not (most := _affordable(self.settings.prototype_views, new)):

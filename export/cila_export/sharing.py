@@ -1,0 +1,96 @@
+"""A state's part in a federation. Its own prototypes stay apart from borrowed ones, so none counts twice."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from cila.errors import InputError
+from cila_export.quantise import activation_peaks
+from cila_export.state import MAX_CLASSES, State
+from cila_train.encoder import SensorEncoder
+from cila_train.examples import Examples
+from cila_train.prototypes import Prototypes
+from cila_train.sharing import Classes, Weights, numbers, paired
+
+
+@dataclass(frozen=True)
+class Loan:
+    """What a state takes from the other sites. Its own windows cannot show how far their classes range."""
+
+    weights: Weights
+    classes: Classes | None
+    peaks: Tensor  # As in `activation_peaks`.
+    reach: float
+
+
+def trained(state: State, start: Weights) -> Weights:
+    """`start` after a CILA increment on the windows that `state` remembers."""
+    learner = deepcopy(state.learner)
+    learner.encoder = _encoder(state, start)
+    learner.rehearse()
+    return dict(learner.encoder.state_dict())
+
+
+def described(state: State, weights: Weights) -> tuple[Classes, Tensor]:
+    """The state's own classes in the space of `weights`, and their activations' peaks there."""
+    encoder, views = _encoder(state, weights), _views(state).inputs
+    return Classes.of(state.labels, _carried(state, encoder, views)), activation_peaks(encoder, views)
+
+
+def related(state: State, before: Weights, after: Weights) -> Classes:
+    """What it takes to carry an absent site's classes from one encoder to the other."""
+    views = _views(state)
+    old, new = (_encoder(state, weights).features(views.inputs) for weights in (before, after))
+    return Classes.of(state.labels, paired(old, new, views.classes, state.learner.encoder.pooled))
+
+
+def borrow(state: State, loan: Loan) -> None:
+    """Move to the loan's encoder, with its classes in place of any earlier loan's, and build the snapshot."""
+    learner, encoder = state.learner, _encoder(state, loan.weights)
+    own = Classes.of(state.labels, _carried(state, encoder, _views(state).inputs))
+    labels = loan.classes.after(own.labels) if loan.classes else own.labels
+    if len(labels) > MAX_CLASSES:
+        raise InputError(f"The sites have more than {MAX_CLASSES} classes between them.")
+    assert learner.replay
+    kept = learner.replay.examples
+    kept = replace(kept, classes=numbers(state.labels, labels)[kept.classes])
+    learner.replay = replace(learner.replay, examples=kept)
+    learner.encoder.load_state_dict(loan.weights)
+    learner.prototypes = own.numbered(labels)
+    learner.borrowed = loan.classes.numbered(labels) if loan.classes else None
+    state.labels = labels
+    state.export(loan.peaks, loan.reach)
+
+
+def loan_of(state: State) -> Loan | None:
+    """What `state` has borrowed, as it stands now."""
+    if (borrowed := state.learner.borrowed) is None:
+        return None
+    weights, reach = dict(state.learner.encoder.state_dict()), state.snapshot.contract.reach
+    return Loan(weights, Classes.of(state.labels, borrowed), state.peaks, reach)
+
+
+def own_labels(state: State) -> tuple[str, ...]:
+    return Classes.of(state.labels, own).labels if (own := state.learner.prototypes) else ()
+
+
+def _encoder(state: State, weights: Weights) -> SensorEncoder:
+    encoder = deepcopy(state.learner.encoder)
+    assert isinstance(encoder, SensorEncoder)
+    try:
+        encoder.load_state_dict(weights)
+    except RuntimeError as error:
+        raise InputError("Its network is not the federation's; start the gateway in a new folder.") from error
+    return encoder
+
+
+def _views(state: State) -> Examples:
+    if not (replay := state.learner.replay) or not replay.examples:
+        raise InputError("It keeps no replay windows, so it cannot move to the federation's encoder.")
+    return state.learner.sample(replay.examples[:0], state.settings.carry_views)
+
+
+def _carried(state: State, encoder: SensorEncoder, views: Tensor) -> Prototypes:
+    assert state.learner.prototypes
+    return state.learner.prototypes.carried(state.learner.encoder.features(views), encoder.features(views))
