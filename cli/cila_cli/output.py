@@ -1,20 +1,30 @@
 """Results as text."""
 
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w.]*$)")
 
 
-def table(rows: Iterable[Sequence[object]]) -> str:
-    """Aligned columns: the first to the left, the others to the right."""
+def table(rows: Iterable[Sequence[object]], *, numbers: bool = True) -> str:
+    """Aligned columns: the first to the left, and the others to the right if they hold `numbers`."""
     cells = [list(map(str, row)) for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return "\n".join(
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in cells
-    )
+    align = str.rjust if numbers else str.ljust
+    return "\n".join("  ".join([row[0].ljust(first), *map(align, row[1:], widths)]).rstrip() for row in cells)
 
 
+def print_json(value: object) -> None:
+    """As bytes, since JSON is UTF-8 whatever the locale."""
+    import msgspec  # Here, since `cila --help` imports this module.
+
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value, enc_hook=str)) + b"\n")
+
+
+@lru_cache(4096)
 def spreadsheet_text(text: str) -> str:
     """`text` for a CSV cell, with an apostrophe before it if a spreadsheet would run it.
 
