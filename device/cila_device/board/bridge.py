@@ -62,11 +62,18 @@ class Board:
 
     def try_out(self, image: bytes) -> None:
         """Run `image` until `revert` or a reset. The board first checks it on a known window."""
-        if len(image) > (room := self.report().slot_bytes) > 0:
-            raise StateError(
-                f"The model takes {len(image):,} bytes and the board on {self.link.name} has {room:,}; "
-                "use fewer channels or classes."
-            )
+        header, report = Image.from_buffer_copy(image), self.report()
+        # The board knows the exact RAM, but would say so only after seconds of sending.
+        window_bytes = header.window * (4 * header.channels + header.rows)  # As floats, and as int8 input.
+        for memory, needed, room, way_out in (
+            ("flash", len(image), report.slot_bytes, "fewer classes or channels"),
+            ("RAM", window_bytes, report.memory_bytes, "fewer channels or a shorter window"),
+        ):
+            if needed > room > 0:
+                raise StateError(
+                    f"The model needs at least {needed:,} bytes of {memory} and the board on "
+                    f"{self.link.name} has {room:,}; use {way_out}."
+                )
         for offset in range(0, len(image), CHUNK_BYTES):
             self.link.ask(Kind.WRITE, offset.to_bytes(4, "little") + image[offset : offset + CHUNK_BYTES])
         self.link.ask(Kind.TRY)

@@ -61,7 +61,7 @@ def test_a_refused_image_changes_nothing(host, board, snapshot, later_image, mix
         (edited(later_image, format=2), "another version"),
         (edited(later_image, layers=3), "damaged"),
         (edited(later_image, pool_floor=1.0), "known window"),
-        (later_image + bytes(65536), "bytes and the board"),
+        (later_image + bytes(65536), "bytes of flash and the board"),
     ]:
         with pytest.raises(StateError, match=complaint):
             board.try_out(bad)
@@ -71,7 +71,10 @@ def test_a_refused_image_changes_nothing(host, board, snapshot, later_image, mix
 
 def test_too_little_memory_or_worn_flash_is_named(host, image):
     with pytest.raises(StateError, match="too little RAM"):
-        host.boot(memory_bytes=4096).keep(image)
+        host.boot(memory_bytes=6000).keep(image)
+    with pytest.raises(StateError, match=r"bytes of RAM and the board .* has 3,000"):
+        host.boot(memory_bytes=3000).keep(image)
+    assert host.operations.value == 0  # That one was refused before it was sent.
     host.worn.value = 1
     with pytest.raises(StateError, match="worn"):
         host.boot().keep(image)
