@@ -4,19 +4,23 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from cila.errors import InputError
 from cila.labels import UNKNOWN, spelled
 from cila.reading import stretches
 from cila.reading.finding import Paths
 from cila.signal import Floats, Stretch
 from cila.snapshot import Snapshot
-from cila_device.head import LESSONS_KEPT, Head
+from cila_device.head import LESSONS_KEPT, Head, Prediction
 
-_BATCH = 256
+_BATCH_WINDOWS, _BATCH_VALUES = 256, 1_000_000
+
+_Window = tuple[Stretch, float, Floats]  # With its stretch, and the second at which it starts.
 
 
 class Row(NamedTuple):
@@ -60,9 +64,10 @@ def predict(
 ) -> Iterator[Row]:
     """A row for every `hop` samples; by default, for back-to-back windows."""
     model = _open(snapshot, head)
-    for stretch, starts, windows in _batches(model, paths, hop, rate_hz, labelled=False):
-        for start_s, answer in zip(starts, model.classify(windows), strict=True):
-            yield Row(stretch.source, start_s, answer.label, answer.nearest, answer.confidence)
+    for (stretch, start_s, _), answer in _answers(
+        model, _windows(model, paths, hop, rate_hz, labelled=False)
+    ):
+        yield Row(stretch.source, start_s, answer.label, answer.nearest, answer.confidence)
 
 
 def teach(
@@ -82,18 +87,16 @@ def teach(
     drawn: dict[str, list[Floats]] = defaultdict(list)
     seen: Counter[str] = Counter()
     lots = random.Random(0)
-    for stretch, _, windows in _batches(model, paths, hop, rate_hz, labelled=True):
-        label = spelled(str(stretch.label), model.labels)
-        for window in windows:
-            seen[label] += 1
-            if seen[label] <= LESSONS_KEPT:
-                drawn[label].append(window.copy())
-            elif (place := lots.randrange(seen[label])) < LESSONS_KEPT:
-                drawn[label][place] = window.copy()
+    for stretch, _, window in _windows(model, paths, hop, rate_hz, labelled=True):
+        seen[label := str(stretch.label)] += 1
+        if seen[label] <= LESSONS_KEPT:
+            drawn[label].append(window.copy())
+        elif (place := lots.randrange(seen[label])) < LESSONS_KEPT:
+            drawn[label][place] = window.copy()
     for label, lessons in drawn.items():
         model.teach(np.stack(lessons), label)
     model.save(head)
-    return {label: len(lessons) for label, lessons in drawn.items()}
+    return {spelled(label, model.labels): len(lessons) for label, lessons in drawn.items()}
 
 
 def evaluate(
@@ -107,11 +110,10 @@ def evaluate(
     """Compare the answers with the recordings' labels."""
     model = _open(snapshot, head)
     confusion: dict[str, Counter[str]] = defaultdict(Counter)
-    for stretch, _, windows in _batches(model, paths, hop, rate_hz, labelled=True):
-        confusion[spelled(str(stretch.label), model.labels)].update(
-            each.label for each in model.classify(windows)
-        )
-    return Evaluation({truth: dict(row) for truth, row in sorted(confusion.items())})
+    for (stretch, _, _), answer in _answers(model, _windows(model, paths, hop, rate_hz, labelled=True)):
+        confusion[str(stretch.label)][answer.label] += 1
+    respelled = {spelled(truth, model.labels): dict(row) for truth, row in confusion.items()}
+    return Evaluation(dict(sorted(respelled.items())))
 
 
 def _open(snapshot: Path | str, head: Path | str | None) -> Head:
@@ -119,14 +121,20 @@ def _open(snapshot: Path | str, head: Path | str | None) -> Head:
     return Head(loaded) if head is None else Head.load(head, loaded)
 
 
-def _batches(
+def _windows(
     model: Head, paths: Paths, hop: int | None, rate_hz: float | None, *, labelled: bool
-) -> Iterator[tuple[Stretch, list[float], Floats]]:
-    """Windows a few at a time, with their stretch and the second at which each starts."""
+) -> Iterator[_Window]:
     signal = model.snapshot.contract.signal
-    hop = hop or signal.window
+    if (hop := signal.window if hop is None else hop) < 1:
+        raise InputError(f"A hop is 1 sample or more, not {hop}.")
     for stretch in stretches(paths, signal, rate_hz=rate_hz, labelled=labelled, hop=hop):
-        windows = stretch.windows(signal.window, hop)
-        starts = stretch.start_s + np.arange(len(windows)) * hop / signal.rate_hz
-        for first in range(0, len(windows), _BATCH):
-            yield stretch, starts[first : first + _BATCH].tolist(), windows[first : first + _BATCH]
+        for index, window in enumerate(stretch.windows(signal.window, hop)):
+            yield stretch, stretch.start_s + index * hop / signal.rate_hz, window
+
+
+def _answers(model: Head, windows: Iterator[_Window]) -> Iterator[tuple[_Window, Prediction]]:
+    """Batches run across stretches, so that many short ones cost no more than one long one."""
+    signal = model.snapshot.contract.signal
+    size = min(_BATCH_WINDOWS, 1 + _BATCH_VALUES // (len(signal.channels) * signal.window))
+    while batch := list(islice(windows, size)):
+        yield from zip(batch, model.classify(np.array([window for _, _, window in batch])), strict=True)

@@ -1,8 +1,8 @@
 """Recordings as people have them, read into stretches of a signal.
 
-    finding -> text -> sniffing -> table | impulse -> clock -> fitting (units, resampling) -> blocks
+    finding -> text -> sniffing -> table, bulk | impulse | sound -> clock -> fitting -> blocks
 
-A serial port takes the same path from `sniffing` on, without polars.
+A serial port takes the same path from `sniffing` on.
 """
 
 from cila.reading.gathering import gather

@@ -3,7 +3,9 @@
 import csv
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _GROUPED = {
     False: re.compile(r"[-+]?\d{1,3}([, ']\d{3})+(\.\d*)?"),
@@ -79,6 +81,7 @@ def is_value(cell: str) -> bool:
     return number(cell, decimal_comma=True) is not None or moment_s(cell) is not None
 
 
+@lru_cache(1024)
 def name_and_unit(heading: str) -> tuple[str, str]:
     """
     >>> name_and_unit("X (m/s^2)"), name_and_unit("gyro_z_dps"), name_and_unit("light_g")
@@ -90,9 +93,15 @@ def name_and_unit(heading: str) -> tuple[str, str]:
     return (found[1], found[2].strip()) if found else (heading, "")
 
 
+@lru_cache(1024)
 def name_key(name: str) -> str:
     """Columns with equal keys are one channel: `accX`, `acc_x` and `Acc X`."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def listed(names: Sequence[str]) -> str:
+    """Enough of them for a message."""
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _SPELLINGS = {
 _WRAPS = 2.0**16, 2.0**32, 86_400.0  # Counters of two widths, and a time of day.
 
 
+@lru_cache(1024)
 def time_unit(name: str, unit: str) -> str | None:
     """The unit of time that a heading states, as in `Time (s)`, `time_ms` or `timeMillis`."""
     words = [unit] if unit else re.findall(r"[A-Z]?[a-zμ]+|[A-Z]+", name)
@@ -84,9 +86,8 @@ class Pace:
             raise InputError("its time runs backwards; sort it with the oldest row first.")
         if not len(forward := steps[steps > 0]):
             return None
-        gap_s = max(
-            GAP_PERIODS * quantile(forward), 1.75 * quantile(forward, 0.95)
-        )  # Above any burst's pause.
+        # The second term keeps it above the pause between two bursts.
+        gap_s = max(GAP_PERIODS * quantile(forward), 1.75 * quantile(forward, 0.95))
         steps = steps[np.abs(steps) <= gap_s]
         usual = quantile(steps)
         alike = np.mean(np.abs(steps - usual) <= usual / 4) >= 0.7
@@ -94,10 +95,8 @@ class Pace:
         steady = bool(alike and not coarse and usual > 0.7 * steps.mean() > 0)
         if steady:  # Repeats and lost samples would bias the mean.
             steps = steps[np.abs(steps - usual) <= 0.75 * usual]
-        elif (
-            len(moves := np.flatnonzero(steps > steps.mean())) > 1
-        ):  # The first and last bursts may be partial.
-            steps = steps[moves[0] + 1 : moves[-1] + 1]
+        elif len(moves := np.flatnonzero(steps > steps.mean())) > 1:
+            steps = steps[moves[0] + 1 : moves[-1] + 1]  # The first and last bursts may be partial.
         if (period_s := float(steps.mean())) <= 0:
             return None
         doubt = np.clip(3 * steps.std() / period_s / math.sqrt(len(steps)), 0.0003, 0.005)
@@ -120,9 +119,9 @@ class Clock:
         ticks = np.diff(rows.times, prepend=last.times)
         if pace.tick_s is None:
             steps = np.full(len(rows), 1 / pace.rate_hz)
-            breaks = rows.breaks | (
-                ticks % 256 > GAP_PERIODS
-            )  # A column that counts samples may be one byte.
+            breaks = rows.breaks
+            if ticks.any():  # A column counts the samples, perhaps in one byte.
+                breaks = breaks | (ticks % 256 > GAP_PERIODS)
         else:
             steps = ticks * pace.tick_s
             for wrap in _WRAPS if steps.min() < -pace.gap_s else ():

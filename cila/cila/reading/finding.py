@@ -1,13 +1,12 @@
 """Which files a path stands for, and what their places say of their labels."""
 
-import errno
-import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from cila.errors import InputError
+from cila.labels import label_key
 from cila.reading.impulse import Labelling, read_labels
 
 Paths = Iterable[Path | str] | Path | str
@@ -24,11 +23,12 @@ class Entry:
     name: str  # The path as it was given.
     labelling: Labelling  # For a file with no label column.
     optional: bool = False  # Found in a folder, with a suffix that notes have too.
+    by_name: bool = False  # Nothing but the file's own name gave that label.
 
 
 def find(paths: Paths) -> list[Entry]:
     """Each file once, in the order given; a folder's files by name."""
-    listed = cache(read_labels)
+    labels_in = cache(read_labels)
     entries: dict[Path, Entry] = {}
     for given in [paths] if isinstance(paths, Path | str) else paths:
         if (root := Path(given)).is_dir():
@@ -37,15 +37,14 @@ def find(paths: Paths) -> list[Entry]:
                     f"{given} holds no recordings; Cila reads {', '.join(_SUFFIXES + _MAYBE_SUFFIXES)}."
                 )
             for path in files:
-                labelling = _labelling(path, path.relative_to(root).parts[:-1], listed)
-                entry = Entry(str(path), labelling, path.suffix.lower() in _MAYBE_SUFFIXES)
-                entries.setdefault(path.resolve(), entry)
+                entry = _entry(str(path), path.relative_to(root).parts[:-1], labels_in)
+                entries.setdefault(
+                    path.resolve(), replace(entry, optional=path.suffix.lower() in _MAYBE_SUFFIXES)
+                )
         elif root.is_file():
-            entries.setdefault(root.resolve(), Entry(str(given), _labelling(root, (), listed)))
+            entries.setdefault(root.resolve(), _entry(str(given), (), labels_in))
         else:
-            raise InputError(
-                f"{given}: {'not a file or folder' if root.exists() else os.strerror(errno.ENOENT)}."
-            )
+            raise InputError(f"{given} is not a file or folder; check its name.")
     if not entries:
         raise InputError("No recordings were named; give a file or a folder.")
     return list(entries.values())
@@ -71,17 +70,19 @@ def _is_app_export(folder: Path) -> bool:
     return (folder / "Metadata.csv").is_file() or (folder / "meta" / "device.csv").is_file()
 
 
-def _labelling(
-    path: Path, folders: tuple[str, ...], listed: Callable[[Path], dict[Path, Labelling]]
-) -> Labelling:
+def _entry(name: str, folders: tuple[str, ...], labels_in: Callable[[Path], dict[Path, Labelling]]) -> Entry:
     """`folders` lead from the folder that was given to the file."""
-    path = path.absolute()
+    path = Path(name).absolute()
     for folder in path.parents[: len(folders) + 2]:
-        if labelling := listed(folder).get(path):
-            return labelling
-    stem = path.name.split(".")[0]
-    if _UNLABELLED & {name.casefold() for name in (*folders, path.parent.name, stem)}:
-        return Labelling()
-    named = (name for name in folders if name.casefold() not in SPLITS)
-    # An app names a file after its sensor, and the export's folder after the recording.
-    return Labelling(next(named, None) or (path.parent.name if _is_app_export(path.parent) else stem))
+        if labelling := labels_in(folder).get(path):
+            return Entry(name, labelling)
+    stem, parent = path.name.split(".")[0], path.parent.name
+    if _UNLABELLED & {each.casefold() for each in (*folders, parent, stem)}:
+        return Entry(name, Labelling())
+    if classes := [each for each in folders if each.casefold() not in SPLITS]:
+        return Entry(name, Labelling(classes[0]))
+    if _is_app_export(
+        path.parent
+    ):  # An app names a file after its sensor, and its folder after the recording.
+        return Entry(name, Labelling(parent))
+    return Entry(name, Labelling(stem), by_name=label_key(stem) != label_key(parent))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cila.errors import InputError
 from cila.labels import label_key
-from cila.reading.cells import name_key, numbered
+from cila.reading.cells import listed, name_key, numbered
 from cila.reading.clock import Pace
 from cila.reading.resampling import Resampler
 from cila.reading.rows import Rows, Times
@@ -27,17 +27,13 @@ def channel_order(name: str, found: tuple[str, ...], wanted: tuple[str, ...]) ->
         if len(found) == len(wanted):
             return list(range(len(found)))
         raise InputError(
-            f"{name} has {len(found)} channels; this model needs {len(wanted)}: {_listed(wanted)}."
+            f"{name} has {len(found)} channels; this model needs {len(wanted)}: {listed(wanted)}."
         )
     places = {name_key(channel): index for index, channel in enumerate(found)}
     if missing := tuple(channel for channel in wanted if name_key(channel) not in places):
         also = "also " if len(missing) < len(wanted) else ""
-        raise InputError(f"{name} has channels {_listed(found)}; this model {also}needs {_listed(missing)}.")
+        raise InputError(f"{name} has channels {listed(found)}; this model {also}needs {listed(missing)}.")
     return [places[name_key(channel)] for channel in wanted]
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
 def reordered(signal: Signal, order: list[int]) -> Signal:
@@ -47,21 +43,15 @@ def reordered(signal: Signal, order: list[int]) -> Signal:
     return replace(signal, channels=channels, units=units, shown=shown)
 
 
-def matching_order(name: str, found: Signal, wanted: Signal) -> list[int]:
-    """Where each wanted channel is in `found`, provided that all are there and in the wanted units."""
-    order = channel_order(name, found.channels, wanted.channels)
-    if problem := disagreement(reordered(found, order), wanted):
-        raise InputError(f"{name} is in other units than the model's: {problem}. Convert it first.")
-    return order
-
-
 class Fitter:
     """Cuts rows at gaps and changes of label into blocks of `wanted`. Their times must be in seconds."""
 
     def __init__(self, name: str, found: Signal, pace: Pace, wanted: Signal) -> None:
         self.wanted = wanted
         self._name, self._pace = name, pace
-        self.order = matching_order(name, found, wanted)
+        self.order = channel_order(name, found.channels, wanted.channels)
+        if problem := disagreement(reordered(found, self.order), wanted):
+            raise InputError(f"{name} is in other units than the model's: {problem}. Convert it first.")
         ratio = 1 if wanted.window == 1 else wanted.rate_hz / pace.rate_hz  # A table's rows stand alone.
         if not 1 / MAX_SLOW_DOWN <= ratio <= MAX_SPEED_UP:
             raise InputError(

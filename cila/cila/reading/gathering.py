@@ -3,22 +3,21 @@
 import heapq
 import logging
 import random
-import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
 import numpy as np
 
-from cila.reading.finding import Paths, find
-from cila.reading.reader import Reader, Spellings, no_window
+from cila.reading.cells import listed
+from cila.reading.finding import Paths
+from cila.reading.reader import Reader, no_window
 from cila.signal import DEFAULT_WINDOW, Block, Signal, Stretch, check_window
 
 log = logging.getLogger(__name__)
 
 MAX_GATHERED_BYTES = 64_000_000
-_PART_WINDOWS = 8
+_PART_WINDOWS, _SHORTEST_PART = 8, 256
 _PART_OVERHEAD_BYTES = 500
 _SHORTEST_CLASS = 16  # A class whose stretches are shorter is more likely a slip in a label column.
 
@@ -39,12 +38,11 @@ def gather(
     window = signal.window if signal else window
     if window is not None:
         check_window(window)
-    reader, spellings = Reader(signal, rate_hz, window), Spellings()
-    draw = _Draw(_PART_WINDOWS * (window or DEFAULT_WINDOW), max_bytes)
-    for block in reader.blocks(find(paths)):
+    reader = Reader(signal, rate_hz, window)
+    draw = _Draw(max(_SHORTEST_PART, _PART_WINDOWS * (window or DEFAULT_WINDOW)), max_bytes)
+    for block in reader.blocks(paths, labelled=True):
         assert reader.signal is not None
-        label = block.label and spellings.of(block.label, block.source)
-        draw.add(replace(block, label=label), reader.signal.rate_hz)
+        draw.add(block, reader.signal.rate_hz)
     found = draw.stretches()
     if reader.signal and reader.signal.kind == "audio":
         window = reader.signal.window
@@ -54,10 +52,9 @@ def gather(
         raise no_window(window, max((len(stretch.samples) for stretch in found), default=0))
     labels = {stretch.label for stretch in kept if stretch.label}
     if lost := sorted({stretch.label for stretch in found if stretch.label} - labels):
-        log.warning("Left out, as no stretch fills a window of %d samples: %s.", window, ", ".join(lost[:10]))
+        log.warning("Left out, as no stretch fills a window of %d samples: %s.", window, listed(lost))
     if draw.thinned:
         log.info("Learning from an even draw of %d MB of these recordings.", max_bytes // 10**6)
-    _warn_of_takes({s.label for s in kept if s.label and s.label == Path(s.source).stem})
     return replace(reader.signal, window=window), kept
 
 
@@ -72,18 +69,6 @@ def default_window(stretches: list[Stretch]) -> int:
         usual = min(DEFAULT_WINDOW, of_class[np.searchsorted(share, 0.5)])
         allowed.append(int(of_class[(share > 0.1) & (2 * of_class > usual)][0]))
     return min([DEFAULT_WINDOW, *([length for length in allowed if length >= _SHORTEST_CLASS] or allowed)])
-
-
-def _warn_of_takes(labels: set[str]) -> None:
-    """`walk1.csv` and `walk2.csv` are two classes, which is seldom what was meant."""
-    stems = defaultdict(list)
-    for label in sorted(labels):
-        if numbered := re.fullmatch(r"(.*[^\d_ -])[_ -]*\d+", label):
-            stems[numbered[1]].append(label)
-    if takes := next((labels for labels in stems.values() if len(labels) > 1), None):
-        log.warning(
-            "%s and %s are separate classes. If they are one, put them in one sub-folder.", *takes[:2]
-        )
 
 
 class _Draw:

@@ -1,5 +1,6 @@
 """Edge Impulse's JSON samples and its `info.labels`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -36,8 +37,7 @@ class Payload(msgspec.Struct):
         for index in np.flatnonzero(~read).tolist():
             rejects.add(index + 1, "this sample lacks a number for each sensor")
         lines = np.flatnonzero(read) + 1
-        labels, breaks = np.full(len(lines), "", object), np.diff(lines, prepend=0) > 2
-        return Rows(values[read].astype(np.float32), np.zeros(len(lines)), labels, lines, breaks)
+        return replace(Rows.of(values[read].astype(np.float32), lines), breaks=np.diff(lines, prepend=0) > 2)
 
 
 class Span(msgspec.Struct, rename="camel"):

@@ -14,11 +14,10 @@ from cila.reading.finding import Paths, find
 from cila.reading.fitting import SAME_RATE, channel_order, reordered
 from cila.reading.reader import Spellings
 from cila.reading.recording import Recording, open_each
-from cila.reading.remarks import tracked
+from cila.reading.remarks import about_names, tracked
+from cila.reading.rows import LISTED
 from cila.reading.units import FRACTIONS, disagreement, pooled
 from cila.signal import Signal
-
-_LISTED_GAPS = 20
 
 
 @dataclass(frozen=True)
@@ -120,6 +119,7 @@ class _Survey:
         self._labels: Counter[str] = Counter()
         self._sums: NDArray[np.float64] = np.zeros(1)  # Over the files that have the first one's channels.
         self._summed = 0
+        self._names: list[str | None] = []
 
     def add(self, recording: Recording) -> None:
         layout, pace = recording.layout, recording.pace
@@ -141,14 +141,17 @@ class _Survey:
                 self._labels[label and self._spellings.of(label, file.path)] += stop - start
             steps, last_s = np.diff(rows.times, prepend=last_s), rows.times[-1]
             file.gap_count += int(rows.breaks.sum())
-            for at in np.flatnonzero(rows.breaks)[: _LISTED_GAPS - len(file.gaps)]:
+            for at in np.flatnonzero(rows.breaks)[: LISTED - len(file.gaps)]:
                 seconds = round(float(steps[at]), 6) if steps[at] > clock.pace.gap_s else None
                 file.gaps.append(Gap(int(rows.lines[at]), seconds))
         file.repeats, file.rejected_count = clock.repeats, recording.rejects.count
         file.rejected = [Rejected(*reject) for reject in recording.rejects.first]
         self._report.files.append(file)
-        if file.rejected_count > file.samples:
-            self._report.problems.append(f"{file.path}: most lines hold no sample, so it cannot be used.")
+        self._names.append(recording.name_as_label)
+        try:
+            recording.check_rejects()
+        except InputError as error:
+            self._report.problems.append(str(error))
         if order := self._compare(file.path, recording.signal(pace.rate_hz if pace else 50)):
             self._sums = self._sums + total[order]
             self._summed += file.samples
@@ -169,8 +172,9 @@ class _Survey:
 
     def result(self) -> Inspection:
         report, signal = self._report, self._signal
-        if signal is None:
-            raise InputError("None of these files holds a table of numbers.")
+        assert signal is not None
+        if remark := about_names(self._names):
+            report.problems.append(remark)
         rates = [file.rate_hz for file in report.files if file.rate_hz]
         if untimed := [file.path for file in report.files if not file.rate_hz]:
             others = f" (nor do {len(untimed) - 1} more)" if len(untimed) > 1 else ""

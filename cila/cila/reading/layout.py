@@ -9,14 +9,15 @@ from cila.reading.cells import moment_s, name_key, number, numbered, split
 LARGEST_VALUE = 1e15  # Its square still fits a float32.
 LATEST_TIME = 1e20  # Beyond Unix time in nanoseconds.
 PAIR = re.compile(r"(?:^|[\s,;>])([^\W\d][^\t,;:=]{0,40}?) *[:=] *([^\s,;]+)")
-_MONITOR_STAMP = re.compile(r"\d\d:\d\d:\d\d[.:]\d{3} -> ?")  # Arduino's serial monitor adds it.
+MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d[.:]\d{3} -> ?")  # Arduino's serial monitor adds it.
+LINE_TAIL = ",; \t\f"
 
 
 def bare(line: str) -> str:
     """A line without what terminals and printing loops put around it."""
-    if stamp := _MONITOR_STAMP.match(line):
-        line = line[stamp.end() :]
-    return line.lstrip("\ufeff").rstrip(",; \t\f")
+    if "->" in line:
+        line = MONITOR_STAMP.sub("", line)
+    return line.lstrip("\ufeff").rstrip(LINE_TAIL)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ class Layout:
     time: Column | None = None
     label: Column | None = None
     ignored: tuple[str, ...] = ()  # The names of the other columns.
-    spare: tuple[str, ...] = ()  # And of the channels that a model has no use for.
     dated: bool = False  # Whether the time column holds dates rather than numbers.
     decimal_comma: bool = False
     keys: tuple[str, ...] = ()  # The names in a line of `name:value` pairs.
@@ -55,8 +55,7 @@ class Layout:
         """Without the channels beyond `names`, so that a hole in one of those costs no sample."""
         keys, named = set(map(name_key, names)), names != numbered(len(names))
         kept = tuple(column for column in self.channels if name_key(column.name) in keys)
-        spare = tuple(column.name for column in self.channels if name_key(column.name) not in keys)
-        return replace(self, channels=kept, spare=spare) if len(kept) == len(names) and named else self
+        return replace(self, channels=kept) if len(kept) == len(names) and named else self
 
     def cells(self, line: str) -> list[str]:
         if self.keys:

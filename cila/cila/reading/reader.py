@@ -1,24 +1,25 @@
 """Recordings as stretches of one signal."""
 
 import logging
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from cila.errors import InputError
 from cila.labels import label_key, spelled
+from cila.reading.cells import listed
 from cila.reading.clock import Clock, Pace
-from cila.reading.finding import Entry, Paths, find
+from cila.reading.finding import Paths, find
 from cila.reading.fitting import Fitter, reordered
 from cila.reading.recording import Recording, open_each
-from cila.reading.remarks import Remarks, tracked
+from cila.reading.remarks import Remarks, about_names, tracked
+from cila.reading.sound import sound_window
 from cila.reading.units import pooled
-from cila.signal import MAX_WINDOW, Block, Signal, Stretch, Windower
+from cila.signal import Block, Signal, Stretch, Windower
 
 log = logging.getLogger(__name__)
 
 MAX_LABELS = 1000
-SOUND_HZ = 16_000.0  # Enough for speech, and a second of it fits a window.
+NO_LABELS = "These recordings have no labels; add a label column, or put them in a folder for each class."
 
 
 class Spellings:
@@ -48,29 +49,46 @@ class Reader:
         self._deciding, self._rate_hz = signal is None, rate_hz
         self._remarks = Remarks()
 
-    def blocks(self, entries: list[Entry]) -> Iterator[Block]:
-        for recording in open_each(tracked(entries, "Reading", "file"), self.signal, self._rate_hz):
-            pace = recording.pace or self._remarks.assumed_pace(recording.name, self.signal, self._window)
-            fitter, count = self._fitter(recording, pace), 0
-            for rows in tracked(recording.rows(Clock(pace)), recording.name, "part"):
-                count += len(rows)
-                yield from fitter.push(rows)
-            yield from fitter.finish()
-            recording.check_rejects(count)
+    def blocks(self, paths: Paths, *, labelled: bool) -> Iterator[Block]:
+        """Only with `labelled` do they have labels."""
+        spellings, names = Spellings(), []
+        for recording in open_each(tracked(find(paths), "Reading", "file"), self.signal, self._rate_hz):
+            for block in self._read(recording, labelled):
+                label = spellings.of(block.label, block.source) if labelled and block.label else None
+                yield block if label == block.label else replace(block, label=label)
+            names.append(recording.name_as_label)
+        if labelled and (remark := about_names(names)):
+            log.warning("%s", remark)
+
+    def _read(self, recording: Recording, labelled: bool) -> Iterator[Block]:
+        pace = recording.pace or self._remarks.assumed_pace(recording.name, self.signal, self._window)
+        fitter = self._fitter(recording, pace)
+        recording.fill_window(fitter.wanted)
+        for rows in tracked(recording.rows(Clock(pace)), recording.name, "part"):
+            if fitter.wanted.window == 1:  # A shuffled table would make a block of every row.
+                if labelled:
+                    rows = rows.by_label()
+                else:
+                    rows.labels[:] = ""
+            yield from fitter.push(rows)
+        yield from fitter.finish()
+        recording.check_rejects()
+        if recording.rejects.count:
+            log.warning("%s: skipped %s.", recording.name, recording.rejects)
 
     def _fitter(self, recording: Recording, pace: Pace) -> Fitter:
         name, found = recording.name, recording.signal(pace.rate_hz)
         if self.signal is None:
-            rate_hz, window = self._rate_hz or found.rate_hz, found.window
-            if found.kind == "audio":
-                rate_hz = self._rate_hz or min(rate_hz, SOUND_HZ)
-                window = min(math.ceil(rate_hz), MAX_WINDOW)
+            rate_hz = self._rate_hz or found.rate_hz
+            window = sound_window(rate_hz) if found.kind == "audio" else found.window
             self.signal = replace(found, rate_hz=rate_hz, window=self._window or window)
         fitter = self._remarks.fitter(name, found, pace, self.signal)
         if self._deciding:
             self.signal = pooled(self.signal, reordered(found, fitter.order))
-            if extra := ", ".join(recording.layout.spare):
-                self._remarks.say(name, f"also has {extra}, which the first file lacks and so is left out")
+            if extra := [each for index, each in enumerate(found.channels) if index not in fitter.order]:
+                self._remarks.say(
+                    name, f"also has {listed(extra)}, which the first file lacks and so is left out"
+                )
         return fitter
 
 
@@ -78,9 +96,6 @@ def no_window(window: int, longest: int) -> InputError:
     return InputError(
         f"No recording fills a window of {window} samples; the longest unbroken stretch has {longest}."
     )
-
-
-NO_LABELS = "These recordings have no labels; add a label column, or put them in a folder for each class."
 
 
 def stretches(
@@ -95,15 +110,15 @@ def stretches(
 
     A long one comes in parts, which overlap so that windows `hop` apart are neither lost nor repeated.
     With `labelled`, unlabelled samples are left out; without it, no stretch has a label.
+    Labelled rows that stand alone, as windows of 1 do, come class by class.
     `rate_hz` is the rate of the files that have no time column.
     """
-    windower, spellings = Windower(signal, hop or signal.window), Spellings()
+    windower = Windower(signal, hop or signal.window)
     longest: dict[str, int] = {}
-    for block in Reader(signal, rate_hz).blocks(find(paths)):
+    for block in Reader(signal, rate_hz).blocks(paths, labelled=labelled):
         if labelled and block.label is None:
             continue
-        label = spellings.of(block.label, block.source) if labelled and block.label else None
-        stretch = windower.join(replace(block, label=label))
+        stretch = windower.join(block)
         longest[block.source] = max(longest.get(block.source, 0), len(stretch.samples))
         if len(stretch.samples) >= signal.window:
             yield stretch

@@ -15,17 +15,13 @@ from cila.reading.impulse import read_payload
 from cila.reading.layout import Column, Layout
 from cila.reading.rows import Rejects, Rows
 from cila.reading.sniffing import sniff
+from cila.reading.sound import SOUND, SOUND_HZ, filling, open_sound, sound_window
 from cila.reading.table import TableReader
 from cila.reading.text import pieces
 from cila.reading.units import canonical, shown_units
-from cila.signal import DEFAULT_WINDOW, MAX_CHANNELS, MAX_WINDOW, Signal
+from cila.signal import DEFAULT_WINDOW, MAX_CHANNELS, Signal
 
 log = logging.getLogger(__name__)
-
-
-SOUND = Column(0, "sound", "")
-
-_Opened = tuple[Layout, Iterator[Rows], Pace | None]
 
 
 class NoTableError(InputError):
@@ -45,81 +41,66 @@ def own_signal(layout: Layout, rows: Rows, rate_hz: float, names: tuple[str, ...
     """The signal that a layout's first rows are of, with its channels renamed if `names` are given."""
     channels = names or tuple(column.name for column in layout.channels)
     units = tuple(canonical(column.unit) for column in layout.channels)
-    window = (
-        min(round(rate_hz), MAX_WINDOW) if layout.channels == (SOUND,) and rate_hz >= 4000 else DEFAULT_WINDOW
-    )
-    return Signal(channels, units, rate_hz, window, shown_units(channels, rows.values, rate_hz))
+    shown, window = shown_units(channels, rows.values, rate_hz), DEFAULT_WINDOW
+    if layout.channels == SOUND and rate_hz >= 4000:
+        window = sound_window(rate_hz := min(rate_hz, SOUND_HZ))
+    return Signal(channels, units, rate_hz, window, shown)
 
 
 class Recording:
     """An open file. `pace` is None if it has no time and no rate was given."""
 
-    def __init__(self, entry: Entry, wanted: Signal | None = None, rate_hz: float | None = None) -> None:
-        self.name, self.rejects = entry.name, Rejects()
-        self._labelling = entry.labelling
+    def __init__(self, entry: Entry, wanted: Signal | None, rate_hz: float | None) -> None:
+        self.name, self.samples, self.rejects = entry.name, 0, Rejects()
+        self._entry, path = entry, Path(entry.name)
+        self._is_clip = path.suffix.lower() == ".wav"
         with self._named_errors():
-            path = Path(entry.name)
-            openers = {".json": self._open_json, ".wav": self._open_sound}
-            self.layout, self._rest, stated = openers.get(path.suffix.lower(), self._open_table)(path, wanted)
+            if self._is_clip:
+                stated_hz, self._rest = open_sound(path)
+                self.layout = Layout(",", 1, SOUND)
+            elif path.suffix.lower() == ".json":
+                self.layout, self._rest, stated_hz = _open_json(path, self.rejects)
+            else:
+                (self.layout, self._rest), stated_hz = _open_table(path, wanted, self.rejects), 0.0
             if not (first := next(self._rest, None)):
                 raise NoTableError(f"it holds no samples{f': {self.rejects}' if self.rejects.count else ''}.")
             self.first = first
-            hint_hz = rate_hz or (wanted.rate_hz if wanted else None)
-            self.pace = stated or timed_pace(self.layout, first, hint_hz)
-            if self.pace is None and rate_hz is not None:
-                self.pace = Pace.counted(rate_hz)
+            self.pace = timed_pace(self.layout, first, rate_hz or (wanted.rate_hz if wanted else None))
+            if self.pace is None and (given_hz := stated_hz or rate_hz) is not None:
+                self.pace = Pace.counted(given_hz)
 
-    def _open_table(self, path: Path, wanted: Signal | None) -> _Opened:
-        rest = pieces(path)
-        head = next(rest, [])
-        if (layout := sniff(head)) is None:
-            if sum(bool(line.strip()) for line in head) < 2:
-                raise NoTableError("it has no rows of samples; record or export it again.")
-            raise NoTableError("it holds no table of numbers; Cila reads CSV, TSV and Edge Impulse's JSON.")
-        layout = layout.keeping(wanted.channels) if wanted else layout
-        if len(layout.channels) > MAX_CHANNELS:
-            raise InputError(f"it has {len(layout.channels)} channels; Cila takes up to {MAX_CHANNELS}.")
-        return layout, filter(len, map(TableReader(layout, self.rejects).read, chain([head], rest))), None
+    @property
+    def name_as_label(self) -> str | None:
+        """Its label, if that is only the name of the file."""
+        return self._entry.labelling.label if self._entry.by_name and not self.layout.label else None
 
-    def _open_json(self, path: Path, wanted: Signal | None) -> _Opened:
-        payload = read_payload(path)
-        if not 0 < len(payload.sensors) <= MAX_CHANNELS:
-            raise InputError(f"it has {len(payload.sensors)} sensors; Cila takes 1 to {MAX_CHANNELS}.")
-        columns = tuple(
-            Column(i, sensor.name, sensor.units or "") for i, sensor in enumerate(payload.sensors)
-        )
-        pace = Pace.counted(float(f"{1000 / payload.interval_ms:.6g}"))
-        return Layout(",", len(columns), columns), iter([payload.rows(self.rejects)]), pace
+    def signal(self, rate_hz: float, names: tuple[str, ...] = ()) -> Signal:
+        return own_signal(self.layout, self.first, rate_hz, names)
 
-    def _open_sound(self, path: Path, wanted: Signal | None) -> _Opened:
-        from cila.reading.sound import open_sound  # Here, since it loads a library that tables do not need.
-
-        rate_hz, rows = open_sound(path, wanted.window / wanted.rate_hz if wanted else 1.0)
-        return Layout(",", 1, (SOUND,)), rows, Pace.counted(rate_hz)
-
-    def signal(self, rate_hz: float) -> Signal:
-        return own_signal(self.layout, self.first, rate_hz)
+    def fill_window(self, signal: Signal) -> None:
+        """If this is a short clip of sound, lengthen it with silence."""
+        if self._is_clip and self.pace:
+            self.first = filling(self.first, self.pace.rate_hz, signal)
 
     def rows(self, clock: Clock, *, by_place: bool = True) -> Iterator[Rows]:
         """All rows, once. With no label column and `by_place`, they have the label of the file's place."""
+        labelling = self._entry.labelling
         with self._named_errors():
             for rows in chain([self.first], self._rest):
                 if by_place and self.layout.label is None:
-                    rows.labels[:] = self._labelling.label or ""
-                    indices = rows.lines - self.layout.preamble - 1
-                    for span in self._labelling.labels:
-                        start, stop = np.searchsorted(indices, [span.start_index, span.end_index + 1])
-                        rows.labels[start:stop] = span.label
+                    rows.labels[:] = labelling.label or ""
+                    for span in labelling.labels:
+                        lines = np.add([span.start_index, span.end_index + 1], self.layout.preamble + 1)
+                        rows.labels[slice(*np.searchsorted(rows.lines, lines))] = span.label
+                self.samples += len(rows)
                 yield clock.read(rows)
 
-    def check_rejects(self, samples: int) -> None:
-        """Say what was lost, and refuse a file that was mostly lost: what is left of it is a biased part."""
-        if self.rejects.count > samples:
+    def check_rejects(self) -> None:
+        """Refuse a file that was mostly lost: what is left of it is a biased part."""
+        if self.rejects.count > self.samples:
             raise InputError(
                 f"{self.name}: most lines hold no sample, such as {self.rejects}. Mend or remove them."
             )
-        if self.rejects.count:
-            log.warning("%s: skipped %s.", self.name, self.rejects)
 
     @contextmanager
     def _named_errors(self) -> Iterator[None]:
@@ -129,12 +110,37 @@ class Recording:
             raise type(error)(f"{self.name}: {error}") from error
 
 
+def _open_table(path: Path, wanted: Signal | None, rejects: Rejects) -> tuple[Layout, Iterator[Rows]]:
+    rest = pieces(path)
+    head = next(rest, [])
+    if (layout := sniff(head)) is None:
+        if sum(bool(line.strip()) for line in head) < 2:
+            raise NoTableError("it has no rows of samples; record or export it again.")
+        raise NoTableError("it holds no table of numbers; Cila reads CSV, TSV, WAV and Edge Impulse's JSON.")
+    layout = layout.keeping(wanted.channels) if wanted else layout
+    if len(layout.channels) > MAX_CHANNELS:
+        raise InputError(f"it has {len(layout.channels)} channels; Cila takes up to {MAX_CHANNELS}.")
+    return layout, filter(len, map(TableReader(layout, rejects).read, chain([head], rest)))
+
+
+def _open_json(path: Path, rejects: Rejects) -> tuple[Layout, Iterator[Rows], float]:
+    payload = read_payload(path)
+    if not 0 < len(payload.sensors) <= MAX_CHANNELS:
+        raise InputError(f"it has {len(payload.sensors)} sensors; Cila takes 1 to {MAX_CHANNELS}.")
+    columns = tuple(Column(i, sensor.name, sensor.units or "") for i, sensor in enumerate(payload.sensors))
+    rate_hz = float(f"{1000 / payload.interval_ms:.6g}")
+    return Layout(",", len(columns), columns), iter([payload.rows(rejects)]), rate_hz
+
+
 def open_each(entries: Iterable[Entry], wanted: Signal | None, rate_hz: float | None) -> Iterator[Recording]:
     """Open one file after another, passing over the notes that a folder holds beside them."""
+    recording = None
     for entry in entries:
         try:
-            yield Recording(entry, wanted, rate_hz)
+            yield (recording := Recording(entry, wanted, rate_hz))
         except NoTableError:
             if not entry.optional:
                 raise
             log.warning("%s: skipped, as it holds no table of numbers.", entry.name)
+    if recording is None:
+        raise InputError("None of these files holds a table of numbers; name the folder of the recordings.")

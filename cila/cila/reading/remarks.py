@@ -2,11 +2,11 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from cila.errors import InputError
-from cila.reading.cells import numbered
+from cila.reading.cells import listed, numbered
 from cila.reading.clock import Pace
 from cila.reading.fitting import Fitter
 from cila.signal import Signal
@@ -44,6 +44,17 @@ class Remarks:
         if fitter.resamples:
             self.say(name, f"is resampled from {pace.rate_hz:.3g} to {wanted.rate_hz:g} Hz")
         return fitter
+
+
+def about_names(labels: Sequence[str | None]) -> str | None:
+    """A word on each file's `name_as_label`, since `data/walk data/run` looks as if it gave two classes."""
+    names = [label for label in dict.fromkeys(labels) if label]
+    if not names or len(labels) < 2:
+        return None
+    return (
+        f"These classes come from the names of files: {listed(names)}."
+        " If that is not meant, keep a folder for each class, and give the folder above those."
+    )
 
 
 def tracked(items: Iterable[T], title: str, unit: str) -> Iterable[T]:

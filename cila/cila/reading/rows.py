@@ -1,6 +1,6 @@
 """Samples as they were read, before they are fitted to a model's signal."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from cila.signal import Floats
 
 Times = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+
+LISTED = 20  # How many of a file's faults of one kind are listed; the others are only counted.
 
 
 def quantile(values: NDArray[Any], share: float = 0.5) -> float:
@@ -27,13 +29,27 @@ class Rows:
     lines: NDArray[np.int64]  # Counted from 1.
     breaks: Mask  # Whether a sample does not follow on from the one before.
 
+    @classmethod
+    def of(cls, values: Floats, lines: NDArray[np.int64]) -> "Rows":
+        """With no times, labels or breaks yet."""
+        count = len(values)
+        return cls(
+            values, np.zeros(count), np.array([""], object).repeat(count), lines, np.zeros(count, bool)
+        )
+
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, which: slice | Mask) -> "Rows":
+    def __getitem__(self, which: slice | Mask | NDArray[np.intp]) -> "Rows":
         return Rows(
             self.values[which], self.times[which], self.labels[which], self.lines[which], self.breaks[which]
         )
+
+    def by_label(self) -> "Rows":
+        """Each label's rows together, with no breaks between them."""
+        places: dict[str, int] = {}
+        order = np.argsort([places.setdefault(label, len(places)) for label in self.labels], kind="stable")
+        return replace(self[order], breaks=np.zeros(len(self), bool))
 
 
 @dataclass
@@ -45,7 +61,7 @@ class Rejects:
 
     def add(self, line: int, reason: str) -> None:
         self.count += 1
-        if len(self.first) < 20:
+        if len(self.first) < LISTED:
             self.first.append((line, reason))
 
     def __str__(self) -> str:

@@ -1,34 +1,51 @@
 """WAV files, as one channel."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from cila.errors import InputError
+from cila.reading.layout import LARGEST_VALUE, Column
 from cila.reading.rows import Rows
+from cila.signal import MAX_WINDOW, Signal
 
+SOUND = (Column(0, "sound"),)
+SOUND_HZ = 16_000.0  # Enough for speech, and a second of it fits a window.
 _PIECE_SAMPLES = 500_000
 
 
-def open_sound(path: Path, shortest_s: float) -> tuple[float, Iterator[Rows]]:
-    """The rate and the samples. A clip under `shortest_s` is centred in silence, to fill a window."""
+def sound_window(rate_hz: float) -> int:
+    """A second, if that fits."""
+    return min(round(rate_hz), MAX_WINDOW)
+
+
+def open_sound(path: Path) -> tuple[float, Iterator[Rows]]:
+    """The rate and the samples."""
+    import soundfile  # Here, since it loads a library that tables do not need.
+
     try:
-        info = soundfile.info(path)
+        file = soundfile.SoundFile(os.fsencode(path))
     except soundfile.LibsndfileError as error:
         raise InputError(f"it cannot be read as sound ({error.error_string}); save it as WAV.") from error
-    missing = max(0, round(1.002 * shortest_s * info.samplerate) - info.frames)  # Resampling may lose a few.
-    return float(info.samplerate), _rows(path, missing)
+
+    def pieces() -> Iterator[Rows]:
+        done = 0
+        with file:
+            while len(piece := file.read(_PIECE_SAMPLES, "float32", always_2d=True)):
+                if not np.abs(piece).max() < LARGEST_VALUE:
+                    raise InputError("it holds samples that are not numbers; export it again.")
+                mono = piece @ np.full((file.channels, 1), 1 / file.channels, np.float32)
+                yield Rows.of(mono, np.arange(done + 1, (done := done + len(piece)) + 1))
+
+    return float(file.samplerate), pieces()
 
 
-def _rows(path: Path, missing: int) -> Iterator[Rows]:
-    done = 0
-    for piece in soundfile.blocks(path, _PIECE_SAMPLES, dtype="float32", always_2d=True):
-        if not np.isfinite(piece).all():
-            raise InputError("it holds samples that are not numbers; export it again.")
-        values = np.pad(piece.mean(1, keepdims=True), [(missing // 2, missing - missing // 2), (0, 0)])
-        count = len(values)
-        numbers = np.arange(done + 1, done + count + 1)
-        yield Rows(values, np.zeros(count), np.full(count, "", object), numbers, np.zeros(count, bool))
-        done, missing = done + count, 0
+def filling(first: Rows, rate_hz: float, signal: Signal) -> Rows:
+    """A clip's first rows, centred in silence if they are all of it and fill no window of `signal`."""
+    needed = round(1.002 * signal.window * rate_hz / signal.rate_hz)  # Resampling may lose a few.
+    if (missing := needed - len(first)) <= 0 or len(first) == _PIECE_SAMPLES:
+        return first
+    values = np.pad(first.values, [(missing // 2, missing - missing // 2), (0, 0)])
+    return Rows.of(values, np.arange(1, needed + 1))

@@ -1,25 +1,21 @@
-"""CSV, TSV and serial captures. polars reads the plain lines; the layout reads or rejects the others."""
+"""CSV, TSV and serial captures. What polars does not read, the layout reads or rejects."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cila.reading.cells import moment_s
-from cila.reading.layout import LARGEST_VALUE, LATEST_TIME, Layout, NotASampleError, bare
+from cila.reading.layout import Layout, NotASampleError, bare
 from cila.reading.rows import Mask, Rejects, Rows, quantile
 
 BREAK = "\f"  # A line that stands for samples known to be lost.
 _SHORTEST_GESTURE = 8
+_BULK_CELLS = 2000  # More than a port brings at once, unless its reader has fallen behind.
 
 
 class TableReader:
-    """Reads consecutive lines into rows. Lost and blank lines mark breaks, for want of a time column.
-
-    A `live` stream comes a few lines at a time, which needs no polars.
-    """
+    """Reads consecutive lines into rows. Lost and blank lines mark breaks, for want of a time column."""
 
     def __init__(self, layout: Layout, rejects: Rejects, *, live: bool = False) -> None:
         self.layout, self._rejects, self._live = layout, rejects, live
@@ -33,11 +29,15 @@ class TableReader:
         numbers = self._next_line + np.arange(skipped, len(lines))
         self._next_line += len(lines)
         lines, count = lines[skipped:], len(numbers)
-        values = np.zeros((count, len(layout.channels)), np.float32)
-        rows = Rows(values, np.zeros(count), np.full(count, "", object), numbers, np.zeros(count, bool))
+        rows = Rows.of(np.zeros((count, len(layout.channels)), np.float32, order="F"), numbers)
         if not count:
             return rows
-        read = np.zeros(count, bool) if self._live or layout.keys else _read_plain(lines, layout, rows)
+        if self._live and count * layout.width < _BULK_CELLS:
+            read = np.zeros(count, bool)
+        else:
+            from cila.reading.bulk import read_bulk  # Here, so that a slow stream never loads polars.
+
+            read = read_bulk(lines, layout, rows)
         lost, blank = np.zeros((2, count), np.int64)
         for index in np.flatnonzero(~read).tolist():
             if lines[index] == BREAK or bare(lines[index]) == layout.header:  # The logger started again.
@@ -56,41 +56,6 @@ class TableReader:
         lost, self.lost = _before_each(lost, read, self.lost)
         blank, self._blank = _before_each(blank, read, self._blank)
         return replace(rows, breaks=(lost > 1) | self._gestures.starts(blank, lost))
-
-
-def _read_plain(lines: list[str], layout: Layout, rows: Rows) -> Mask:
-    """Fill in `rows`, which has a row for each line, and say which lines polars could read."""
-    import polars as pl  # Here, so that a device on a serial port never loads it.
-
-    text = "\n".join(lines)
-    if '"' in text:  # Quotes are dropped where they change nothing; a stray one must not swallow lines.
-        text = re.sub(f'"([^"\n{re.escape(layout.separator)}]*)"', r"\1", text)
-    numeric = [*layout.channels, *([layout.time] if layout.time and not layout.dated else [])]
-    schema: dict[str, type[pl.DataType]] = {str(index): pl.String for index in range(layout.width + 1)}
-    schema |= {str(column.index): pl.Float64 for column in numeric}
-    table = pl.read_csv(
-        f"{layout.separator.join(schema)}\n{text}\n".encode(),
-        schema=schema,
-        separator=layout.separator,
-        decimal_comma=layout.decimal_comma and layout.separator != ",",
-        quote_char=None,
-        ignore_errors=True,
-        truncate_ragged_lines=True,
-    ).get_columns()
-    values = np.stack([table[column.index].to_numpy() for column in layout.channels], axis=1)
-    read: Mask = (np.abs(values) < LARGEST_VALUE).all(axis=1) & table[-1].is_null().to_numpy()
-    np.copyto(rows.values, values, where=read[:, None])
-    if layout.time:
-        cells = table[layout.time.index]
-        rows.times[:] = (
-            [moment_s(cell.strip()) for cell in cells.fill_null("")] if layout.dated else cells.to_numpy()
-        )
-        read &= np.abs(rows.times) < LATEST_TIME
-    if layout.label:
-        cells = table[layout.label.index].fill_null("").str.strip_chars(",; \t")
-        rows.labels[:] = cells.to_numpy()
-        read &= ~cells.str.contains('"', literal=True).to_numpy()
-    return read
 
 
 def _before_each(marks: NDArray[np.int64], read: Mask, carried: int) -> tuple[NDArray[np.int64], int]:

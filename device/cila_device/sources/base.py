@@ -25,17 +25,13 @@ class Source(ABC):
     def __init__(self, name: str, channels: tuple[str, ...]) -> None:
         self.name = name
         self.signal: Signal | None = None
-        self.breaks = 0
+        self.breaks = self.rejected_lines = 0
         self._names = channels
         self._found: tuple[str, Signal, Pace] | None = None
         self._fitter: Fitter | None = None
         self._ready: deque[Block] = deque()
         self._started = self._ended = False
         self._remarks = Remarks()
-
-    @property
-    @abstractmethod
-    def rejected_lines(self) -> int: ...
 
     @abstractmethod
     def close(self) -> None: ...

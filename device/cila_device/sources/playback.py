@@ -2,11 +2,11 @@
 
 import itertools
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 
-from cila.reading.clock import Clock
+from cila.reading.clock import Clock, Pace
 from cila.reading.finding import find
-from cila.reading.recording import Recording, open_each, own_signal
+from cila.reading.recording import Recording, open_each
 from cila.reading.rows import Rows
 from cila.signal import Signal
 from cila_device.sources.base import POLL_S, Source
@@ -26,39 +26,35 @@ class Playback(Source):
         self._wanted: Signal | None = None
         entries = find(name)
         rounds = itertools.repeat(entries) if loop else [entries]
-        self._recordings = (each for files in rounds for each in open_each(files, None, rate_hz))
-        self._recording = next(self._recordings)
-        self._rejected_before = 0
-        if pace := self._recording.pace:
-            self._begin(self._recording.name, self._signal_of(self._recording, pace.rate_hz), pace)
-        self._slices = self._slice()
+        recordings = (each for files in rounds for each in open_each(files, None, rate_hz))
+        first = next(recordings)
+        if first.pace:  # So that `signal` and `check` hold before the first read.
+            self._begin_file(first, first.pace)
+        self._slices = self._slice(itertools.chain([first], recordings))
         self._due_s: float | None = None
-
-    @property
-    def rejected_lines(self) -> int:
-        return self._rejected_before + self._recording.rejects.count
 
     def close(self) -> None:
         self._slices.close()
-        self._recordings.close()
 
-    def _signal_of(self, recording: Recording, rate_hz: float) -> Signal:
+    def _begin_file(self, recording: Recording, pace: Pace) -> None:
         names = self._renamed(tuple(column.name for column in recording.layout.channels))
-        return own_signal(recording.layout, recording.first, rate_hz, names)
+        self._begin(recording.name, recording.signal(pace.rate_hz, names), pace)
 
-    def _slice(self) -> Generator[tuple[Rows, float], None, None]:
+    def _slice(self, recordings: Iterator[Recording]) -> Generator[tuple[Rows, float], None, None]:
         """Rows a few at a time, each lot with the seconds that it lasts."""
-        while True:
-            recording = self._recording
+        for recording in recordings:
             pace = recording.pace or self._remarks.assumed_pace(recording.name, self._wanted or self.signal)
-            self._begin(recording.name, self._signal_of(recording, pace.rate_hz), pace)
+            self._begin_file(recording, pace)
+            assert self.signal
+            recording.fill_window(self._wanted or self.signal)
             size = max(1, int(pace.rate_hz * self._speed * POLL_S / 2)) if self._speed else _FLAT_OUT_ROWS
             for rows in recording.rows(Clock(pace), by_place=False):
                 for start in range(0, len(rows), size):
                     yield (lot := rows[start : start + size]), len(lot) / pace.rate_hz
-            if (following := next(self._recordings, None)) is None:
-                return
-            self._rejected_before, self._recording = self.rejected_lines, following
+            recording.check_rejects()
+            if recording.rejects.count:
+                self.rejected_lines += recording.rejects.count
+                self._remarks.say(recording.name, f"has lines with no sample, such as {recording.rejects}")
 
     def _poll(self, signal: Signal | None) -> bool:
         if self._due_s is None:

@@ -55,25 +55,20 @@ class Stream(Source):
         self._heard: list[Arrival] = []  # While there is no layout.
         self._listening_s = self._tried_s = self._heard_s = time.monotonic()
 
-    @property
-    def rejected_lines(self) -> int:
-        return self._rejects.count
-
     def close(self) -> None:
         self._feed.close()
 
     def _poll(self, signal: Signal | None) -> bool:
         arrivals = self._feed.take()
-        self.connected = self._feed.connected
+        self.connected, silence_s = self._feed.connected, time.monotonic() - self._heard_s
         if arrivals:
             self._heard_s = time.monotonic()
-        elif (
-            self.live and self._reading and time.monotonic() - self._heard_s > _pause_s(self._reading[1].pace)
-        ):
+        elif self.live and self._reading and silence_s > _pause_s(self._reading[1].pace):
             self._finish()  # A resampler must not keep the end of one gesture until the next.
         self._take(arrivals or [], signal)
         if self._reading is None:
             self._listen(signal, ended=arrivals is None)
+        self.rejected_lines = self._rejects.count
         if arrivals is None and not self._started:
             raise InputError(f"{self.name} ended with no samples; send one line of numbers for each.")
         return arrivals is not None
@@ -101,9 +96,8 @@ class Stream(Source):
         layout = self._layout(lines, signal)
         rows = layout and TableReader(layout, Rejects(), live=True).read(lines)
         if layout and rows and (ended or 2 * len(rows) > count >= _ENOUGH_LINES or _is_flowing(rows, lines)):
-            came_s = np.array([arrival.at_s for arrival in self._heard for _ in arrival.lines])[
-                rows.lines - 1
-            ]
+            lines_s = np.array([arrival.at_s for arrival in self._heard for _ in arrival.lines])
+            came_s = lines_s[rows.lines - 1]
             if not enough and now_s - came_s[0] < LISTEN_S:
                 return
             line_bytes = sum(len(line) + 2 for line in lines[rows.lines[0] - 1 :]) / len(rows)

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cila.errors import InputError
-from cila.reading import gather, inspect, stretches, text
+from cila.reading import bulk, gather, inspect, stretches, text
 from cila.reading.rows import Rejects
 from cila.reading.sniffing import sniff
 from cila.reading.table import TableReader
@@ -71,8 +72,10 @@ FORMS = {
 }
 
 
+@pytest.mark.parametrize("tidying_from", [0, 1000], ids=["in bulk", "line by line"])
 @pytest.mark.parametrize("form", FORMS)
-def test_forms(form, tmp_path):
+def test_forms(form, tidying_from, tmp_path, monkeypatch):
+    monkeypatch.setattr(bulk, "_WORTH_TIDYING", tidying_from)
     path = write(tmp_path / "walk.csv", FORMS[form])
     (stretch,) = stretches([path], XYZ)
     np.testing.assert_array_equal(stretch.samples, VALUES.astype(np.float32))
@@ -227,10 +230,14 @@ CELLS = st.sampled_from(
 )
 
 
-@given(st.lists(st.lists(CELLS, max_size=5).map(",".join), max_size=12))
-def test_polars_reads_what_the_layout_would(table):
-    layout = replace(sniff(["t_ms,a,b,label", "0,1,2,x", "20,1,2,x", "40,1,2,x"]), preamble=0)
-    fast, slow = (TableReader(layout, Rejects(), live=live).read(table) for live in (False, True))
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@given(st.lists(st.lists(CELLS, max_size=5), max_size=12), st.sampled_from([-9, 1000]))
+def test_polars_reads_what_the_layout_would(separator, rows, tidying_from):
+    head = ["t_ms,a,b,label", "0,1,2,x", "20,1,2,x", "40,1,2,x"]
+    layout = replace(sniff(head), preamble=0, separator=separator)
+    table = list(map(separator.join, rows))
+    with mock.patch.object(bulk, "_WORTH_TIDYING", tidying_from):
+        fast, slow = (TableReader(layout, Rejects(), live=live).read(table) for live in (False, True))
     for name in "values", "times", "labels", "lines":
         np.testing.assert_array_equal(getattr(fast, name), getattr(slow, name))
 

@@ -63,6 +63,7 @@ def test_an_apps_export(tmp_path):
         ("unlabelled/a.csv", lines(noise()), "no labels"),
         ("a.csv", labelled(range(1001)), "over 1000"),
         ("a.pdf", [], "holds no recordings"),
+        ("notes.txt", ["It rained."], "None of these files"),
     ],
 )
 def test_refusals(name, table, message, tmp_path):
@@ -94,7 +95,37 @@ def test_what_is_left_out_or_likely_a_slip_is_said(tmp_path, caplog):
         write(tmp_path / f"{name}.csv", lines(noise(count)))
     assert lengths(gather(tmp_path, XYZ)[1]) == [96, 96]
     assert "fills a window of 32 samples: tap" in caplog.text
-    assert "take1 and take2 are separate classes" in caplog.text
+    assert "come from the names of files: take1, take2, tap." in caplog.text
+
+
+def test_class_folders_given_directly_are_remarked_on(tmp_path, caplog):
+    for name in "walk/1.csv", "walk/2.csv", "run/1.csv", "wave/wave.001.csv", "wave/wave.002.csv":
+        write(tmp_path / name, lines(noise()))
+    for fine in tmp_path, tmp_path / "wave":
+        gather(fine)
+    folders = [tmp_path / "walk", tmp_path / "run"]
+    list(stretches(folders, XYZ))
+    assert not caplog.text
+    gather(folders)
+    list(stretches(folders, XYZ, labelled=True))
+    assert caplog.messages == 2 * inspect(folders).problems
+    assert "names of files: 1, 2." in caplog.text
+
+
+def test_a_channel_that_the_first_file_lacks_is_remarked_on(tmp_path, caplog):
+    write(tmp_path / "a/1.csv", lines(noise()))
+    write(tmp_path / "a/2.csv", lines(noise(96, 4), header="time_ms,ax,ay,az,heat"))
+    assert gather(tmp_path)[0].channels == XYZ.channels
+    assert "2.csv also has heat" in caplog.text
+
+
+def test_a_shuffled_table_comes_class_by_class(tmp_path):
+    path = write(tmp_path / "a.csv", labelled(["b", "a", "b"] * 20))
+    signal, (b, a) = gather(path, window=1)
+    np.testing.assert_array_equal(a.samples, noise(60)[1::3].astype(np.float32))
+    assert (a.label, b.label, len(b.samples)) == ("a", "b", 40)
+    (in_order,) = stretches(path, signal)
+    np.testing.assert_array_equal(in_order.samples, noise(60).astype(np.float32))
 
 
 def test_too_much_is_thinned_evenly_and_small_classes_stay_whole(tmp_path):
