@@ -15,7 +15,7 @@ enum { SYSTICK_RUN_AND_INTERRUPT = 7, SYSTEM_RESET = 0x05FA0004 };
 extern uint8_t stack_end[], data_start[], data_end[], data_source[], bss_start[], bss_end[];
 int main(void);
 
-/* 11 ms at 115,200 baud, so nothing is lost while a window is classified. */
+/* 11 ms at 115,200 baud. What a longer pause loses, the host sends again. */
 static volatile uint8_t queue[128], queued, taken;
 
 static void on_uart(void) {
@@ -27,18 +27,19 @@ static void on_uart(void) {
     NVIC_ICER = 1u << port_uart_irq; /* Full: the UART keeps the next byte until there is room. */
 }
 
-uint8_t cortex_receive(void) {
-    while (queued == taken) {
-        /* With interrupts masked, a byte cannot slip in between the check and the sleep. */
-        __asm__ volatile("cpsid i" ::: "memory");
-        NVIC_ISER = 1u << port_uart_irq;
-        if (queued == taken) __asm__ volatile("wfi");
-        __asm__ volatile("cpsie i" ::: "memory");
-    }
-    uint8_t byte = queue[taken % sizeof queue];
+bool cortex_receive(uint8_t *byte) {
+    if (queued == taken) return false;
+    *byte = queue[taken % sizeof queue];
     taken++;
     NVIC_ISER = 1u << port_uart_irq;
-    return byte;
+    return true;
+}
+
+void cortex_sleep(void) {
+    /* With interrupts masked, a byte cannot slip in between the check and the sleep. */
+    __asm__ volatile("cpsid i" ::: "memory");
+    if (queued == taken) __asm__ volatile("wfi");
+    __asm__ volatile("cpsie i" ::: "memory");
 }
 
 static volatile uint32_t wraps;
@@ -69,6 +70,7 @@ void on_reset(void) {
     SYST_CVR = 0;
     SYST_CSR = SYSTICK_RUN_AND_INTERRUPT;
     port_start();
+    NVIC_ISER = 1u << port_uart_irq;
     main();
     on_fault();
 }

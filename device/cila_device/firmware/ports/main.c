@@ -1,4 +1,4 @@
-/* A board that serves the serial link. One with a sensor also passes each sample to cila_link_feed. */
+/* A board that serves the serial link. */
 #include "cila_link.h"
 #include "port.h"
 
@@ -10,5 +10,8 @@ int main(void) {
                                        .memory_bytes = (uint32_t)(memory_end - memory_start),
                                        .flash = &port_flash,
                                        .cycles = port_cycles});
-    for (;;) cila_link_receive(&link, cortex_receive());
+    for (;;) {
+        for (uint8_t byte; cortex_receive(&byte);) cila_link_receive(&link, byte);
+        cortex_sleep(); /* With a sensor, poll it here instead, and pass each sample to cila_link_feed. */
+    }
 }

@@ -41,7 +41,9 @@ static void run(cila_sender_t *reply) {
 int main(void) {
     static cila_receiver_t receiver;
     for (;;) {
-        if (!cila_frame_receive(&receiver, cortex_receive())) continue;
+        uint8_t byte;
+        while (!cortex_receive(&byte)) cortex_sleep();
+        if (!cila_frame_receive(&receiver, byte)) continue;
         cila_header_t header = {CILA_KIND_REPLY, CILA_OK, receiver.frame.header.sequence};
         cila_sender_t reply = cila_frame_begin(port_send, header);
         run(&reply);

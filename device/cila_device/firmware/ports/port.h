@@ -15,8 +15,9 @@ bool port_receive(uint8_t *byte); /* Called from the interrupt. False when no by
 uint32_t port_cycles(void);
 
 /* Any Cortex-M's side. */
-uint8_t cortex_receive(void); /* Sleeps until there is a byte. */
-uint32_t cortex_ticks(void);  /* SysTick, widened to 32 bits. */
+bool cortex_receive(uint8_t *byte); /* False when no byte waits. */
+void cortex_sleep(void);            /* Until an interrupt, unless a byte waits. */
+uint32_t cortex_ticks(void);        /* SysTick, widened to 32 bits. */
 
 /* From the linker script: the flash for `port_flash`, and all the RAM that nothing else took. */
 extern const uint8_t store_start[];
