@@ -1,6 +1,8 @@
 import itertools
 import queue
+import re
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -102,6 +104,12 @@ def test_an_estimate_is_idle_power_plus_the_busy_cores():
         measurement.bytes = 7
     assert measurement.cost == Cost("training", 2, 7, pytest.approx(2 * 2700 + 3700), "estimated")
     assert str(measurement.cost) == "2,000.00 ms, 7 bytes, 9,100.00 mJ estimated"
+
+
+def test_the_manuals_example_runs(capsys):
+    manual = (Path(__file__).parents[2] / "docs/energy.md").read_text()
+    exec(*re.findall(r"```python\n(.*?)```", manual, re.DOTALL))
+    assert re.search(r" ms, 4,096 bytes, .* mJ estimated", capsys.readouterr().out)
 
 
 def test_an_estimate_from_instructions():

@@ -1,17 +1,22 @@
 """`cila flash`, for a board and for Arduino."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from pyocd.core.helpers import ConnectHelper
 from pyocd.target import TARGET
+from serial.tools.list_ports_common import ListPortInfo
 
 import motions
 from boards import FILES
 from cila.errors import CilaError, InputError
 from cila_cli.main import main
-from cila_device.board.flashing import flash, write_library
+from cila_device.board.flashing import _find_port, flash, write_library
 from cila_device.board.ports import PORTS, build
+
+MANUAL = Path(__file__).parents[3] / "docs/flashing.md"
 
 
 def test_flashing_the_emulator_checks_a_known_window(capsys):
@@ -22,14 +27,20 @@ def test_flashing_the_emulator_checks_a_known_window(capsys):
 def test_what_is_missing_is_named_with_its_remedy(monkeypatch):
     with pytest.raises(InputError, match="choose qemu-m4 or nrf52840dk"):
         flash("uno")
-    monkeypatch.setattr(
-        ConnectHelper, "get_all_connected_probes", lambda blocking: []
-    )  # Never flash a real one.
+    # So that no real board is ever flashed.
+    monkeypatch.setattr(ConnectHelper, "get_all_connected_probes", lambda blocking: [])
     with pytest.raises(CilaError, match="pyocd list"):
         flash("nrf52840dk")
     monkeypatch.setenv("PATH", "")
     with pytest.raises(CilaError, match="sudo apt install gcc-arm-none-eabi"):
         flash("qemu-m4")
+
+
+def test_the_uart_is_the_first_port_of_the_kits_debugger(monkeypatch):
+    ports = [ListPortInfo(f"ttyACM{number}") for number in (10, 9, 0)]
+    ports[0].vid = ports[1].vid = 0x1366
+    monkeypatch.setattr("cila_device.board.flashing.comports", lambda: ports)
+    assert _find_port(PORTS["nrf52840dk"]) == "ttyACM9"
 
 
 def test_the_nrf52840_build_is_clean_heap_free_and_fits_its_chip(tmp_path):
@@ -46,24 +57,9 @@ def test_the_nrf52840_build_is_clean_heap_free_and_fits_its_chip(tmp_path):
 def test_the_arduino_example_classifies_and_learns(tmp_path, image):
     write_library(library := tmp_path / "Cila", image)
     subprocess.run(["gcc", "-std=gnu11", "-Os", "-c", *library.glob("src/*.c")], cwd=tmp_path, check=True)
-    sketch = [
-        "-x",
-        "c++",
-        library / "examples" / "Gestures" / "Gestures.ino",
-        f"-I{library / 'src'}",
-        f"-I{FILES}",
-    ]
-    words = [
-        "g++",
-        "-std=gnu++11",
-        "-Wall",
-        "-Werror",
-        *tmp_path.glob("*.o"),
-        *sketch,
-        "-o",
-        tmp_path / "sketch",
-    ]
-    subprocess.run(words, check=True)
+    sketch = [f"-I{library / 'src'}", f"-I{FILES}", "-xc++", library / "examples/Gestures/Gestures.ino"]
+    words = ["g++", "-std=gnu++11", "-Wall", "-Werror", *tmp_path.glob("*.o"), *sketch, "-o", "sketch"]
+    subprocess.run(words, cwd=tmp_path, check=True)
 
     walk, spin = (
         [" ".join(map(str, row)) for row in motions.stretch(each, 1).samples] for each in ("walk", "spin")
@@ -73,3 +69,14 @@ def test_the_arduino_example_classifies_and_learns(tmp_path, image):
     assert printed.split() == ["walk", "unknown", "Learned.", "spin"]
     with pytest.raises(InputError, match="holds other files"):
         write_library(tmp_path)
+
+
+def test_the_manuals_example_builds_with_the_flags_of_a_nano_33(tmp_path, image):
+    write_library(tmp_path, image)
+    [example] = re.findall(r"```c\n(.*?)```", MANUAL.read_text(), re.DOTALL)
+    (tmp_path / "src/example.c").write_text(example)
+    flags = (
+        "-std=gnu11 -Os -funsigned-char -mcpu=cortex-m4 -mfloat-abi=softfp -mfpu=fpv4-sp-d16 -Wall -Werror"
+    )
+    sources = tmp_path.glob("src/*.c")
+    subprocess.run(["arm-none-eabi-gcc", *flags.split(), "-c", *sources], cwd=tmp_path, check=True)
