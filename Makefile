@@ -11,19 +11,28 @@ FLASH_OPTIONS = $(call option,HOST,host) $(call option,ROLE,role) $(call option,
 	$(call option,SSH,ssh) $(call option,TORCH_INDEX,torch-index) $(call option,MODEL,model) \
 	$(call option,PORT,port) $(call option,ARDUINO,arduino)
 
-.PHONY: help install demo flash test lint system-packages
+.PHONY: help install federation demo flash test lint system-packages
 
 help:
-	@echo "make install  create .venv with all of Cila"
-	@echo "make demo     watch a fleet learn from real recordings, with no hardware"
-	@echo "make flash    set up a Linux board or a microcontroller"
-	@echo "make test     lint, check types and imports, and run the tests"
+	@echo "make install     create .venv with all of Cila"
+	@echo "make federation  add Flower, so that gateways can learn together"
+	@echo "make demo        watch a fleet learn from real recordings, with no hardware"
+	@echo "make flash       set up a Linux board or a microcontroller"
+	@echo "make test        lint, check types and imports, and run the tests"
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@
+
+federation: install .venv-flower/installed
+
+# Flower's pins clash with amqtt's, so it has an environment of its own, where `cila` finds it.
+.venv-flower/installed: edge/cila_edge/federation/flower/requirements.txt
+	$(PYTHON) -m venv .venv-flower
+	.venv-flower/bin/pip install --quiet --requirement $<
 	@touch $@
 
 demo: install
@@ -38,7 +47,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: system-packages lint
+test: system-packages federation lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 # The tests run against a real broker, emulator, browser and sshd.

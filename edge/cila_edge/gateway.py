@@ -23,6 +23,7 @@ from cila.messages import Ack, Command, Done, Heartbeat, Orders, Upload, Want
 from cila.settings import commented
 from cila_edge import dashboard, intake
 from cila_edge.brokers import open_broker
+from cila_edge.federation.membership import joined
 from cila_edge.fleet import Fleet
 from cila_edge.learning.trainer import Trainer
 from cila_edge.learning.triggers import Triggers
@@ -48,8 +49,9 @@ class Gateway:
         pipe: Pipe,
         trainer: Trainer,
         clock: Callable[[], float] = time.monotonic,
+        site: Trainer | None = None,
     ) -> None:
-        self.trainer = trainer
+        self.trainer, self._site = trainer, site
         self._store, self._settings, self._pipe, self._clock = store, settings, pipe, clock
         self._sessions = Sessions(store, pipe, settings.limits.messages_per_s)
         self._rollout = Rollout(store, settings.rollout)
@@ -80,12 +82,16 @@ class Gateway:
                 log.info("The fleet has a model already, so %s is not read.", state)
             elif state:
                 trainer.adopt(Path(state))
+            site = None
+            if membership := joined(store):
+                stack.callback((site := Trainer(folder, settings, site=True)).stop)
+                log.info("Calling the coordinator at %s, as %s.", membership.address, membership.site)
             access = stack.enter_context(open_broker(folder / "broker", settings.broker).running())
             link = stack.enter_context(Link(access, store.topics.up("+")))
             log.info("Serving %s through the broker at %s:%d.", folder, access.hosts[0], access.port)
             if settings.dashboard.enabled:
                 stack.enter_context(dashboard.serving(Fleet(folder), settings.dashboard.port))
-            yield cls(store, settings, link, trainer)
+            yield cls(store, settings, link, trainer, site=site)
 
     def run(self, stop: threading.Event | None = None) -> None:
         while not (stop and stop.is_set()):
@@ -105,6 +111,7 @@ class Gateway:
             with self._surviving():
                 self._train_if_due(now_s)
                 self._roll_out(now_s)
+                self._stay_federated(now_s)
         if now_s >= self._save_s:
             self._save_s = now_s + _SAVE_EVERY_S
             with self._surviving():
@@ -182,6 +189,12 @@ class Gateway:
             store.models.request(trigger)
         self._triggers.note_round(now_s)
         self.trainer.start()
+
+    def _stay_federated(self, now_s: float) -> None:
+        if self._site and self._site.is_free(now_s):
+            self._site.start()
+        elif self._site and self._site.trouble and not self._site.pid:
+            self._complain(self._site.trouble)
 
     def _roll_out(self, now_s: float) -> None:
         if not self._pipe.connected:

@@ -13,6 +13,8 @@ from cila_train.examples import Examples
 from cila_train.prototypes import Prototypes
 from cila_train.sharing import Classes, Weights, numbers, paired
 
+OTHER_NETWORK = "Its network is not the federation's; run the same Cila at every site."
+
 
 @dataclass(frozen=True)
 class Loan:
@@ -24,12 +26,15 @@ class Loan:
     reach: float
 
 
-def trained(state: State, start: Weights) -> Weights:
-    """`start` after a CILA increment on the windows that `state` remembers."""
+def trained(state: State, start: Weights | None) -> tuple[Weights, float]:
+    """`start` after a CILA increment on the replay buffer, or else the state's encoder; and its windows."""
+    _remembered(state)
     learner = deepcopy(state.learner)
-    learner.encoder = _encoder(state, start)
-    learner.rehearse()
-    return dict(learner.encoder.state_dict())
+    assert learner.prototypes
+    if start:
+        learner.encoder = _encoder(state, start)
+        learner.rehearse()
+    return dict(learner.encoder.state_dict()), learner.prototypes.counts.sum().item()
 
 
 def described(state: State, weights: Weights) -> tuple[Classes, Tensor]:
@@ -49,6 +54,9 @@ def borrow(state: State, loan: Loan) -> None:
     """Move to the loan's encoder, with its classes in place of any earlier loan's, and build the snapshot."""
     learner, encoder = state.learner, _encoder(state, loan.weights)
     own = Classes.of(state.labels, _carried(state, encoder, _views(state).inputs))
+    features = {each.prototypes.means.shape[1] for each in (own, loan.classes or own)}
+    if len(features) > 1 or loan.peaks.shape != state.peaks.shape:
+        raise InputError(OTHER_NETWORK)
     labels = loan.classes.after(own.labels) if loan.classes else own.labels
     if len(labels) > MAX_CLASSES:
         raise InputError(f"The sites have more than {MAX_CLASSES} classes between them.")
@@ -71,8 +79,10 @@ def loan_of(state: State) -> Loan | None:
     return Loan(weights, Classes.of(state.labels, borrowed), state.peaks, reach)
 
 
-def own_labels(state: State) -> tuple[str, ...]:
-    return Classes.of(state.labels, own).labels if (own := state.learner.prototypes) else ()
+def borrowed_labels(state: State) -> set[str]:
+    """The classes that only other sites have taught."""
+    own = state.learner.prototypes
+    return set(state.labels) - set(Classes.of(state.labels, own).labels) if own else set()
 
 
 def _encoder(state: State, weights: Weights) -> SensorEncoder:
@@ -81,14 +91,18 @@ def _encoder(state: State, weights: Weights) -> SensorEncoder:
     try:
         encoder.load_state_dict(weights)
     except RuntimeError as error:
-        raise InputError("Its network is not the federation's; start the gateway in a new folder.") from error
+        raise InputError(OTHER_NETWORK) from error
     return encoder
 
 
-def _views(state: State) -> Examples:
+def _remembered(state: State) -> Examples:
     if not (replay := state.learner.replay) or not replay.examples:
         raise InputError("It keeps no replay windows, so it cannot move to the federation's encoder.")
-    return state.learner.sample(replay.examples[:0], state.settings.carry_views)
+    return replay.examples
+
+
+def _views(state: State) -> Examples:
+    return state.learner.sample(_remembered(state)[:0], state.settings.carry_views)
 
 
 def _carried(state: State, encoder: SensorEncoder, views: Tensor) -> Prototypes:

@@ -20,6 +20,10 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--config", type=Path, metavar="TOML", help="default: gateway.toml in the fleet's folder"
     )
+    federation = parser.add_argument_group("federation", "Remembered for later runs.")
+    either = federation.add_mutually_exclusive_group()
+    either.add_argument("--join", type=Path, metavar="FILE", help="from `cila coordinator enrol`")
+    either.add_argument("--leave", action="store_true", help="learn alone again, from the running model")
     broker = parser.add_argument_group(
         "broker", "Remembered for later runs. At first: embedded, on loopback."
     )
@@ -45,6 +49,10 @@ def _serve(args: argparse.Namespace) -> None:
         name: value for name in ("listen", "advertise", "port", "url", "ca") if (value := vars(args)[name])
     }
     settings = replace(settings, broker=replace(settings.broker, **given))
+    if args.join or args.leave:
+        from cila_edge.federation.site import join
+
+        join(args.fleet, args.join)
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with Gateway.open(args.fleet, settings, args.state) as gateway:

@@ -6,6 +6,8 @@ from typing import Self
 
 from cila.labels import spelled
 from cila.signal import Signal
+from cila_edge.federation.membership import joined, offered
+from cila_edge.federation.messages import Shared
 from cila_edge.store import Store
 from cila_edge.store.models import Model, Request
 from cila_edge.store.windows import Stored
@@ -23,6 +25,7 @@ class Plan:
     base: Model | None  # The running model or, in a rebuild, the last from before a withdrawn batch.
     windows: list[Stored]
     held: list[Stored]
+    offer: Shared | None = None  # A federation's version, to be taken in place of any window.
 
     @classmethod
     def make(cls, store: Store, request: Request, limit: int) -> Self | None:
@@ -32,10 +35,13 @@ class Plan:
                 return None
             limit = min(limit, ROUND_BYTES // (4 * len(signal.channels) * signal.window))
             running = store.models.running()
+            overruled = store.models.get(request.model).history if request.model else None
+            if request.trigger == "federation" or (overruled and overruled.version):
+                return cls.taking(store, request, offer) if (offer := offered(store)) else None
             if request.model is None:
                 rebuild = bool(store.db.get("rebuild", bool))
                 windows = store.windows.load("waiting", limit=limit)
-                if running or windows:
+                if (running or windows) and not joined(store):  # They would train a shared encoder.
                     windows += store.windows.load("unlabelled", limit=limit - len(windows))
             else:
                 rebuild = store.models.get(request.model).history.rebuilt
@@ -50,6 +56,15 @@ class Plan:
                 lessons = windows + next(plan.relearned(store), [])
                 return plan if any(window.label for window in lessons) else None
             return plan if windows or plan.is_rebuild else None
+
+    @classmethod
+    def taking(cls, store: Store, request: Request, offer: Shared) -> Self | None:
+        """The running model, moved to a federation's version. None if no model runs."""
+        with store.db.transaction(write=False):
+            if (running := store.models.running()) is None or (signal := store.windows.signal) is None:
+                return None
+            held = _respelled(store.windows.load("held"), list(running.history.labels))
+            return cls(request, store.db.get("revision", int), signal, 1, running, running, [], held, offer)
 
     @property
     def is_rebuild(self) -> bool:

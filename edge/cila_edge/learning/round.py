@@ -12,10 +12,13 @@ from pathlib import Path
 
 from msgspec.structs import replace as amended
 
-from cila.errors import InputError, StateError
+from cila.errors import CilaError, InputError, StateError
 from cila.labels import label_key
 from cila.snapshot import Snapshot
 from cila_edge import settings
+from cila_edge.federation.membership import joined
+from cila_edge.federation.messages import Shared
+from cila_edge.federation.packing import unpack_loan
 from cila_edge.learning import holdout
 from cila_edge.learning.evidence import Source, examine
 from cila_edge.learning.gate import judge
@@ -23,8 +26,9 @@ from cila_edge.learning.holdout import Split
 from cila_edge.learning.plan import Plan
 from cila_edge.learning.verdict import Verdict
 from cila_edge.store import Store
-from cila_edge.store.models import History, Status, Training
+from cila_edge.store.models import History, Request, Status, Training
 from cila_edge.store.windows import Stored
+from cila_export import sharing
 from cila_export.image import build_image
 from cila_export.state import State
 from cila_train.settings import Settings as LearnerSettings
@@ -60,6 +64,13 @@ def run_round(store: Store, chosen: settings.Settings) -> None:
         store.batches.prune()
 
 
+def try_out(store: Store, chosen: settings.Settings, offer: Shared) -> tuple[Verdict, Snapshot]:
+    """What the gate would make of a federation's version. Nothing is stored."""
+    plan = Plan.taking(store, Request(0, "federation", None), offer)
+    assert plan, "no model runs"
+    return _Round(store, plan, chosen).take(offer)
+
+
 class _Round:
     def __init__(self, store: Store, plan: Plan, chosen: settings.Settings) -> None:
         self._store, self._plan, self._chosen = store, plan, chosen
@@ -67,12 +78,38 @@ class _Round:
             self._state = State.load(plan.base.state)
         else:
             self._state = State.new(plan.signal, _learner_settings(chosen.learning))
+        # Borrowed classes would not survive training on this site's windows alone, so that waits for a round.
+        self._state.learner.frozen = bool(self._state.learner.borrowed and joined(store))
+        replaced = plan.running.state if plan.running and plan.is_rebuild else None
+        self._running = State.load(replaced) if replaced else self._state
+        self._lent = sharing.borrowed_labels(self._running)
         bound = chosen.gate.hold_out_windows
         if bound is None:
-            bound = holdout.DEFAULT_WINDOWS if self._state.settings.replay_windows else 0
+            classes = len({window.label for window in (*plan.held, *plan.windows)})
+            bound = holdout.default_bound(plan.signal, classes) if self._state.settings.replay_windows else 0
         self._bound = bound
 
+    def take(self, offer: Shared) -> tuple[Verdict, Snapshot]:
+        replayed = self._replayed()
+        sharing.borrow(self._state, unpack_loan(offer))
+        return self._judge({"held": self._plan.held, "replayed": replayed}), self._state.snapshot
+
     def run(self) -> None:
+        if offer := self._plan.offer:
+            self._run_offer(offer)
+        else:
+            self._run_increment()
+
+    def _run_offer(self, offer: Shared) -> None:
+        history = History(self._store.db.clock(), self._plan.request.trigger, version=offer.version)
+        try:
+            verdict, _ = self.take(offer)
+        except CilaError as error:
+            self._reject(history, str(error), [])
+        else:
+            self._decide(history, verdict, Split())
+
+    def _run_increment(self) -> None:
         plan = self._plan
         split = holdout.split(plan.windows, plan.held, self._bound, plan.signal)
         replayed = self._replayed()
@@ -91,8 +128,11 @@ class _Round:
         verdict = self._judge(
             {"held": plan.held, "replayed": replayed, "fresh": split.held, "taught": split.learned}
         )
-        history = amended(history, labels=tuple(self._state.labels), training=training, verdict=verdict)
-        if verdict.objections and plan.request.trigger != "overrule":
+        self._decide(amended(history, training=training), verdict, split)
+
+    def _decide(self, history: History, verdict: Verdict, split: Split) -> None:
+        history = amended(history, labels=tuple(self._state.labels), verdict=verdict)
+        if verdict.objections and self._plan.request.trigger != "overrule":
             self._reject(history, " ".join(verdict.objections), verdict.suspects)
         else:
             self._release(history, split)
@@ -114,6 +154,8 @@ class _Round:
                 report = self._state.learn(holdout.joined(earlier, plan.signal))
         if windows:
             report = self._state.learn(holdout.joined(windows, plan.signal))
+        if plan.is_rebuild and (loan := sharing.loan_of(self._running)):
+            sharing.borrow(self._state, loan)
         if report is None:
             return None
         losses = report.contrastive_loss, report.distillation_loss
@@ -125,11 +167,12 @@ class _Round:
         running = Snapshot(self._store.models.parts(model.id)[0]) if model else candidate
         answers = [it for source, own in evidence.items() for it in examine(source, own, running, candidate)]
         labels = candidate.contract.labels
-        meant_to_go = self._store.batches.withdrawn_labels() - {label_key(label) for label in labels}
+        may_go = self._store.batches.withdrawn_labels() | set(map(label_key, self._lent))
+        meant_to_go = may_go - set(map(label_key, labels))
         older = (
             [label for label in model.history.labels if label_key(label) not in meant_to_go] if model else []
         )
-        return judge(answers, older, labels, self._chosen.gate)
+        return judge(answers, older, labels, self._chosen.gate, sharing.borrowed_labels(self._state))
 
     def _reject(self, history: History, reason: str, suspects: Sequence[int]) -> None:
         store, plan, batches = self._store, self._plan, set(suspects)
@@ -140,8 +183,13 @@ class _Round:
             blamed = [window for window in plan.windows if window.batch in batches]
             store.windows.move(blamed, "quarantined", model)
             store.windows.move([window for window in plan.windows if window.label is None], "spare")
+            kept = (
+                f"It is version {history.version} of the federation"
+                if plan.offer
+                else f"{len(blamed)} windows are quarantined"
+            )
             store.db.tell(
-                f"Model {model} is rejected: {reason} {len(blamed)} windows are quarantined; "
+                f"Model {model} is rejected: {reason} {kept}; "
                 f"see `cila fleet quarantine`, or release it with `cila fleet overrule {model}`."
             )
 
@@ -163,8 +211,9 @@ class _Round:
             _accept(store, model, "trial" if tried else "released", state, folder, image, tainted=tainted)
             scores = history.verdict.classes if history.verdict else ()
             unverified = ", ".join(score.label for score in scores if score.finding == "unverified")
+            did = f"took version {history.version}" if plan.offer else f"learned {history.windows} windows"
             store.db.tell(
-                f"Model {model} ({history.trigger}) learned {history.windows} windows, "
+                f"Model {model} ({history.trigger}) {did}, "
                 f"knows {', '.join(state.labels)}, and goes to {'the canaries' if tried else 'the fleet'}."
                 + (f" Unverified: {unverified}." if unverified else "")
             )

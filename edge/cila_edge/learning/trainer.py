@@ -11,6 +11,7 @@ import msgspec
 
 from cila.errors import CilaError, StateError
 from cila_edge.brokers import BrokerSettings
+from cila_edge.federation.site import Site
 from cila_edge.settings import Settings
 from cila_edge.store import Store
 
@@ -21,14 +22,18 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 600.0
 class _Job:
     folder: str
     settings: Settings
-    adopt: str | None
+    adopt: str | None = None
+    site: bool = False
 
 
 class Trainer:
-    """Starts one round at a time. After a failure, `trouble` says why, and it pauses before the next."""
+    """Starts one round at a time. After a failure, `trouble` says why, and it pauses before the next.
 
-    def __init__(self, folder: Path, settings: Settings) -> None:
-        self._job = _Job(str(folder), replace(settings, broker=BrokerSettings()), None)
+    The job of a federation's `site` is to answer the coordinator, for as long as it stays connected.
+    """
+
+    def __init__(self, folder: Path, settings: Settings, *, site: bool = False) -> None:
+        self._job = _Job(str(folder), replace(settings, broker=BrokerSettings()), site=site)
         self._process: subprocess.Popen[bytes] | None = None
         self._resume_s, self._pause_s = 0.0, _FIRST_PAUSE_S
         self.trouble = ""
@@ -95,9 +100,12 @@ def _work(job: _Job) -> None:
     threading.Thread(target=_die_with_the_gateway, daemon=True).start()
     os.nice(3)
     try:
-        from cila_edge.learning.round import adopt, run_round
-
         with Store(Path(job.folder)) as store:
+            if job.site:
+                Site(store, job.settings).serve()
+                return
+            from cila_edge.learning.round import adopt, run_round
+
             if job.adopt:
                 adopt(store, Path(job.adopt))
             else:

@@ -1,0 +1,47 @@
+"""Who holds which recordings, and in which round they get them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cila.errors import InputError
+from cila.signal import Stretch
+from cila_bench.sensors.recordings import Recordings, read_recordings
+from cila_bench.sensors.streams import of_classes, sources, split
+
+
+def read(folder: Path, seed: int) -> tuple[Recordings, list[Stretch]]:
+    """What to learn from, and the unseen people: those in `folder/test`, or else a seeded quarter."""
+    recordings = read_recordings([folder])
+    if recordings.source != "person":
+        raise InputError("Each site needs people of its own; name them in the files, as in walk/person1.csv.")
+    if not (folder / "test").is_dir():
+        _, seen, unseen = split(recordings, seed)
+        return replace(recordings, stretches=seen), unseen
+    kept_back = set(sources(read_recordings([folder / "test"]).stretches))
+    if not (seen := [each for each in recordings.stretches if each.source not in kept_back]):
+        raise InputError(
+            f"Nobody in {folder} is left to learn from; its test folder needs people of its own."
+        )
+    return replace(recordings, stretches=seen), [it for it in recordings.stretches if it.source in kept_back]
+
+
+def deal(stretches: Sequence[Stretch], sites: int, rounds: int, seed: int) -> list[list[list[Stretch]]]:
+    """For each site, what comes in each round: its own people, doing half of the classes, in any order."""
+    random = np.random.default_rng(seed)
+    labels = random.permutation(sorted({str(each.label) for each in stretches})).tolist()
+    if not 2 <= sites <= len(people := random.permutation(sources(stretches))):
+        raise InputError(f"These recordings have the people for 2 to {len(people)} sites, not {sites}.")
+    hands = []
+    for site, group in enumerate(np.array_split(people, sites)):
+        first = site * len(labels) // sites
+        classes = [labels[(first + each) % len(labels)] for each in range(math.ceil(len(labels) / 2))]
+        if not (own := [each for each in of_classes(stretches, classes) if each.source in group]):
+            raise InputError(f"The people of site {site + 1} do none of its classes; try fewer sites.")
+        hands.append(
+            [[own[row] for row in rows] for rows in np.array_split(random.permutation(len(own)), rounds)]
+        )
+    return hands

@@ -1,0 +1,153 @@
+"""The coordinator's loop: poll the sites, run a round if one has learned something, and offer the result."""
+
+import logging
+import socket
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from cila.errors import InputError
+from cila.reading.cells import name_key
+from cila.reading.units import disagreement
+from cila.signal import Signal
+from cila_edge.brokers.addresses import LOOPBACK
+from cila_edge.federation import flower
+from cila_edge.federation.ledger import Ledger, Sighting, Version
+from cila_edge.federation.messages import Offer, Poll, Standing
+from cila_edge.federation.round import Round, shares
+from cila_edge.federation.sites import Sites, Transport
+from cila_edge.intake import RATE_TOLERANCE
+from cila_edge.reports import printable
+
+log = logging.getLogger(__name__)
+
+EVERY_S = 60.0
+PATIENCE_S = 600.0
+
+
+class Coordinator:
+    def __init__(self, ledger: Ledger, transport: Transport) -> None:
+        self.ledger, self._sites = ledger, Sites(transport)
+        self._tried: dict[str, int] = {}  # Lessons that have had their round, whatever came of it.
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls,
+        folder: Path | str,
+        *,
+        listen: str | None = None,
+        port: int | None = None,
+        advertise: str | None = None,
+        patience_s: float = PATIENCE_S,
+    ) -> Iterator[Self]:
+        """Serve the federation in `folder`, made if need be. Its address is remembered."""
+        flower.interpreter()
+        ledger = Ledger(folder, create=True)
+        given = {"listen": listen, "port": port, "advertise": advertise}
+        address = replace(ledger.address, **{name: value for name, value in given.items() if value})
+        family = socket.AF_INET6 if ":" in address.listen else socket.AF_INET
+        with ledger.serving(), _listening((address.listen, address.port), family) as listener:
+            ledger.address = address
+            pem = ledger.authority.issue({*address.hosts, LOOPBACK})
+            with flower.superlink(ledger.folder / "flower", listener, pem) as send:
+                log.info("Coordinating %s at %s.", folder, address)
+                yield cls(ledger, lambda requests: send(flower.Exchange(ledger.keys(), requests, patience_s)))
+
+    def run(self, every_s: float = EVERY_S, stop: threading.Event | None = None) -> None:
+        stop = stop or threading.Event()
+        while not stop.is_set():
+            self.step()
+            stop.wait(every_s)
+
+    def step(self) -> Version | None:
+        """Returns the version that it has published, if any."""
+        standings = self.poll()
+        ready = self._ready(standings)
+        version = self._round(ready) if self._is_due(ready) else None
+        if current := self.ledger.current():
+            behind = [site for site, it in ready.items() if it.offered != current.number]
+            offers = {site: Offer(it) for site, it in shares(current, behind).items()} if behind else {}
+            standings |= self._sites.ask(offers, Standing, lambda it: it)
+        self._record(standings)
+        return version
+
+    def poll(self) -> dict[str, Standing]:
+        return self._sites.ask(dict.fromkeys(self.ledger.keys(), Poll()), Standing, lambda it: it)
+
+    def _ready(self, standings: Mapping[str, Standing]) -> dict[str, Standing]:
+        """The sites that have a model of the federation's signal. At first, that is the commonest one."""
+        signals = {site: it.signal for site, it in standings.items() if it.signal and it.lessons}
+        for site in standings.keys() - signals.keys():
+            self._sites.blame(site, "It takes part once it has a sound model of its own.")
+        if not signals:
+            return {}
+        current, found = self.ledger.current(), list(signals.values())
+        wanted = (
+            current.signal if current else min(found, key=lambda it: sum(bool(_clash(it, o)) for o in found))
+        )
+        for site, signal in signals.items():
+            if clash := _clash(signal, wanted):
+                self._sites.blame(site, f"Its signal is not the federation's: {clash}.")
+        return {site: standings[site] for site, signal in signals.items() if not _clash(signal, wanted)}
+
+    def _is_due(self, ready: Mapping[str, Standing]) -> bool:
+        if (current := self.ledger.current()) is None:
+            return len(ready) > 1 and any(it.lessons != self._tried.get(site) for site, it in ready.items())
+        lessons = dict.fromkeys(self._revoked(current), 0) | {site: it.lessons for site, it in ready.items()}
+        return bool(ready) and any(
+            it not in (current.lessons.get(site), self._tried.get(site)) for site, it in lessons.items()
+        )
+
+    def _round(self, ready: Mapping[str, Standing]) -> Version | None:
+        base, sites = self.ledger.current(), self._sites
+        signal = base.signal if base else next(it.signal for it in ready.values() if it.signal)
+        for site in ready:
+            sites.troubles.pop(site, None)
+        version = (work := Round(sites, signal, base, ready, self.ledger.keys())).run()
+        # A site that merely dropped out is still due a round.
+        served = {
+            site: it.lessons for site, it in ready.items() if site in work.present or site in sites.troubles
+        }
+        self._tried |= served | dict.fromkeys(self._revoked(base) if base else (), 0)
+        if version is None:
+            log.warning("This round ends with no new version.")
+            return None
+        version = replace(version, lessons=(base.lessons if base else {}) | served)
+        if not self.ledger.publish(version):
+            return None
+        log.info("Version %d. %s", version.number, version.story)
+        return version
+
+    def _revoked(self, version: Version) -> set[str]:
+        return version.contributions.keys() - self.ledger.keys().keys()
+
+    def _record(self, standings: Mapping[str, Standing]) -> None:
+        if standings:
+            self.ledger.sightings = self.ledger.sightings | {
+                site: Sighting(
+                    time.time(), it.offered, printable(it.finding), self._sites.troubles.get(site, "")
+                )
+                for site, it in standings.items()
+            }
+
+
+def _clash(found: Signal, wanted: Signal) -> str | None:
+    theirs, ours = ([*map(name_key, it.channels), it.window] for it in (found, wanted))
+    if theirs == ours and abs(found.rate_hz / wanted.rate_hz - 1) <= RATE_TOLERANCE:
+        return disagreement(found, wanted)
+    return f"it needs {', '.join(wanted.channels)}, at {wanted.rate_hz:g} Hz, in windows of {wanted.window}"
+
+
+def _listening(place: tuple[str, int], family: socket.AddressFamily) -> socket.socket:
+    try:
+        return socket.create_server(place, family=family)
+    except (OSError, OverflowError) as error:
+        raise InputError(
+            f"Cannot listen on {place[0]}:{place[1]} ({error}); change --listen or --port."
+        ) from error

@@ -1,0 +1,195 @@
+"""A coordinator's folder: its address, its sites' public keys, and the versions that it has published."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cila.errors import InputError, StateError
+from cila.files import read_or_create, write_atomically
+from cila.identity import device_name
+from cila.labels import label_key
+from cila.signal import Signal
+from cila_edge.brokers.addresses import LOOPBACK, names, spare_port
+from cila_edge.brokers.certificates import Authority
+from cila_edge.federation.membership import Membership, new_keys
+from cila_edge.federation.messages import Labelled, decode, encode
+
+KEPT_VERSIONS = 20
+
+
+class Address(Struct, frozen=True):
+    listen: str
+    port: int
+    advertise: str | None = None
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """Sites dial the first."""
+        return (self.advertise, *names(self.listen)) if self.advertise else names(self.listen)
+
+    def __str__(self) -> str:
+        host = self.hosts[0]
+        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+
+class Contribution(Struct, frozen=True):
+    """One site's own classes, in the space of its version's encoder."""
+
+    classes: Labelled
+    peaks: tuple[float, ...]
+    reach: float = 0.0
+
+
+class Version(Struct, frozen=True):
+    number: int
+    at: float
+    story: str
+    signal: Signal
+    encoder: bytes
+    contributions: dict[str, Contribution]
+    lessons: dict[str, int]  # Of each site, those that have been through a round.
+
+
+class Sighting(Struct, frozen=True):
+    """How a site last answered."""
+
+    at: float
+    offered: int
+    finding: str  # What its gateway made of that version.
+    trouble: str = ""  # Why it was last left out, or objected.
+
+
+class Summary(Struct, frozen=True):
+    number: int
+    at: float
+    story: str
+    labels: list[str]
+
+
+class Status(Struct, frozen=True):
+    address: str
+    sites: dict[str, Sighting | None]
+    versions: list[Summary]  # Newest first.
+
+
+class _Sightings(Struct):
+    sites: dict[str, Sighting]
+
+
+class Ledger:
+    """Its methods work whether or not the coordinator is running."""
+
+    def __init__(self, folder: Path | str, *, create: bool = False) -> None:
+        self.folder = Path(folder)
+        if create:
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            read_or_create(self.folder / "address", lambda: encode(Address(LOOPBACK, spare_port())))
+        elif not (self.folder / "address").exists():
+            raise StateError(f"{folder} holds no federation; name one with --federation, or enrol a site.")
+
+    @property
+    def address(self) -> Address:
+        address: Address = self._read("address", Address)
+        return address
+
+    @address.setter
+    def address(self, address: Address) -> None:
+        write_atomically(self.folder / "address", encode(address))
+
+    @property
+    def authority(self) -> Authority:
+        return Authority(self.folder / "authority.pem")
+
+    def enrol(self, site: str, file: Path | str) -> Membership:
+        """Let a site in, and write the private file that it needs. A site of that name gets a new key."""
+        place, (private, public) = self._key_file(site), new_keys()
+        if Path(file).exists():
+            raise InputError(f"{file} exists; move it, or name another file with --out.")
+        (membership := Membership(site, str(self.address), self.authority.pem, private)).save(Path(file))
+        write_atomically(place, public.encode())
+        return membership
+
+    def revoke(self, site: str) -> None:
+        """Shut a site out. The next version is without its prototypes."""
+        if site not in self.keys():
+            raise InputError(f"No site is called {site!r}; `cila coordinator status` lists them.")
+        self._key_file(site).unlink()
+
+    def keys(self) -> dict[str, str]:
+        return {path.stem: path.read_text() for path in sorted(self.folder.glob("sites/*.pem"))}
+
+    def numbers(self) -> list[int]:
+        """Of the versions that are kept, oldest first."""
+        return sorted(int(path.name) for path in self.folder.glob("versions/*") if path.name.isdecimal())
+
+    def version(self, number: int) -> Version:
+        if number not in (kept := self.numbers()):
+            raise InputError(f"There is no version {number}; choose from {', '.join(map(str, kept))}.")
+        version: Version = self._read(f"versions/{number}", Version)
+        return version
+
+    def current(self) -> Version | None:
+        return self.version(kept[-1]) if (kept := self.numbers()) else None
+
+    def publish(self, version: Version) -> bool:
+        """False if another version has taken its number, as a rollback may in the middle of a round."""
+        data = encode(version)
+        is_first = read_or_create(self.folder / f"versions/{version.number}", lambda: data) == data
+        for number in self.numbers()[:-KEPT_VERSIONS]:
+            (self.folder / f"versions/{number}").unlink(missing_ok=True)
+        return is_first
+
+    def rollback(self, to: int | None = None) -> Version:
+        """Publish an earlier version again, under a new number; by default the one before."""
+        if (current := self.current()) is None or current.number == 1:
+            raise InputError("There is no earlier version to return to.")
+        earlier = self.version(to or current.number - 1)
+        sites = self.keys()
+        if not (kept := {site: it for site, it in earlier.contributions.items() if site in sites}):
+            raise InputError(f"Every site of version {earlier.number} is revoked; choose another with --to.")
+        story = f"Version {earlier.number} again, by the operator's rollback."
+        # With today's `lessons`, or the next round would at once undo this.
+        again = replace(earlier, number=current.number + 1, at=time.time(), story=story)
+        again = replace(again, contributions=kept, lessons=current.lessons)
+        return again if self.publish(again) else self.rollback(earlier.number)
+
+    def status(self) -> Status:
+        sightings, versions = self.sightings, []
+        for version in map(self.version, reversed(self.numbers())):
+            labels = {
+                label_key(it): it for part in version.contributions.values() for it in part.classes.labels
+            }
+            versions.append(Summary(version.number, version.at, version.story, sorted(labels.values())))
+        return Status(str(self.address), {site: sightings.get(site) for site in self.keys()}, versions)
+
+    @property
+    def sightings(self) -> dict[str, Sighting]:
+        return dict(self._read("sightings", _Sightings).sites) if (self.folder / "sightings").exists() else {}
+
+    @sightings.setter
+    def sightings(self, sites: dict[str, Sighting]) -> None:
+        write_atomically(self.folder / "sightings", encode(_Sightings(sites)))
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        with (self.folder / "coordinator.lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StateError(f"A coordinator already serves {self.folder}; stop it first.") from None
+            yield
+
+    def _key_file(self, site: str) -> Path:
+        try:
+            return self.folder / f"sites/{device_name(site)}.pem"
+        except InputError as error:
+            raise InputError(str(error).replace("a device", "a site")) from None
+
+    def _read(self, name: str, kind: type[Struct]) -> Any:
+        return decode((path := self.folder / name).read_bytes(), kind, str(path))

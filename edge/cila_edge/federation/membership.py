@@ -1,0 +1,56 @@
+"""The private file with which a gateway joins a federation, and what its store keeps of that."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
+
+from cila.errors import StateError
+from cila.files import Versioned, write_atomically
+from cila_edge.federation.messages import Shared
+from cila_edge.store import Store
+
+FORMAT = 1
+
+
+def new_keys() -> tuple[str, str]:
+    """A site's private and public key, each written as Flower reads it."""
+    key = ec.generate_private_key(ec.SECP384R1())
+    return (
+        key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption()).decode(),
+        key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo).decode(),
+    )
+
+
+@dataclass(frozen=True)
+class Membership:
+    site: str
+    address: str  # The coordinator's, as host:port.
+    authority: str  # The certificate that signed the coordinator's.
+    key: str = field(repr=False)
+    format: int = FORMAT
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, msgspec.json.format(msgspec.json.encode(self)) + b"\n", private=True)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            text = path.read_bytes()
+            msgspec.json.decode(text, type=Versioned).check(FORMAT, str(path))
+            return msgspec.json.decode(text, type=cls)
+        except ValueError as error:
+            raise StateError(
+                f"{path} is not a site's file; make one with `cila coordinator enrol`."
+            ) from error
+
+
+def joined(store: Store) -> Membership | None:
+    return store.db.get("membership", Membership)
+
+
+def offered(store: Store) -> Shared | None:
+    return store.db.get("offer", Shared)

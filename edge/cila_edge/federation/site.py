@@ -1,0 +1,85 @@
+"""A gateway's end of a federation. It answers the coordinator in a process of its own.
+
+A version that it is offered becomes a request for a round, and so passes the gate and the canaries.
+"""
+
+import logging
+import zlib
+from pathlib import Path
+
+from cila.errors import CilaError, InputError, StateError
+from cila_edge.federation import flower
+from cila_edge.federation.membership import Membership, joined, offered
+from cila_edge.federation.messages import Offer, Poll, Refusal, Reply, Request, Standing, decode, encode
+from cila_edge.settings import Settings
+from cila_edge.store import Store
+from cila_edge.store.models import KEPT_MODELS
+
+log = logging.getLogger(__name__)
+
+
+def join(folder: Path | str, file: Path | str | None) -> None:
+    """Make a stopped gateway the site that `file` was written for. With None it leaves its federation."""
+    if membership := Membership.load(Path(file)) if file else None:
+        flower.interpreter()
+    with Store(Path(folder), create=True) as store, store.serving(), store.db.transaction():
+        if membership != joined(store):
+            store.db.run("DELETE FROM facts WHERE name IN ('membership', 'offer')")
+            if membership:
+                store.db.set("membership", membership)
+            store.db.tell(f"Joined as the site {membership.site}." if membership else "Left the federation.")
+
+
+class Site:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self._store, self._settings = store, settings
+        self._is_heard = False
+
+    def serve(self) -> None:
+        """Until the connection ends."""
+        folder = self._store.folder / "flower"
+        if membership := joined(self._store):
+            flower.supernode(folder, membership, self.answer)
+            if not self._is_heard:
+                raise StateError(
+                    f"The coordinator at {membership.address} is out of reach, or turns this site away; "
+                    f"check it, the enrolment and both clocks. Details are in {folder / 'flower.log'}."
+                )
+
+    def answer(self, data: bytes) -> bytes:
+        self._is_heard = True
+        try:
+            return encode(self._reply(decode(data, Request)))
+        except CilaError as error:
+            log.warning("The coordinator's request is refused. %s", error)
+            return encode(Refusal(str(error)))
+
+    def _reply(self, request: Request) -> Reply:
+        store = self._store
+        if isinstance(request, Offer):
+            with store.db.transaction():
+                store.db.set("offer", request.shared)
+                store.db.increment("revision")  # A round that is taking an earlier offer must start again.
+                store.models.request("federation")
+        if isinstance(request, Poll | Offer):
+            return self._standing()
+        if (running := store.models.running()) is None or running.state is None:
+            raise InputError("It has no model yet.")
+        from cila_edge.federation import contribution  # Only now, since polls need no torch.
+
+        return contribution.reply(request, store, running.state, self._settings)
+
+    def _standing(self) -> Standing:
+        store = self._store
+        with store.db.transaction(write=False):
+            models, offer, running = store.models.newest(KEPT_MODELS), offered(store), store.models.running()
+            own = [
+                (it.id, it.history.at) for it in models if it.status == "released" and not it.history.version
+            ]
+            taken = next((it for it in models if offer and it.history.version == offer.version), None)
+            return Standing(
+                store.windows.signal,
+                1 + zlib.crc32(repr(own[:1]).encode()) if running and not running.tainted else 0,
+                offer.version if offer else 0,
+                f"{taken.status}. {taken.reason}".strip(". ") if taken else "waiting" if offer else "",
+            )
