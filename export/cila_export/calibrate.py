@@ -11,12 +11,13 @@ from cila.signal import Signal
 from cila.snapshot import Contract, Snapshot, open_session
 from cila_export.graph import feature_model, snapshot_model
 from cila_export.quantise import quantise
-from cila_train.encoder import SensorEncoder
+from cila_train.encoder import SensorEncoder, batches
 from cila_train.examples import Examples
 from cila_train.learner import Learner
-from cila_train.space import Space
+from cila_train.space import Fault, Space
 
 FEW_WINDOWS = 100
+FAULT_WINDOWS = 96
 REACH = 1.1  # Times the distance within which 99% of the views lie.
 TEMPERATURE = 0.3  # Times the views' mean distance.
 TOLERANCE = 0.05  # The most accuracy that int8 may lose before a snapshot is refused.
@@ -39,9 +40,7 @@ def calibrated(
     if not (exact.isfinite().all() and prototypes.covariance.isfinite().all()):
         raise StateError("These recordings hold values too large to learn from; nothing was changed.")
 
-    space = Space(
-        prototypes.carried(exact, rounded), encoder.features(nonsense(views.inputs, learner.generator))
-    )
+    space = Space(prototypes.carried(exact, rounded), _faults(encoder, views.inputs, learner.generator))
     # The views lie closer than fresh windows will, the more so the fewer windows the prototypes have seen.
     distances = space.distances(rounded).amin(1) * (1 + (FEW_WINDOWS / prototypes.counts.sum()).sqrt())
     contract = Contract(
@@ -63,19 +62,19 @@ def calibrated(
     return snapshot, (ours == floats).float().mean().item()
 
 
-def nonsense(windows: Tensor, generator: torch.Generator, count: int = 256) -> Tensor:
-    """Windows from a broken sensor: stuck, or white noise of any strength, about zero or real levels."""
-    chosen = windows[torch.randint(len(windows), (count,), generator=generator)]
-    strength = windows.std((0, 2), correction=0)[:, None] * torch.logspace(-1.5, 0.5, count)[:, None, None]
-    strength[::8] = 0
-    level = chosen.mean(2, keepdim=True)
-    level[1::3] = level.mean(0)
-    level[::3] = 0
-    return level + strength * torch.randn(chosen.shape, generator=generator)
+def _faults(encoder: SensorEncoder, windows: Tensor, generator: torch.Generator) -> list[Fault]:
+    """White noise of any strength, and a stuck sensor, each about zero or about real levels."""
+    chosen = windows[torch.randint(len(windows), (FAULT_WINDOWS,), generator=generator)]
+    stuck = chosen.mean(2, keepdim=True).expand_as(chosen).clone()
+    stuck[::4] = 0
+    strength = chosen.std((0, 2), correction=0)[:, None] * torch.logspace(-1, 0.5, len(chosen))[:, None, None]
+    noise = stuck + strength * torch.randn(chosen.shape, generator=generator)
+    # Noise lies nearer to real signals than silence does, so it needs more weight.
+    return [Fault(encoder.features(noise), 2.0), Fault(encoder.features(stuck), 1.0)]
 
 
 def _run(model: bytes, windows: Tensor) -> Tensor:
     session = open_session(model)
     return torch.cat(
-        [torch.from_numpy(session.run(None, {"windows": each.numpy()})[0]) for each in windows.split(64)]
+        [torch.from_numpy(session.run(None, {"windows": each.numpy()})[0]) for each in batches(windows)]
     )

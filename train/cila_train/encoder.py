@@ -44,9 +44,8 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def features(self, inputs: Tensor, read: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """`describe`, or `read`, for any number of inputs, in batches that fit the cache. On the CPU."""
-        batch = 512 if inputs.is_cuda else max(8, 200_000 // inputs.shape[1:].numel())
-        return torch.cat([(read or self.describe)(part).cpu() for part in inputs.split(batch)])
+        """`describe`, or `read`, for any number of inputs. On the CPU."""
+        return torch.cat([(read or self.describe)(batch).cpu() for batch in batches(inputs)])
 
     def calibrate(self, inputs: Tensor) -> None:
         """Look over the first increment's inputs before training on them."""
@@ -81,6 +80,11 @@ class SensorEncoder(Encoder):
 
     def calibrate(self, inputs: Tensor) -> None:
         self.frontend.calibrate(inputs)
+
+
+def batches(inputs: Tensor) -> tuple[Tensor, ...]:
+    """`inputs` in parts that fit the processor's cache."""
+    return inputs.split(512 if inputs.is_cuda else max(2, 200_000 // inputs.shape[1:].numel()))
 
 
 def _pool(activation: Tensor) -> Tensor:

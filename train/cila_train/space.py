@@ -1,6 +1,8 @@
 """The small space in which a device only has to measure distances."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,18 +11,23 @@ from cila_train.prototypes import Prototypes
 
 DIMENSIONS = 32
 SPARE_DIMENSIONS = 8  # At least this many lie beyond the classes' discriminants.
-NONSENSE_DIMENSIONS = 4
-NONSENSE_WEIGHT = 2.0
 SPREAD = 0.02  # The share of the differences between classes that a stranger adds within one.
 CORE = 30.0  # Inside this squared radius, `COMPRESSION` does little.
 COMPRESSION = 0.375  # At 0.5 only a window's direction would count, and nothing could be far away.
 
 
+class Fault(NamedTuple):
+    """One way in which a sensor breaks."""
+
+    features: Tensor  # (count, features)
+    weight: float  # Of its direction, where every other has 1.
+
+
 class Space(nn.Module):
     """Features to embeddings in which each class has a variance near 1.
 
-    Its directions are those that tell the classes apart, those in which `nonsense` (features of no
-    class at all) stands out, and those along which features vary most, which suit classes yet to come.
+    Its directions are those that tell the classes apart, one in which each of `faults` stands out,
+    and those along which features vary most, which suit classes yet to come.
     """
 
     centre: Tensor  # (features,)
@@ -30,15 +37,15 @@ class Space(nn.Module):
     core: Tensor
     compression: Tensor
 
-    def __init__(self, prototypes: Prototypes, nonsense: Tensor | None = None) -> None:
+    def __init__(self, prototypes: Prototypes, faults: Sequence[Fault] = ()) -> None:
         super().__init__()
         self.known = prototypes.counts > 0
         means = prototypes.means[self.known]
         centre = means.mean(0)
         means = means - centre
         whitening = _whitening(prototypes.covariance, means, centre, prototypes.counts.sum().item())
-        strays = None if nonsense is None else (nonsense - centre) @ whitening
-        matrix = whitening @ _directions(means @ whitening, strays)
+        faults = [Fault((features - centre) @ whitening, weight) for features, weight in faults]
+        matrix = whitening @ _directions(means @ whitening, faults)
 
         step = matrix.abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
         self.register_buffer("centre", centre.float())
@@ -73,22 +80,16 @@ def _whitening(covariance: Tensor, means: Tensor, centre: Tensor, windows: float
     return whitening.flip(1)
 
 
-def _directions(means: Tensor, strays: Tensor | None) -> Tensor:
-    """Orthogonal columns in whitened space, given the classes' and nonsense's places there."""
-    discriminants = _leading(means, len(means) - 1)
-    alarms = discriminants[:, :0]
-    if strays is not None:
-        strays = strays - strays @ discriminants @ discriminants.T
-        # The nearer that nonsense lies, the more it needs a direction of its own.
-        alarms = _leading(strays / strays.norm(dim=1, keepdim=True).clamp(min=1) ** 3, NONSENSE_DIMENSIONS)
+def _directions(means: Tensor, faults: Sequence[Fault]) -> Tensor:
+    """Orthogonal columns in whitened space, given the places of the classes and the faults there."""
+    wanted = [discriminants := torch.linalg.svd(means, full_matrices=False).Vh[: len(means) - 1].T]
+    for fault in faults:
+        strays = fault.features - fault.features @ discriminants @ discriminants.T
+        # The nearer that a window lies, the more it needs the direction.
+        wanted.append((strays / strays.square().sum(1, keepdim=True).clamp(min=1)).mean(0)[:, None])
     dimensions = max(DIMENSIONS, 4 * math.ceil((len(means) - 1 + SPARE_DIMENSIONS) / 4))
-    wanted = torch.cat([discriminants, alarms, torch.eye(means.shape[1], dimensions)], 1)
-    directions: Tensor = torch.linalg.qr(wanted[:, :dimensions]).Q
-    directions[:, discriminants.shape[1] :][:, : alarms.shape[1]] *= NONSENSE_WEIGHT
-    return directions
-
-
-def _leading(rows: Tensor, count: int) -> Tensor:
-    """The `count` directions, as columns, along which `rows` reach farthest."""
-    directions: Tensor = torch.linalg.svd(rows, full_matrices=False).Vh[:count].T
+    wanted.append(torch.eye(means.shape[1], dimensions))
+    directions: Tensor = torch.linalg.qr(torch.cat(wanted, 1)[:, :dimensions]).Q
+    for direction, fault in zip(directions.T[discriminants.shape[1] :], faults, strict=False):
+        direction *= fault.weight
     return directions
