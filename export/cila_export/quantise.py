@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from cila_train.encoder import SensorEncoder
+from cila_train.encoder import SensorEncoder, batches
 
 INPUT_SCALE, INPUT_ZERO = 1 / 128, 128  # The front end bounds the input to (-1, 1).
 # x86 without VNNI adds two products in 16 bits and saturates. With 7-bit weights no sum can,
@@ -27,7 +27,7 @@ class Convolution:
 @torch.no_grad()
 def activation_peaks(encoder: SensorEncoder, windows: Tensor) -> Tensor:
     """Each block's largest output over `windows`."""
-    peaks = [[each.max() for each in encoder.activations(batch)] for batch in windows.split(128)]
+    peaks = [[each.max() for each in encoder.activations(batch)] for batch in batches(windows)]
     return torch.tensor(peaks).amax(0)
 
 

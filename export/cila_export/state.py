@@ -22,6 +22,7 @@ from cila_train.sensors import cut, sensor_learner
 from cila_train.settings import Settings
 
 MAX_CLASSES = 256
+MAX_WINDOW_VALUES = 2**18
 REPLAY_BYTES = 64_000_000
 CALIBRATION_VIEWS = 1500
 
@@ -50,6 +51,11 @@ class State:
 
     @classmethod
     def new(cls, signal: Signal, settings: Settings | None = None) -> Self:
+        if (values := len(signal.channels) * signal.window) > MAX_WINDOW_VALUES:
+            raise InputError(
+                f"A window holds at most {MAX_WINDOW_VALUES:,} values over all its channels, not {values:,}; "
+                "give a shorter --window."
+            )
         state = cls(signal, settings or Settings())
         state.limit_replay(state.settings.replay_windows)
         return state

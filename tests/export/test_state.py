@@ -24,7 +24,7 @@ def labels(snapshot, batch):
     return {each.label for each in Head(snapshot).classify(np.float32(batch))}
 
 
-@pytest.mark.parametrize("window", [1, 2, 7, 16, 32, 119, 128, 512, 600])
+@pytest.mark.parametrize("window", [1, 2, 3, 7, 16, 32, 119, 128, 600, 4096])
 @pytest.mark.parametrize("channels", [("level",), ("t", "z", "y", "x")])
 def test_the_graph_computes_what_torch_does(channels, window):
     frontend, graph = MotionFrontend(Signal(channels, ("",) * len(channels), 10.0, window)), Builder()
@@ -154,3 +154,27 @@ def test_a_damaged_or_later_state_is_named(state_folder, tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(StateError, match="damaged"):
         State.load(tmp_path)
+
+
+def test_a_sensor_stuck_anywhere_is_far_out_of_reach(later_snapshot):
+    levels = np.random.default_rng(0).normal(size=(60, 6, 1)) * np.logspace(-2, 3, 60)[:, None, None]
+    found = Head(later_snapshot).classify(np.float32(levels.repeat(128, 2)))
+    assert min(each.distance for each in found) > 1.5 * later_snapshot.contract.reach
+
+
+def test_long_windows_train_on_crops_and_are_classified_whole():
+    def tone(label, pace, seed):
+        noise = np.random.default_rng(seed).normal(0, 0.3, (3000, 9))
+        return Stretch(np.float32(np.sin(pace * np.arange(3000))[:, None] + noise), label)
+
+    state = State.new(
+        Signal(tuple("abcdefxyz"), ("",) * 9, 100.0, 1024), Settings(steps=2, prototype_views=50)
+    )
+    state.learn([tone("low", 0.1, 0), tone("high", 0.9, 1)])
+    assert state.settings.crop < 1024
+    assert labels(state.snapshot, tone("", 0.9, 2).windows(1024, 512)) == {"high"}
+
+
+def test_a_window_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="at most 262,144 values"):
+        State.new(Signal(tuple(f"c{i}" for i in range(45)), ("",) * 45, 50.0, 8192))

@@ -10,14 +10,14 @@ from tqdm import tqdm
 
 from cila_train.consolidation import importance
 from cila_train.descent import Descent
-from cila_train.encoder import Encoder
+from cila_train.encoder import Encoder, batches
 from cila_train.examples import Examples
 from cila_train.objective import Batch, Objective
 from cila_train.prototypes import Prototypes
 from cila_train.replay import Replay
 from cila_train.settings import Settings
 from cila_train.space import Space
-from cila_train.views import Views
+from cila_train.views import Views, cropped
 from cila_train.weight import Losses, adaptive_weight
 
 SAMPLE_BYTES = 64_000_000
@@ -84,8 +84,8 @@ class Learner:
         known = self.replay.examples + new if self.replay else new
         count = _affordable(count, known)
         drawn, plain = known[known.balanced_rows(count, self.generator)], count // 4
-        views = self.views(drawn.inputs[plain:], self.generator)
-        return replace(drawn, inputs=torch.cat([drawn.inputs[:plain], views]))
+        views = [self.views(batch, self.generator) for batch in batches(drawn.inputs[plain:])]
+        return replace(drawn, inputs=torch.cat([drawn.inputs[:plain], *views]))
 
     def _train(self, new: Examples, teacher: Encoder | None) -> Losses:
         settings = self.settings
@@ -121,7 +121,8 @@ class Learner:
                     [draws, torch.randint(len(old), (steps, replayed), generator=self.generator)], 1
                 )
         for rows in draws.repeat(1, 2).to(pool.classes.device):
-            yield Batch(self.views(pool.inputs[rows], self.generator), pool.classes[rows], rows < len(old))
+            inputs = cropped(pool.inputs, self.settings.crop, self.generator)[rows]
+            yield Batch(self.views(inputs, self.generator), pool.classes[rows], rows < len(old))
 
     def _carry_prototypes(self, teacher: Encoder, new: Examples) -> None:
         if self.prototypes is not None:
@@ -137,13 +138,17 @@ class Learner:
             rows = (new.classes == number).nonzero().flatten().cpu()
             rows = rows[torch.randperm(len(rows), generator=self.generator)]
             count, plain = len(rows), new.inputs[rows[:most]]
-            views = self.views(plain[torch.arange(most) % len(plain)], self.generator)
-            weights = torch.cat([torch.full((len(part),), count / 2 / len(part)) for part in (plain, views)])
-            features = self.encoder.features(torch.cat([plain, views]))
-            found = Prototypes.of(features, torch.full((len(features),), number), weights)
+            halves = self.encoder.features(plain), self._view_features(plain[torch.arange(most) % len(plain)])
+            weights = torch.cat([torch.full((len(half),), count / 2 / len(half)) for half in halves])
+            found = Prototypes.of(torch.cat(halves), torch.full((len(weights),), number), weights)
             self.prototypes = (
                 (self.prototypes + found).faded(self.settings.memory) if self.prototypes else found
             )
+
+    def _view_features(self, inputs: Tensor) -> Tensor:
+        return self.encoder.features(
+            inputs, lambda batch: self.encoder.describe(self.views(batch, self.generator))
+        )
 
     def _remember(self, new: Examples) -> None:
         replay = (self.replay or Replay(new[:0], torch.empty(0))).offered(new, self.generator)

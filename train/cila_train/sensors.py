@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cila.signal import Signal, Stretch
+from cila.signal import DEFAULT_WINDOW, Signal, Stretch
 from cila_train.encoder import SensorEncoder
 from cila_train.examples import UNLABELLED, Examples
 from cila_train.learner import Learner
@@ -22,6 +22,7 @@ from cila_train.views import Views
 
 CLASS_WINDOWS = 1500  # An increment's steps cannot make use of more.
 INCREMENT_BYTES = 64_000_000
+STEP_VALUES = 8192  # Of each window. This bounds the cost of a step.
 
 
 def frontend_and_views(signal: Signal) -> tuple[Frontend, Views]:
@@ -44,6 +45,8 @@ def suited(settings: Settings, signal: Signal) -> Settings:
         )
     if signal.kind == "tabular":
         return replace(settings, steps=min(settings.steps, 60), memory=10, doubt=3.0)
+    if signal.kind == "motion":  # Features are averages over time, so part of a window trains them too.
+        return replace(settings, crop=max(DEFAULT_WINDOW, STEP_VALUES // len(signal.channels)))
     return settings
 
 

@@ -28,6 +28,7 @@ class Settings:
     first_steps: int | None = None  # For the first increment, where it differs.
     epochs: tuple[int, int] | None = None  # In place of steps: for the first increment, and for the rest.
     batch: int = 64  # Windows a step, each in two views.
+    crop: int | None = None  # A step sees only so many samples of a longer window.
     replay_share: float | None = 0.5  # Of a batch; None draws from new and replayed windows pooled.
     optimiser: Literal["adamw", "sgd"] = "adamw"
     learning_rate: float = 3e-3

@@ -19,3 +19,12 @@ def retimed(windows: Tensor, pace: float, shift: float, generator: Generator) ->
     times = (torch.arange(length) - last / 2) * (pace * speed).exp() + last / 2 + start * shift * length
     times = (last - (last - times.abs()).abs()).round().long().clamp(0, last)
     return windows.gather(2, times.expand(-1, channels, -1))
+
+
+def cropped(windows: Tensor, samples: int | None, generator: Generator) -> Tensor:
+    """The same random part of every window, at most `samples` long. Nothing is copied."""
+    if samples is None or windows.shape[2] <= samples:
+        return windows
+    return windows.narrow(
+        2, int(torch.randint(windows.shape[2] - samples + 1, (), generator=generator)), samples
+    )

@@ -123,8 +123,8 @@ class MotionFrontend(Frontend):
     def _rows(self, windows: Tensor) -> Tensor:
         if not self.triads:
             return windows
-        triads = windows.index_select(1, self.axes).reshape(-1, self.triads, 3, self.window)
-        vertical = (self._down(windows).reshape(-1, 1, 1, 3) @ triads).reshape(-1, self.triads, self.window)
+        triads = windows.index_select(1, self.axes).unflatten(1, (self.triads, 3))
+        vertical = (self._down(windows).reshape(-1, 1, 1, 3) @ triads).flatten(2)
         return torch.cat([windows, (triads * triads).sum(2).sqrt(), vertical], 1)
 
 
