@@ -20,7 +20,7 @@ LESSONS_KEPT = 32  # For each class. It is also the most that a prototype's past
 MAX_TAUGHT = 256
 CONTRAST_RATE = 0.2
 # A class with two prototypes would crowd out its untaught neighbours, so it gives up this much in log odds.
-HANDICAP = 0.75
+HANDICAP = 1.0
 # A class of the device's own rests on a few windows, which lie off its mean, so it is given this much.
 HEAD_START = 1.0
 
@@ -62,6 +62,7 @@ class Head:
         # For each label: its fleet row and its personal row, or twice the only one that it has.
         self._rows = np.tile(np.arange(self._fleet), (2, 1))
         self._handicaps = np.zeros(self._fleet, np.float32)
+        self._layer: tuple[Floats, Floats] | None = None  # Made when needed, since each lesson changes it.
 
         signal = snapshot.contract.signal
         windows = np.frombuffer(b"".join(lesson.window for lesson in self.lessons), "<f4")
@@ -76,22 +77,26 @@ class Head:
     def match(self, embeddings: Floats) -> list[Prediction]:
         """For embeddings shaped (count, dimensions)."""
         contract = self.snapshot.contract
-        gaps = embeddings[:, None] - self._prototypes
-        distances = np.vecdot(gaps, gaps)
-        if self._counts:
-            distances = np.minimum(distances.take(self._rows[0], 1), distances.take(self._rows[1], 1))
-        costs = distances + self._handicaps if self._counts else distances
-        totals = np.logaddexp.reduce(costs / -contract.temperature, 1).tolist()
+        weights, biases = self._layer = self._layer or self._as_layer()
+        both = embeddings.dot(weights) + biases
+        distances = np.minimum(both[:, : len(self.labels)], both[:, len(self.labels) :])
+        scores = (distances + self._handicaps) / -contract.temperature
+        totals, lengths = np.logaddexp.reduce(scores, 1).tolist(), np.vecdot(embeddings, embeddings).tolist()
         predictions = []
         for i, (best, closest) in enumerate(
-            zip(costs.argmin(1).tolist(), distances.argmin(1).tolist(), strict=True)
+            zip(scores.argmax(1).tolist(), distances.argmin(1).tolist(), strict=True)
         ):
-            nearest, distance = self.labels[best], distances.item(i, closest)
-            confidence = math.exp(min(0, costs.item(i, best) / -contract.temperature - totals[i]))
+            nearest, distance = self.labels[best], abs(distances.item(i, closest) + lengths[i])
+            confidence = math.exp(min(0, scores.item(i, best) - totals[i]))
             predictions.append(
                 Prediction(nearest if distance <= contract.reach else UNKNOWN, nearest, confidence, distance)
             )
         return predictions
+
+    def _as_layer(self) -> tuple[Floats, Floats]:
+        """A linear layer that gives the squared distance to each of `_rows`, less the embedding's length."""
+        prototypes = self._prototypes[self._rows.flatten()]
+        return -2 * prototypes.T, np.vecdot(prototypes, prototypes)
 
     def teach(self, windows: Floats, label: str, lesson: int = 0) -> None:
         """Learn from each window, and keep the class's latest. `lesson` is a number for `without`."""
@@ -130,9 +135,9 @@ class Head:
         odds = np.exp((distances[distances.argmin()] - distances) / self.snapshot.contract.temperature)
         total = float(odds.sum())
         odds[row] += (odds[shared] if shared != row else 0) - total
-        prototypes[self._fleet :] -= (odds[self._fleet :, None] * (CONTRAST_RATE / total)) * gaps[
-            self._fleet :
-        ]
+        personal = slice(self._fleet, None)
+        prototypes[personal] -= (odds[personal, None] * (CONTRAST_RATE / total)) * gaps[personal]
+        self._layer = None
 
     def _add_prototype(self, label: str, embedding: Floats) -> None:
         """It starts at the fleet's prototype, which counts for one window, or at a new class's first."""
@@ -140,10 +145,7 @@ class Head:
         if label in self.labels:
             number = self.labels.index(label)
             start, self._counts[label] = self._prototypes[number], 1
-            self._rows[1, number], self._handicaps[number] = (
-                row,
-                HANDICAP * temperature,
-            )
+            self._rows[1, number], self._handicaps[number] = row, HANDICAP * temperature
         else:
             start, self._counts[label] = embedding, 0
             self.labels.append(label)

@@ -26,7 +26,7 @@
 #define CILA_UNKNOWN "unknown"
 #define CILA_LESSONS_KEPT 32u
 #define CILA_CONTRAST_RATE 0.2f
-#define CILA_HANDICAP 0.75f
+#define CILA_HANDICAP 1.0f
 #define CILA_HEAD_START 1.0f
 
 /* The special bytes of a frame. */
