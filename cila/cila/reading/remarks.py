@@ -42,7 +42,7 @@ class Remarks:
         if found.channels == numbered(len(found.channels)) != wanted.channels:
             self.say(name, f"names no channels, so they are taken to be {', '.join(wanted.channels)}")
         if fitter.resamples:
-            self.say(name, f"is resampled from {pace.rate_hz:.3g} to {wanted.rate_hz:g} Hz")
+            self.say(name, f"is resampled from {pace.rate_hz:g} to {wanted.rate_hz:g} Hz")
         return fitter
 
 

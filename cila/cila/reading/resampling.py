@@ -4,6 +4,7 @@ soxr would do, but its streams hold back some 500 samples: ten seconds of a 50 H
 """
 
 import math
+from fractions import Fraction
 from functools import lru_cache
 
 import numpy as np
@@ -13,14 +14,17 @@ from cila.signal import Floats
 
 _LOBES = 16  # On each side of the kernel, in periods of the slower rate.
 _CUTOFF = 0.86  # Of the new Nyquist frequency, so that the filter has closed by the time it gets there.
-_PHASES = 1024  # In a period of the slower rate. An output's time is rounded to one of them.
+_PHASES = 1024  # At least, in a period of the slower rate. An output's time is rounded to one of them.
 _BATCH_VALUES = 100_000  # Stays in the processor's cache.
 
 
 @lru_cache
-def _kernels(slow_down: float) -> Floats:
+def _kernels(step: float) -> Floats:
     """Shaped (phases, taps): the weights for an output that lies each fraction past an input sample."""
-    reach, phases = math.ceil(_LOBES * slow_down), math.ceil(_PHASES / slow_down)
+    slow_down = max(1.0, step)
+    reach, fewest = math.ceil(_LOBES * slow_down), math.ceil(_PHASES / slow_down)
+    cycle = Fraction(step).limit_denominator(fewest).denominator
+    phases = cycle * math.ceil(fewest / cycle)  # So that a simple ratio needs no rounding.
     offsets = np.arange(1 - reach, reach + 1) - np.arange(phases)[:, None] / phases
     blackman = 0.42 + 0.5 * np.cos(np.pi * offsets / reach) + 0.08 * np.cos(2 * np.pi * offsets / reach)
     weights = blackman * np.sinc(offsets * (_CUTOFF / slow_down if slow_down > 1 else 1))
@@ -32,7 +36,7 @@ class Resampler:
 
     def __init__(self, from_hz: float, to_hz: float) -> None:
         self._step = from_hz / to_hz
-        self._kernels = _kernels(max(1.0, self._step))
+        self._kernels = _kernels(self._step)
         self._reach = self._kernels.shape[1] // 2
         self._held: Floats  # The input from index `_first` on, shaped (channels, time).
         self._first, self._taken, self._made = -self._reach, 0, 0
