@@ -29,7 +29,10 @@ class Engine(Protocol):
         """A prediction and an embedding for each window."""
 
     def teach(self, windows: Floats, label: str, lesson: int, mark: str) -> None:
-        """Learn these windows, and store them together with `mark` before returning."""
+        """Learn these windows, and store them together with `mark`; lesson 0 may wait for `store`."""
+
+    def store(self) -> None:
+        """Store what has been taught."""
 
     def forget(self, lesson: int) -> None:
         """Unlearn the windows taught as `lesson`, if any are left."""
@@ -42,21 +45,19 @@ class HeadEngine:
     """onnxruntime and a `Head` that is kept at `path`, or only in memory."""
 
     needs_image = False
-    _head: Head
 
     def __init__(self, path: Path | None = None) -> None:
-        self._path = path
-        self._installed = False
         self.mark = ""
+        self._path, self._installed = path, False
+        self._head: Head
 
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         if self._installed:
             self._head = self._head.on(snapshot)
-        elif self._path and self._path.exists():
-            self._head = Head.load(self._path, snapshot)
         else:
-            self._head = Head(snapshot)
-        if not self._installed:
+            self._head = (
+                Head.load(self._path, snapshot) if self._path and self._path.exists() else Head(snapshot)
+            )
             self._installed, self.mark = True, self._head.mark
 
     def classify(self, windows: Floats) -> tuple[list[Prediction], Floats]:
@@ -67,17 +68,20 @@ class HeadEngine:
         if mark != self._head.mark:  # Otherwise only the saving failed, and this is the retry.
             self._head.teach(windows, label, lesson)
             self._head.mark = mark
-        self._save(self._head)
-        self.mark = mark
+        if lesson:
+            self.store()
+
+    def store(self) -> None:
+        if self.mark != self._head.mark:
+            self._keep(self._head)
 
     def forget(self, lesson: int) -> None:
-        head = self._head.without(lesson)
-        self._save(head)
-        self._head = head
+        self._keep(self._head.without(lesson))
 
     def own_cost(self, operation: str, size: int) -> None:
         return None
 
-    def _save(self, head: Head) -> None:
+    def _keep(self, head: Head) -> None:
         if self._path:
             head.save(self._path)
+        self._head, self.mark = head, head.mark

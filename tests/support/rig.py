@@ -18,7 +18,7 @@ SECRET = bytes(range(1, 33))
 
 
 class CountingEngine(HeadEngine):
-    """Notes each lesson at the moment when it is stored."""
+    """Notes each lesson once it is learned and, if it is an operator's, stored."""
 
     def __init__(self, path, taught):
         super().__init__(path)

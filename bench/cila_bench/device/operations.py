@@ -37,7 +37,7 @@ def operations(snapshot: Snapshot, folder: Path) -> dict[str, tuple[Work, int]]:
         "inference": (lambda: engine.classify(window), window.nbytes),
         f"inference_of_{BATCH}": (lambda: engine.classify(windows), windows.nbytes),
         "head_step": (lambda: head.update(*next(lessons)), embeddings[0].nbytes),
-        "update": (lambda: learner.teach(window, labels[0], 0, next(marks)), window.nbytes),
+        "update": (lambda: learner.teach(window, labels[0], 1, next(marks)), window.nbytes),
         "transfer": (_transfer(snapshot.data), len(snapshot.data)),
         "swap": (lambda: engine.install(Snapshot(snapshot.data), None), len(snapshot.data)),
     }

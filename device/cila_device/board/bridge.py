@@ -110,6 +110,9 @@ class Board:
             record.remaining = remaining
             self.cycles += int.from_bytes(self.link.ask(Kind.TEACH, bytes(record)), "little")
 
+    def store(self) -> None:
+        """A board stores each window as it learns it."""
+
     def forget(self, lesson: int) -> None:
         self._checked_report()
         self.link.ask(Kind.FORGET, lesson.to_bytes(8, "little"))

@@ -107,10 +107,8 @@ class Client:
         device, now = self._device, self._device.clock()
         progress, guess = device.updates.progress, device.watch.guess
         # Fetching is over in moments, and a whole fleet does it at once, so it is no news.
-        release = (
-            device.updates.release,
-            progress.stage if progress and progress.stage != "fetching" else None,
-        )
+        stage = progress.stage if progress and progress.stage != "fetching" else None
+        release = device.updates.release, stage
         # When a private device speaks must not tell when its prediction changes.
         label = guess.label if guess and not device.settings.private else None
         has_news = release != self._told_release or (
@@ -127,6 +125,7 @@ class Client:
     def _heartbeat(self) -> Heartbeat:
         device, watch, private = self._device, self._device.watch, self._device.settings.private
         recent = device.recent
+        unknowns = tuple(span for span in watch.unknowns if span.stop_s > recent.start_s)
         return Heartbeat(
             self._beat,
             recent,
@@ -134,9 +133,7 @@ class Client:
             release=device.updates.release,
             update=device.updates.progress,
             guess=None if private else watch.guess,
-            unknowns=()
-            if private
-            else tuple(span for span in watch.unknowns if span.stop_s > recent.start_s),
+            unknowns=() if private else unknowns,
             statistics=tuple(watch.blocks),
             spent=tuple(device.ledger.spent.values()),
             windows=watch.windows,

@@ -15,7 +15,7 @@ from cila_device.engine import Engine
 from cila_device.head import Prediction
 from cila_device.runner.ledger import Ledger
 from cila_device.runner.lessons import Lessons, same_windows
-from cila_device.runner.outbox import Outbox
+from cila_device.runner.outbox import Outbox, refusal
 from cila_device.runner.power import is_charging
 from cila_device.runner.recent import Recent
 from cila_device.runner.settings import Settings
@@ -52,7 +52,7 @@ class Device:
         self.outbox = Outbox(store, self.epoch, settings.outbox_mb * 1e6)
         self.updates = Updates(store, engine, self.ledger, release_key, load)
         self._uploads = bool(release_key) and not settings.private
-        self._lessons = Lessons(store, engine, self.outbox if self._uploads else None, self.ledger)
+        self._lessons = Lessons(store, engine, self.outbox if self._uploads else None, self.ledger, clock)
         self._engine = engine
         self._watched: tuple[Snapshot, bytes] | None = None
         self._end_s, self._heard_at, self._retry_at = 0.0, clock(), 0.0
@@ -92,6 +92,12 @@ class Device:
                 self.watch.begin(snapshot)
             with self.surviving():
                 self._lessons.teach(snapshot.contract.signal)
+
+    def rest(self) -> None:
+        """Before stopping. If this is missed, the latest lessons are taught again at the next start."""
+        if self.updates.snapshot:
+            with self.surviving():
+                self._lessons.store()
 
     def apply(self, command: Command) -> Done:
         """After an `OSError` the command is not done, and may come again."""
@@ -157,7 +163,7 @@ class Device:
                 dropped = self._lessons.from_stream(windows, teach=self.updates.snapshot is not None)
                 self.ledger.dropped -= len(windows) - dropped
                 if dropped:
-                    self.ledger.complain("The outbox has no room, so new labelled windows are being dropped.")
+                    self.ledger.complain(refusal(windows[0]))
         elif self.sample_every and self._uploads:
             windows = _cut(stretch, signal, None)
             chosen = windows[-self._unlabelled % self.sample_every :: self.sample_every]

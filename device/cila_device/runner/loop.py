@@ -23,10 +23,12 @@ log = logging.getLogger(__name__)
 
 _WAIT_S = 0.05
 
+Show = Callable[[float, Prediction], object]
+
 
 def run(
     source: Source,
-    show: Callable[[float, Prediction], object],
+    show: Show,
     *,
     model: Snapshot | None = None,
     enrolment: Enrolment | None = None,
@@ -49,6 +51,7 @@ def run(
         engine = engine or HeadEngine(state / "lessons.head" if state else None)
         key = enrolment.release_key if enrolment else b""
         device = Device(store, engine, settings or Settings(), key, model=model, load=partial(_load, source))
+        stack.callback(device.rest)
         if not enrolment:
             while not stop.is_set() and _listen(source, device, show) is not None:
                 device.work()
@@ -69,9 +72,7 @@ def _load(source: Source, data: bytes) -> Snapshot:
     return snapshot
 
 
-def _listen(
-    source: Source, device: Device, show: Callable[[float, Prediction], object]
-) -> list[Prediction] | None:
+def _listen(source: Source, device: Device, show: Show) -> list[Prediction] | None:
     """Pass one block through the device. None means that the source has ended."""
     snapshot = device.updates.snapshot
     block = source.read(snapshot.contract.signal if snapshot else None)
@@ -85,13 +86,7 @@ def _listen(
     return [prediction for _, prediction in heard]
 
 
-def _serve(
-    source: Source,
-    member: Member,
-    show: Callable[[float, Prediction], object],
-    stop: Event,
-    state: Path | None,
-) -> None:
+def _serve(source: Source, member: Member, show: Show, stop: Event, state: Path | None) -> None:
     device, answered = member.device, False
     if not device.updates.snapshot:
         log.info("There is no model yet. Labelled windows go to the gateway, which will release the first.")

@@ -10,6 +10,16 @@ from cila_device.runner.store import Store
 _WINDOW = msgspec.msgpack.Decoder(Window)
 
 
+def refusal(window: Window) -> str:
+    """Why an outbox did not take `window`."""
+    if (size := len(window.samples.data)) > MAX_SAMPLE_BYTES:
+        return (
+            f"A window of {size:,} bytes cannot be uploaded, as the most is {MAX_SAMPLE_BYTES:,};"
+            " a fleet needs a shorter window or fewer channels."
+        )
+    return "The device's outbox has no room for labelled windows until the gateway takes some."
+
+
 class Outbox:
     """New windows carry `epoch`, which no other process shares, not even a clone with a copy of the disk."""
 
@@ -54,7 +64,4 @@ class Outbox:
         return Upload(epoch, tuple(windows))
 
     def acknowledge(self, ack: Ack) -> None:
-        with self._store.writing() as database:
-            database.execute(
-                "DELETE FROM outbox WHERE sequence <= ? AND epoch = ?", (ack.sequence, ack.epoch)
-            )
+        self._store.write("DELETE FROM outbox WHERE sequence <= ? AND epoch = ?", ack.sequence, ack.epoch)

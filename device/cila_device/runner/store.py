@@ -67,6 +67,10 @@ class Store:
                 f"{self._path} cannot be read ({error}); move it away to start afresh."
             ) from error
 
+    def write(self, statement: str, *values: object) -> None:
+        with self.writing() as database:
+            database.execute(statement, values)
+
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
         """One transaction, or part of the one around it. A failure is an `OSError` and changes nothing."""

@@ -51,13 +51,8 @@ class Updates:
         self.release = b""
         self.snapshot: Snapshot | None = None
         self.want: Want | None = None
-        self._store, self._engine, self._ledger, self._key, self._load = (
-            store,
-            engine,
-            ledger,
-            release_key,
-            load,
-        )
+        self._store, self._engine, self._ledger = store, engine, ledger
+        self._key, self._load = release_key, load
         self._manifest: Manifest | None = None
         self._offer: _Offer | None = None
         self._recorded = True
@@ -93,10 +88,7 @@ class Updates:
 
     def receive(self, chunk: Chunk) -> None:
         if self._offer and self.want == Want(chunk.digest, chunk.offset):
-            with self._store.writing() as database:
-                database.execute(
-                    "INSERT INTO chunks VALUES (?, ?, ?)", (chunk.digest, chunk.offset, chunk.data)
-                )
+            self._store.write("INSERT INTO chunks VALUES (?, ?, ?)", chunk.digest, chunk.offset, chunk.data)
             self.want = None
             if self._offer.transfer:
                 self._offer.transfer.bytes += len(chunk.data)
@@ -180,10 +172,10 @@ class Updates:
         needed = [
             part.digest for manifest in (self._manifest, also) if manifest for part in self._parts(manifest)
         ]
-        with self._store.writing() as database:
-            database.execute("UPDATE running SET release = ?", (self.release,))
-            database.execute(
-                f"DELETE FROM chunks WHERE digest NOT IN ({', '.join('?' * len(needed))})", needed
+        with self._store.writing():
+            self._store.write("UPDATE running SET release = ?", self.release)
+            self._store.write(
+                f"DELETE FROM chunks WHERE digest NOT IN ({','.join('?' * len(needed))})", *needed
             )
         self._recorded = True
 
@@ -194,7 +186,6 @@ class Updates:
         rows = self._store.read("SELECT data FROM chunks WHERE digest = ? ORDER BY offset", part.digest)
         data = b"".join(data for (data,) in rows)
         if Part.of(data) != part:
-            with self._store.writing() as database:
-                database.execute("DELETE FROM chunks WHERE digest = ?", (part.digest,))
+            self._store.write("DELETE FROM chunks WHERE digest = ?", part.digest)
             raise StateError("The release was altered: its contents do not match its signed manifest.")
         return data

@@ -13,7 +13,7 @@ from cila.signal import Floats
 from cila.snapshot import Snapshot
 from cila_device.head import Head, Prediction
 
-BLOCK_WINDOWS = 16
+BLOCK_WINDOWS = 8  # Few enough to fill within a short bout, and too many to reveal one window.
 _KEPT = 16  # Of blocks and of unknown stretches; older ones make way.
 _MIN_UNKNOWN_WINDOWS = 2  # A lone unknown window is mostly a change from one class to another.
 

@@ -1,7 +1,9 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,9 +11,10 @@ import pytest
 import motions
 from cila.channel import to_device
 from cila.errors import StateError
-from cila.messages import Ack, Fetch, Label, Orders, Span, Undo, Upload
+from cila.messages import Ack, Fetch, Label, Orders, Samples, Span, Undo, Upload, Window
 from cila.signal import Block
 from cila_device.head import Head
+from cila_device.runner.lessons import Lessons
 from cila_device.runner.store import Store
 from rig import SECRET, Rig
 
@@ -139,6 +142,33 @@ def test_an_interrupted_lesson_counts_once(rig, monkeypatch, snapshot, step, cra
     assert (rig.taught, len(rig.windows)) == ([("spin", 6)], 6)
 
 
+@pytest.mark.parametrize("event", ["a minute", "a crash", "a label and its undoing"])
+def test_a_labelled_stream_is_stored_seldom_and_counts_once(rig, snapshot, event):
+    def stored():
+        return len(Head.load(rig.folder / "head", snapshot).lessons)
+
+    for seed in range(3):
+        rig.play("spin", 2, label="spin", seed=seed)
+    assert set(rig.play("spin", seed=4)) == {"spin"}
+    assert not (rig.folder / "head").exists()
+    if event == "a crash":
+        rig.restart()
+    elif event != "a minute":
+        rig.command(Label(11, rig.device.recent, "wave"))
+        rig.command(Undo(12, 11))
+    rig.run(61)
+    assert stored() == 6
+    rig.restart()
+    rig.device.rest()
+    assert stored() == 6
+
+
+def test_a_long_labelled_stream_loses_no_lesson(rig):
+    for _ in range(100):
+        rig.play("spin", 1, label="spin")
+    assert len(rig.taught) == 100
+
+
 @pytest.mark.parametrize(
     ("span", "label", "complaint"),
     [
@@ -178,6 +208,20 @@ def test_a_full_outbox_keeps_what_it_has_and_says_what_it_drops(tmp_path, snapsh
         beat = rig.run()
         assert (beat.waiting, beat.dropped) == (10, 6)
         assert [window.label for window in rig.last(Upload).windows] == [None] * 5 + ["walk"] * 5
+
+
+def test_a_window_too_large_to_upload_is_still_learned(rig, monkeypatch):
+    wide = replace(motions.SIGNAL, window=4096)
+    monkeypatch.setattr(rig.device.updates, "snapshot", None)
+    rig.device.hear(Block(np.ones((4096, 6), np.float32), "walk"), wide)
+    assert "98,304 bytes cannot be uploaded" in rig.run().trouble
+    assert "cannot be uploaded" in rig.command(Label(11, rig.device.recent, "walk")).error
+
+    engine = mock.Mock(mark="", **{"own_cost.return_value": None})
+    lessons = Lessons(rig.store, engine, None, rig.device.ledger, lambda: 0)
+    lessons.from_stream([Window(0, Samples.of(wide, 0, np.ones((4096, 6))), "walk")], teach=True)
+    lessons.teach(wide)
+    assert engine.teach.call_args.args[0].shape == (1, 6, 4096)
 
 
 def test_on_a_full_disk_inference_goes_on_and_nothing_false_is_acknowledged(rig):
