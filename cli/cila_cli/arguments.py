@@ -28,6 +28,13 @@ def positive(text: str) -> float:
     return number
 
 
+def add_stream(parser: argparse.ArgumentParser) -> None:
+    option = parser.add_argument
+    option("--baud", type=count, default=115_200, help="of a serial port (default: %(default)s)")
+    option("--rate", type=positive, metavar="HZ", help="of samples that carry no time (default: measured)")
+    option("--channels", type=lambda text: text.split(","), metavar="A,B,C", help="names for a line's values")
+
+
 def add_recordings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
     parser.add_argument(

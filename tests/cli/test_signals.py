@@ -9,7 +9,7 @@ import pytest
 import soundfile
 
 from cila.errors import InputError
-from cila.reading import gather
+from cila.reading import gather, inspect
 from cila.snapshot import Snapshot
 from cila_bench.signals.run import compare
 from cila_cli.main import main
@@ -75,6 +75,13 @@ def test_sound_is_brought_down_to_16_khz_and_a_clip_fills_one_window(tmp_path):
     signal, clips = gather(tmp_path)
     assert (signal.channels, signal.rate_hz, signal.window) == (("sound",), 16_000, 16_000)
     assert [len(clip.samples) // signal.window for clip in clips] == 8 * [1]
+
+
+def test_a_clip_is_lengthened_only_to_fill_the_window(tmp_path):
+    soundfile.write(path := tmp_path / "beep.wav", np.full(3000, 0.5), 8000)
+    assert (inspect(path).samples, inspect(path).mean) == (3000, [0.5])
+    for window, samples in (2048, 3000), (12_000, 12_024):
+        assert [len(clip.samples) for clip in gather(path, window=window)[1]] == [samples]
 
 
 def test_a_file_that_is_no_sound_is_named(tmp_path):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cila.errors import InputError
 from cila_cli.arguments import Commands, positive
-from cila_cli.output import table
+from cila_cli.output import print_json, table
 
 if TYPE_CHECKING:
     from cila_bench.device import Result
@@ -33,8 +33,6 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    import msgspec
-
     from cila.snapshot import Snapshot
     from cila_bench.device import measure_device, measure_trace
 
@@ -56,7 +54,10 @@ def _run(args: argparse.Namespace) -> None:
             else measure_device(snapshot, round_s=args.seconds, plain=args.plain)
         )
         lines = _table(measured)
-    print(msgspec.json.format(msgspec.json.encode(result)).decode() if args.json else "\n".join(lines))
+    if args.json:
+        print_json(result)
+    else:
+        print("\n".join(lines))
 
 
 def _table(result: "Result") -> list[str]:

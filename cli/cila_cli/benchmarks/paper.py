@@ -1,14 +1,13 @@
 """`cila bench paper`."""
 
 import argparse
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila.errors import InputError
 from cila_cli.arguments import Commands, count
 from cila_cli.commands.learn import seed
-from cila_cli.output import table
+from cila_cli.output import print_json, table
 
 if TYPE_CHECKING:
     from cila_bench.paper.report import Report
@@ -56,11 +55,10 @@ def _theory(args: argparse.Namespace) -> None:
     from cila_bench.paper.theory.examples import EXAMPLES
 
     points = {name: round(example.turning_point, 6) for name, example in EXAMPLES.items()}
-    print(
-        json.dumps({"turning_points": points})
-        if args.json
-        else table([("", "turning point"), *points.items()])
-    )
+    if args.json:
+        print_json({"turning_points": points})
+    else:
+        print(table([("", "turning point"), *points.items()]))
     if args.out:
         draw_figure_2(args.out / "figure-2.png")
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cila_cli.arguments import Commands, add_recordings, count, natural
 from cila_cli.commands.learn import seed
-from cila_cli.output import table
+from cila_cli.output import print_json, table
 
 if TYPE_CHECKING:
     from cila_bench.sensors.benchmark import Result
@@ -55,8 +55,6 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: Namespace) -> None:
-    import msgspec
-
     from cila_bench.sensors.benchmark import Plan, benchmark, load
     from cila_bench.sensors.catalogue import chosen
     from cila_train.settings import Settings
@@ -64,7 +62,10 @@ def _run(args: Namespace) -> None:
     settings = Settings(replay_windows=args.replay_windows, steps=args.steps or Settings.steps)
     plan = Plan(chosen(args.methods), args.reports, args.seeds, args.stream, settings)
     result = benchmark(load(args.paths, window=args.window, rate_hz=args.rate, cache=args.cache), plan)
-    print(msgspec.json.format(msgspec.json.encode(result)).decode() if args.json else _text(result))
+    if args.json:
+        print_json(result)
+    else:
+        print(_text(result))
     if args.plots:
         from cila_bench.sensors.plots import plot
 

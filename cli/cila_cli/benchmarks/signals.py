@@ -1,12 +1,10 @@
 """`cila bench signals`."""
 
-import json
 from argparse import Namespace
-from dataclasses import asdict
 from pathlib import Path
 
 from cila_cli.arguments import Commands, natural
-from cila_cli.output import table
+from cila_cli.output import print_json, table
 
 METHODS = "cila", "frozen-model", "frozen-encoder", "lda"
 
@@ -28,7 +26,7 @@ def _run(args: Namespace) -> None:
 
     scores = compare(args.trial, args.folder, args.seeds, args.methods)
     if args.json:
-        print(json.dumps({name: asdict(score) for name, score in scores.items()}))
+        print_json(scores)
         return
     rows = [
         (name, f"{score.mean:.1f} ± {score.spread:.1f}", " ".join(f"{each:3.0f}" for each in score.checks))

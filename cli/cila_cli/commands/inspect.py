@@ -1,9 +1,9 @@
 """`cila inspect`: what was read, before any training."""
 
 import argparse
-import sys
 
 from cila_cli.arguments import Commands, add_recordings
+from cila_cli.output import print_json
 
 
 def register(commands: Commands) -> None:
@@ -14,12 +14,10 @@ def register(commands: Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import msgspec
-
     from cila.reading import inspect
 
     report = inspect(args.paths, rate_hz=args.rate)
-    if args.json:  # As bytes, since JSON is UTF-8 whatever the locale.
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
+    if args.json:
+        print_json(report)
     else:
         print(report)

@@ -1,14 +1,13 @@
 """`cila predict`, `cila teach` and `cila evaluate`."""
 
 import csv
-import json
 import sys
 from argparse import Namespace
 from itertools import chain
 from pathlib import Path
 
 from cila_cli.arguments import Commands, add_recordings, count
-from cila_cli.output import spreadsheet_text, table
+from cila_cli.output import print_json, spreadsheet_text, table
 
 
 def register(commands: Commands) -> None:
@@ -53,10 +52,8 @@ def run_evaluate(args: Namespace) -> None:
 
     result = evaluate(args.snapshot, args.paths, head=args.head, hop=args.hop, rate_hz=args.rate)
     if args.json:
-        print(
-            json.dumps(
-                {"mean_recall": result.mean_recall, "recall": result.recall, "confusion": result.confusion}
-            )
+        print_json(
+            {"mean_recall": result.mean_recall, "recall": result.recall, "confusion": result.confusion}
         )
         return
     recall, answers = result.recall, result.answers

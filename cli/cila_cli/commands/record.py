@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from cila_cli.arguments import Commands, count, positive
+from cila_cli.arguments import Commands, add_stream, positive
 
 
 def register(commands: Commands) -> None:
@@ -12,15 +12,12 @@ def register(commands: Commands) -> None:
     parser.add_argument("--label", required=True, help="the class being recorded, or 'unlabelled'")
     parser.add_argument("--seconds", type=positive, help="how long to record (default: until Ctrl-C)")
     parser.add_argument("--out", type=Path, default="recordings", metavar="DIR", help="default: recordings")
-    parser.add_argument("--baud", type=count, default=115_200, help="default: 115200")
-    parser.add_argument("--rate", type=positive, metavar="HZ", help="samples a second (default: measured)")
-    parser.add_argument("--channels", metavar="A,B,C", help="names for the values on each line")
+    add_stream(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
     from cila_device.sources import open_source, record
 
-    channels = args.channels and args.channels.split(",")
-    with open_source(args.port, baud=args.baud, rate_hz=args.rate, channels=channels) as source:
+    with open_source(args.port, baud=args.baud, rate_hz=args.rate, channels=args.channels) as source:
         print(record(source, args.label, args.out, seconds=args.seconds))

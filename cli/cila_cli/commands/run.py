@@ -1,14 +1,20 @@
 """`cila run`."""
 
 import argparse
+import csv
 import signal
 import sys
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from threading import Event
+from typing import TYPE_CHECKING
 
-from cila_cli.arguments import Commands, count, positive
+from cila_cli.arguments import Commands, add_stream, count, positive
 from cila_cli.output import spreadsheet_text
+
+if TYPE_CHECKING:
+    from cila.snapshot import Snapshot
+    from cila_device.board.bridge import Board
 
 
 def register(commands: Commands) -> None:
@@ -23,19 +29,11 @@ def register(commands: Commands) -> None:
     option("--enrolment", type=Path, metavar="FILE", help="join a fleet, by the file from `cila fleet enrol`")
     option("--state", type=Path, metavar="DIR", help="where lessons are kept (default: beside the enrolment)")
     option("--board", metavar="PORT", help="infer and learn on a microcontroller: its port, or qemu-m4")
-    option("--baud", type=count, default=115_200, help="of a serial port (default: %(default)s)")
-    option("--rate", type=positive, metavar="HZ", help="of samples that carry no time")
-    option(
-        "--channels", type=lambda text: text.split(","), metavar="A,B,C", help="of a stream with no header"
-    )
-    option(
-        "--speed", type=positive, help="play a recording at this multiple of real time (default: flat out)"
-    )
+    add_stream(parser)
+    option("--speed", type=positive, help="of a recording, in multiples of real time (default: flat out)")
     option("--loop", action="store_true", help="play a recording again and again")
     option("--hop", type=count, metavar="N", help="samples between predictions (default: a window)")
-    option(
-        "--private", action="store_true", default=None, help="send the gateway health and statistics alone"
-    )
+    option("--private", action="store_true", default=None, help="send only health and statistics")
     option("--announce", action="store_true", default=None, help="publish plain JSON, for Home Assistant too")
     option("--quiet", action="store_true", help="print no predictions")
     option("--config", type=Path, metavar="TOML", help="a file of settings")
@@ -44,8 +42,6 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    import csv
-
     from cila.errors import InputError
     from cila.identity import Enrolment
     from cila.settings import commented, load_settings
@@ -78,14 +74,7 @@ def _run(args: argparse.Namespace) -> None:
     stop = Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with ExitStack() as stack:
-        engine = None
-        if args.board:
-            from cila_device.board import open_board
-            from cila_export.image import build_image
-
-            engine = stack.enter_context(
-                open_board(args.board, state, image=build_image(model) if model else None)
-            )
+        engine = stack.enter_context(_board(args.board, state, model)) if args.board else None
         if engine and args.source in (None, args.board):
             source: Source = engine.sensor()
         else:
@@ -104,3 +93,13 @@ def _run(args: argparse.Namespace) -> None:
             settings=settings,
             stop=stop,
         )
+
+
+def _board(port: str, state: Path | None, model: "Snapshot | None") -> AbstractContextManager["Board"]:
+    from cila_device.board import open_board
+
+    if model is None:  # A release brings its own image.
+        return open_board(port, state)
+    from cila_export.image import build_image  # Only now, since a plain install has no onnx.
+
+    return open_board(port, state, image=build_image(model))

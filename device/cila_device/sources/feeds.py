@@ -1,6 +1,7 @@
 """Lines from a serial port or a pipe, drained by a thread so that a busy reader loses none."""
 
 import codecs
+import errno
 import io
 import logging
 import os
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 _GATHER_S = 0.005  # Between reads of a port, so that a fast sensor does not cost a wake-up for each byte.
 _RECONNECT_S = 0.5
+# pyserial's own errors are OSErrors. It passes on those of termios, and those of an unusable baud rate.
+_PORT_ERRORS = OSError, termios.error, ValueError, OverflowError
 
 
 @dataclass(frozen=True)
@@ -115,29 +118,29 @@ class Port(Feed):
             self._port.port = name
             if Path(name).exists():
                 self._port.open()
-        except (serial.SerialException, ValueError) as error:
-            denied = isinstance(error, OSError) and not os.access(name, os.R_OK | os.W_OK)
+        except _PORT_ERRORS as error:
+            denied = isinstance(error, OSError) and error.errno == errno.EACCES
             way_out = (
                 "join the group that owns it" if denied else "close any serial monitor, and check --baud"
             )
             raise InputError(f"{name} cannot be opened as a serial port ({error}); {way_out}.") from error
         self.connected = self._port.is_open
-        if not self.connected:
-            log.warning("%s is not there; waiting for it to be plugged in.", name)
         super().__init__(name, capacity=8192)
 
     def _drain(self) -> None:
-        lost = False
+        lost, said = False, ""
         while not self._closing.is_set():
             try:
                 if not self._port.is_open:
                     self._port.open()
-                    self.connected = True
+                    self.connected, said = True, ""
                     log.info("%s is plugged in.", self.name)
                 self._read_on(lost)
-            except (OSError, termios.error):  # pyserial's own errors are OSErrors.
-                if self.connected:
-                    log.warning("%s is gone; waiting for it to come back.", self.name)
+            except _PORT_ERRORS as error:
+                # A second reader of the port looks like an unplugging, since pyserial's lock is advisory.
+                trouble = f"cannot be read ({error})" if Path(self.name).exists() else "is not there"
+                if trouble != said:
+                    log.warning("%s %s; waiting for it.", self.name, said := trouble)
                 self.connected, lost = False, True
                 self._port.close()
                 self._closing.wait(_RECONNECT_S)

@@ -189,6 +189,8 @@ def test_a_port_outlives_an_unplugging(board):
 def test_ports_that_cannot_be_opened(board, tmp_path):
     with open_source(board.link), pytest.raises(InputError, match="close any serial monitor"):
         open_source(board.link)
+    with pytest.raises(InputError, match="check --baud"):
+        open_source(board.link, baud=2**40)
     with pytest.raises(InputError, match="no port or file"):
         open_source(tmp_path / "ttyUSB9")
 
@@ -248,6 +250,15 @@ def test_a_file_plays_without_a_model_and_then_with_one(tmp_path):
         blocks = [source.read(), *iter(lambda: source.read(XYZ), None)]
     np.testing.assert_array_equal(runs(blocks), [values])
     assert {block.label for block in blocks} == {None}
+
+
+def test_a_played_file_is_judged_as_a_read_one(tmp_path, caplog):
+    with open_source(write(tmp_path / "a.csv", [*lines(noise()), "oops"])) as source:
+        runs(iter(source.read, None))
+    assert "such as line 98" in caplog.text
+    write(tmp_path / "notes/a.txt", ["It rained."])
+    with pytest.raises(InputError, match="None of these files"):
+        open_source(tmp_path / "notes", loop=True)
 
 
 def test_a_file_loops_and_keeps_to_its_speed(tmp_path, monkeypatch):
