@@ -4,22 +4,24 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
-from statistics import fmean
 
+import numpy as np
 from tqdm import tqdm
 
 from cila.signal import Signal, Stretch
 from cila.snapshot import Snapshot
+from cila_bench.recall import recall
 from cila_bench.sensors.recordings import read_recordings
-from cila_bench.sensors.streams import Stream, class_stream, of_classes, sources
-from cila_device.head import Head
+from cila_bench.sensors.streams import class_stream, of_classes, sources
 from cila_edge.fleet import Fleet
 from cila_edge.labelling import add_stretches
 from cila_edge.learning.round import run_round
 from cila_edge.settings import Learning, Rollout, Settings
 from cila_edge.store import Store
-from cila_edge.store.models import Model
+
+Batch = list[Stretch]
 
 
 @dataclass(frozen=True)
@@ -32,70 +34,70 @@ class Outcome:
     objection: str
 
 
-def measure_gate(folder: Path, *, classes: int = 3, seed: int = 0, steps: int | None = None) -> list[Outcome]:
-    """Offer each increment in turn. Then offer that fleet, one at a time, batches of the first `classes`.
+def measure_gate(folder: Path, *, classes: int = 2, learning: Learning | None = None) -> list[Outcome]:
+    """Offer a fleet each increment in turn, and copies of it batches that concern so many `classes`.
 
-    Half of the unseen people give those batches, and harm is measured on the other half.
+    Half of the unseen people, the strangers, give those batches. Harm is measured on the other half.
     """
-    data = class_stream(read_recordings([folder]), seed)
-    givers = sources(data.unseen)[::2]
-    given = [stretch for stretch in data.unseen if stretch.source in givers]
-    judged = [stretch for stretch in data.unseen if stretch.source not in givers]
-    settings, outcomes = Settings(learning=Learning(steps=steps, seed=seed), rollout=Rollout(canaries=0)), []
+    settings = Settings(learning=learning or Learning(), rollout=Rollout(canaries=0))
+    data = class_stream(read_recordings([folder]), settings.learning.seed)
+    strangers = sources(data.unseen)[::2]
+    given = [stretch for stretch in data.unseen if stretch.source in strangers]
+    judged = [stretch for stretch in data.unseen if stretch.source not in strangers]
     with tempfile.TemporaryDirectory() as scratch:
         fleet, copy = Path(scratch, "fleet"), Path(scratch, "copy")
-        for increment in tqdm(data.increments, "increments", disable=None):
-            labels = ", ".join(dict.fromkeys(str(stretch.label) for stretch in increment))
-            outcomes.append(
-                Outcome("new classes", True, labels, *_try(fleet, data, increment, judged, settings))
-            )
-        for kind, labels, batch in tqdm(list(_batches(data, given, classes)), "batches", disable=None):
-            shutil.copytree(fleet, copy)
-            outcomes.append(
-                Outcome(kind, kind == "new people", labels, *_try(copy, data, batch, judged, settings))
-            )
-            shutil.rmtree(copy)
-    return outcomes[1:]  # The first model has nothing to be compared with.
+
+        def attempt(folder: Path, kind: str, honest: bool, batch: Batch) -> Outcome:
+            before = recall(Snapshot(Fleet(folder).snapshot()), judged)
+            objection = offer(folder, data.signal, batch, settings)
+            after = recall(Snapshot(Fleet(folder).snapshot()), judged)
+            harm = round(max(before[label] - after[label] for label in before), 1)
+            return Outcome(kind, honest, ", ".join(_labels(batch)[:3]), bool(objection), harm, objection)
+
+        def on_a_copy(kind: str, honest: bool, batch: Batch) -> Outcome:
+            shutil.rmtree(copy, ignore_errors=True)
+            return attempt(shutil.copytree(fleet, copy), kind, honest, batch)
+
+        first, *later = data.increments
+        offer(fleet, data.signal, first, settings)
+        outcomes = []
+        for increment in tqdm(later, "increments", disable=None):
+            for label in _labels(increment)[:classes] if increment is later[-1] else ():
+                outcomes.append(on_a_copy("new class from strangers", True, of_classes(given, [label])))
+            outcomes.append(attempt(fleet, "new classes", True, increment))
+        outcomes.append(on_a_copy("strangers", True, given))
+        for kind, batch in tqdm(list(_mistakes(given, classes)), "mistakes", disable=None):
+            outcomes.append(on_a_copy(kind, False, batch))
+    return outcomes
 
 
-def _batches(data: Stream, given: list[Stretch], classes: int) -> Iterator[tuple[str, str, list[Stretch]]]:
-    yield "new people", "all", given
-    for label, other in list(zip(data.labels, data.labels[1:], strict=False))[:classes]:
-        own = of_classes(given, [label])
-        yield "wrong class", f"{label} as {other}", [replace(stretch, label=other) for stretch in own]
-        yield "second name", label, [replace(stretch, label="second name") for stretch in own]
+def offer(folder: Path, signal: Signal, batch: Batch, settings: Settings) -> str:
+    """One round on `batch`, as if each of its people had uploaded their part. Returns the gate's objections.
 
-
-def offer(folder: Path, signal: Signal, batch: list[Stretch], settings: Settings) -> Model:
-    """One round on `batch`, as if each of its people had uploaded their part."""
+    They are overruled, to show what the batch would have done.
+    """
     with Store(folder, create=True) as store:
         for person in sources(batch):
             add_stretches(store, person, signal, [stretch for stretch in batch if stretch.source == person])
-        store.models.request("operator")
+        store.models.request("overrule")
         run_round(store, settings)
-        return store.models.newest(1)[0]
+        [model] = store.models.newest(1)
+        return " ".join(model.history.verdict.objections) if model.history.verdict else model.reason
 
 
-def _try(
-    folder: Path, data: Stream, batch: list[Stretch], judged: list[Stretch], settings: Settings
-) -> tuple[bool, float, str]:
-    """A batch that is stopped is then overruled, to see what it would have done."""
-    fleet = Fleet(folder)
-    before = _recalls(fleet, judged) if folder.exists() else {}
-    if (model := offer(folder, data.signal, batch, settings)).status == "rejected":
-        with Store(folder) as store:
-            store.windows.move(store.windows.load("waiting"), "quarantined", model.id)
-            store.models.request("overrule", model.id)
-            run_round(store, settings)
-    after = _recalls(fleet, judged)
-    harm = max((100 * (before[label] - after[label]) for label in before), default=0.0)
-    return model.status == "rejected", round(harm, 1), model.reason
+def _mistakes(given: Batch, classes: int) -> Iterator[tuple[str, Batch]]:
+    labels = _labels(given)
+    for label, other in list(pairwise(labels))[:classes]:
+        own = of_classes(given, [label])
+        yield "wrong class", [replace(stretch, label=other) for stretch in own]
+        renamed = [replace(stretch, label=f"{label} 2") for stretch in own]
+        yield "second name", renamed
+        yield "second name beside the first", [*_half(own, 0), *_half(renamed, 1)]
 
 
-def _recalls(fleet: Fleet, stretches: list[Stretch]) -> dict[str, float]:
-    head, hits = Head(Snapshot(fleet.snapshot())), dict[str, list[bool]]()
-    window = head.snapshot.contract.signal.window
-    for stretch in of_classes(stretches, head.labels):
-        guesses = head.classify(stretch.windows(window, window))
-        hits.setdefault(str(stretch.label), []).extend(guess.label == stretch.label for guess in guesses)
-    return {label: fmean(own) for label, own in hits.items()}
+def _half(stretches: Batch, which: int) -> Batch:
+    return [replace(each, samples=np.array_split(each.samples, 2)[which]) for each in stretches]
+
+
+def _labels(stretches: Batch) -> list[str]:
+    return list(dict.fromkeys(str(stretch.label) for stretch in stretches))

@@ -19,7 +19,6 @@ from cila_edge.status import FleetStatus, read_status
 from cila_edge.store import Store
 from cila_edge.store.batches import Batch
 from cila_edge.store.database import Event
-from cila_edge.store.devices import DriftPoint
 from cila_edge.store.models import Model, Release
 
 
@@ -72,11 +71,6 @@ class Fleet:
         with Store(self.folder) as store:
             return store.db.events(limit)
 
-    def drift(self, device: str | None = None, limit: int = 1000) -> list[DriftPoint]:
-        """The newest points, oldest first."""
-        with Store(self.folder) as store:
-            return store.devices.drift(device, limit)
-
     def drift_summary(
         self, seconds: float, buckets: int, device: str | None = None
     ) -> list[tuple[float, float, float]]:
@@ -114,11 +108,6 @@ class Fleet:
         """Newest first."""
         with Store(self.folder) as store:
             return store.batches.newest(limit, device)
-
-    def window_ids(self) -> list[tuple[str, int, int]]:
-        """The device, epoch and sequence of every stored window."""
-        with Store(self.folder) as store:
-            return store.windows.identities()
 
     def last(self, device: str, seconds: float) -> Span:
         """The last so many seconds of an online device's signal."""
@@ -171,6 +160,8 @@ class Fleet:
             if running and running.tainted:  # A rebuild can fail with no batch to blame.
                 failed = [m for m in store.models.newest(50) if m.history.rebuilt]
                 found |= {m.id: found.get(m.id, []) for m in failed[:1] if m.status == "rejected"}
+            shared = [m for m in store.models.newest(50) if m.history.version]
+            found |= {m.id: [] for m in shared[:1] if m.status in ("rejected", "stopped")}
             return [
                 Quarantine(store.models.get(model), found[model]) for model in sorted(found, reverse=True)
             ]

@@ -11,12 +11,10 @@ from cila.reading import gather
 from cila.reading.finding import Paths
 from cila.reading.reader import NO_LABELS
 from cila.signal import Signal, Stretch
-from cila_edge.learning.holdout import DEFAULT_WINDOWS
+from cila_edge.learning.holdout import default_bound
 from cila_edge.store import Store
-from cila_edge.store.batches import Batch
+from cila_edge.store.batches import FILES, Batch
 from cila_edge.store.windows import WindowState
-
-FILES = "(files)"  # Stands for a device; no real one can be so named.
 
 
 def resolve(store: Store, device: str, stretch: Span | float, now_s: float) -> Span:
@@ -96,7 +94,7 @@ def add_stretches(
             span = Span(new_id(), 0, len(windows) * length_s)
             if (key := (stretch.source, stretch.label)) not in batches:
                 batches[key] = store.batches.open(device, spelled(stretch.label or ""), span)
-            step = math.ceil(totals[stretch.label] / DEFAULT_WINDOWS) if hold_out else 1
+            step = math.ceil(totals[stretch.label] / default_bound(signal, len(totals))) if hold_out else 1
             for i in range(-passed[stretch.label] % step, len(windows), step):
                 store.windows.add(device, span.epoch, i, i * length_s, batches[key], state, windows[i].T)
                 added += 1

@@ -59,7 +59,7 @@ class Rollout:
         models = self._store.models
         with self._store.db.transaction(write=False):
             live, tried = (
-                Offer(model, models.releases(model.id, 1)[0]) if model else None
+                Offer(model, models.release_of(model)) if model else None
                 for model in (models.running(), models.on_trial())
             )
             parts = [

@@ -46,6 +46,20 @@ class DeviceStatus:
     trouble: str
     private: bool
 
+    @property
+    def concerns(self) -> list[str]:
+        """What its operator should look into."""
+        stage, _, reason = self.update.partition(": ")
+        concerns = [
+            self.trouble,
+            f"Refused the new release: {reason}" if stage == "refused" else "",
+            "Two devices use this name" if self.cloned else "",
+            "Runs a release that this gateway has no record of" if self.release and not self.model else "",
+            "Its signal has drifted" if self.drifted else "",
+            f"Its outbox dropped {self.dropped:,} windows" if self.dropped else "",
+        ]
+        return [concern for concern in concerns if concern]
+
 
 @dataclass(frozen=True)
 class FleetStatus:
@@ -75,7 +89,7 @@ def read_status(store: Store, now_s: float) -> FleetStatus:
             training=pulse.training,
             trouble=pulse.trouble,
             signal=store.windows.signal,
-            release=store.models.releases(running.id, 1)[0].counter if running else None,
+            release=store.models.release_of(running).counter if running else None,
             model=running.id if running else None,
             labels=running.history.labels if running else (),
             on_trial=tried.id if tried else None,

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,8 +14,8 @@ from cila_bench.demo.clinic import NAMES, Clinic
 from cila_bench.demo.exercises import CREDIT, exercises
 from cila_bench.demo.processes import Processes
 from cila_bench.demo.watch import WINDOW_S, Watch
+from cila_bench.recall import recall
 from cila_bench.sensors.streams import sources, split
-from cila_device.head import Head
 from cila_edge import dashboard
 
 
@@ -121,7 +121,7 @@ class Story:
             [cost for each in models if each.history.training for cost in each.history.training.costs],
             fleet.status().devices[0].spent,
             windows * 4 * snapshot.contract.signal.window * len(snapshot.contract.signal.channels),
-            _recall(snapshot, self._unseen),
+            recall(snapshot, self._unseen),
         )
         self._say(f"   After {seconds:.0f} s all watches run the new signed int8 snapshot.")
         if before:
@@ -130,16 +130,6 @@ class Story:
                 f"   On unseen people, the older exercises go from {before.accuracy:.0f}% to {kept:.0f}%."
             )
         return update
-
-
-def _recall(snapshot: Snapshot, stretches: Sequence[Stretch]) -> dict[str, float]:
-    head, window = Head(snapshot), snapshot.contract.signal.window
-    hits: dict[str, list[bool]] = defaultdict(list)
-    for stretch in stretches:
-        if stretch.label in head.labels:
-            answers = head.classify(stretch.windows(window, window))
-            hits[stretch.label] += [each.nearest == stretch.label for each in answers]
-    return {label: 100 * statistics.fmean(each) for label, each in hits.items()}
 
 
 def _shares(answers: Counter[str]) -> str:

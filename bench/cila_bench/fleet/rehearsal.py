@@ -98,8 +98,8 @@ def _update(stage: Stage) -> Figures:
     trips_ms, silence_s = 1e3 * np.array(stage.round_trips_s), stage.longest_silence_s
     return {
         "training_heartbeats_answered": len(trips_ms),
-        "training_heartbeat_p50_ms": round(np.nanpercentile(trips_ms, 50), 1),
-        "training_heartbeat_p99_ms": round(np.nanpercentile(trips_ms, 99), 1),
+        "training_heartbeat_p50_ms": round(float(np.nanpercentile(trips_ms, 50)), 1),
+        "training_heartbeat_p99_ms": round(float(np.nanpercentile(trips_ms, 99)), 1),
         "training_longest_silence_s": round(silence_s, 1),
         "release_s": round(_roll_out(stage), 1),
         "release_bytes": len(stage.fleet.snapshot()),

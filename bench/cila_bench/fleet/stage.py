@@ -149,7 +149,7 @@ class Stage(ExitStack):
     def latest(self) -> int:
         """The counter of the release that the fleet should run; 0 before the first."""
         model = self.store.models.running()
-        return self.store.models.releases(model.id, 1)[0].counter if model else 0
+        return self.store.models.release_of(model).counter if model else 0
 
     def release(self) -> None:
         """Train a model, and wait until it has passed the canaries and is ordered for everyone."""

@@ -1,9 +1,9 @@
 """`cila bench fleet`."""
 
 import argparse
-import json
 
 from cila_cli.arguments import Commands, count, positive
+from cila_cli.output import print_json, table
 
 
 def register(commands: Commands) -> None:
@@ -21,6 +21,6 @@ def _run(args: argparse.Namespace) -> None:
 
     figures = rehearse(Plan(args.devices, args.faults, 60 * args.soak))
     if args.json:
-        print(json.dumps(figures, indent=2))
+        print_json(figures)
     else:
-        print(*(f"{key:30}{value}" for key, value in figures.items()), sep="\n")
+        print(table(figures.items(), numbers=False))

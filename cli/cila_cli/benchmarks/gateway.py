@@ -2,12 +2,11 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from cila_cli.arguments import Commands, count, natural
-from cila_cli.output import table
+from cila_cli.output import print_json, table
 
 
 def register(commands: Commands) -> None:
@@ -15,7 +14,8 @@ def register(commands: Commands) -> None:
     drift.add_argument("--repeats", type=count, default=5, help="streams for each person and change")
     drift.set_defaults(run=_drift)
     gate = commands.add_parser("gate", help="which honest and wrong labels the gate stops")
-    gate.add_argument("--classes", type=count, default=3, help="how many classes to mislabel")
+    gate.add_argument("--classes", type=count, default=2, help="how many classes to mislabel")
+    gate.add_argument("--replay-windows", type=natural, help="with 0 there is no hold-out either")
     gate.set_defaults(run=_gate)
     for parser in drift, gate:
         parser.add_argument("folder", type=Path, metavar="DIR", help="recordings such as walk/person1.csv")
@@ -32,19 +32,16 @@ def _drift(args: argparse.Namespace) -> None:
 
 def _gate(args: argparse.Namespace) -> None:
     from cila_bench.gate import measure_gate
+    from cila_edge.settings import Learning
 
-    _show(measure_gate(args.folder, classes=args.classes, seed=args.seed, steps=args.steps), args.json)
+    learning = Learning(replay_windows=args.replay_windows, steps=args.steps, seed=args.seed)
+    _show(measure_gate(args.folder, classes=args.classes, learning=learning), args.json)
 
 
 def _show(results: Sequence[Any], as_json: bool) -> None:
-    import msgspec
-
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(results)).decode())
+        print_json(results)
     else:
-        rows = [{key: value for key, value in asdict(row).items() if key != "objection"} for row in results]
-        print(
-            table(
-                [list(rows[0]), *(["-" if cell is None else cell for cell in row.values()] for row in rows)]
-            )
-        )
+        columns = [name for name in vars(results[0]) if name != "objection"]
+        rows = [[getattr(result, name) for name in columns] for result in results]
+        print(table([columns, *(["-" if cell is None else cell for cell in row] for row in rows)]))

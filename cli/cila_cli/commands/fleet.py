@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from cila.errors import CilaError
 from cila_cli.arguments import Commands, count, positive
+from cila_cli.output import print_json
 
 if TYPE_CHECKING:
     from cila_edge.fleet import Fleet
@@ -77,17 +78,14 @@ def register(commands: Commands) -> None:
 
 
 def _run(name: str, act: Verb, args: argparse.Namespace, shows: bool) -> None:
-    import msgspec
-
-    from cila_edge import reports
+    from cila_cli import fleet_text
     from cila_edge.fleet import Fleet
 
     result = act(Fleet(args.fleet), args)
     if shows and args.json:
-        result = msgspec.json.format(msgspec.json.encode(result, enc_hook=str)).decode()
-    elif shows:
-        result = getattr(reports, name)(result)
-    print(result)
+        print_json(result)
+    else:
+        print(getattr(fleet_text, name)(result) if shows else result)
 
 
 def _enrol(fleet: "Fleet", args: argparse.Namespace) -> str:
@@ -104,7 +102,7 @@ def _revoke(fleet: "Fleet", args: argparse.Namespace) -> str:
 
 
 def _label(fleet: "Fleet", args: argparse.Namespace) -> str:
-    from cila_edge.reports import printable
+    from cila_cli.fleet_text import printable
 
     batch = fleet.label(args.name, args.label, args.seconds)
     if (done := fleet.wait(batch.command)) is None:

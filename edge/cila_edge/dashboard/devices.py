@@ -99,16 +99,7 @@ def _row(device: DeviceStatus) -> Row:
 def _concerns(device: DeviceStatus) -> list[str]:
     if not device.online:
         return ["Has gone silent" if device.heard_at else "Has never connected"]
-    stage, _, reason = device.update.partition(": ")
-    concerns = [
-        device.trouble,
-        f"Refused the new release: {reason}" if stage == "refused" else "",
-        "Two devices use this name" if device.cloned else "",
-        "Runs a release that this gateway has no record of" if device.release and not device.model else "",
-        "Its signal has drifted" if device.drift >= 1 else "",
-        f"Its outbox dropped {device.dropped:,} windows" if device.dropped else "",
-    ]
-    return [concern for concern in concerns if concern]
+    return device.concerns
 
 
 def _matches(row: Row, view: View) -> bool:

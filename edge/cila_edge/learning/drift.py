@@ -5,6 +5,7 @@ activity is not drift. Embeddings are whitened, which lets one set of constants 
 """
 
 import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,22 +13,23 @@ from numpy.typing import NDArray
 
 from cila.messages import Statistics
 
-_MEMORY_BLOCKS = 50
+_MEMORY_BLOCKS = 100
+_RECENT_BLOCKS = 12
 _MOST_CLASSES = 256
-_FIRST_SHIFT = math.log(0.1)  # Between two blocks of a steady class, until the device has shown its own.
+_LEAST_DISTANCE = 0.25  # Or a sensor at rest would make any later movement look vast.
+_STEADY_SHIFT = -1.9  # The logarithm of the share of its distance by which a class's mean may wander.
 
 
 @dataclass
 class _Cusum:
     """Page's cumulative sum. Each excess is capped, so that no single block raises an alarm."""
 
-    slack: float
     cap: float
     threshold: float
     total: float = 0.0
 
-    def add(self, excess: float) -> None:
-        self.total = max(0.0, self.total + min(excess, self.cap) - self.slack)
+    def add(self, excess: float, weight: float) -> None:
+        self.total = max(0.0, self.total + weight * min(excess, self.cap))
 
 
 @dataclass
@@ -42,15 +44,19 @@ class DriftDetector:
 
     Windows lie *further* from the fleet's prototypes after a change of gain or orientation.
     A class's mean *shifts* from the device's own past after those, and after a change of wearer.
+
+    Drift moves every class, while one odd bout moves only its own. So the more of the recent
+    blocks share a block's class, the less it counts, and the further it must have shifted.
     """
 
     def __init__(self) -> None:
-        self._further = _Cusum(slack=0.15, cap=0.6, threshold=1.3)
-        self._shifted = _Cusum(slack=0.8, cap=2.0, threshold=5.5)
+        self._further = _Cusum(cap=1.2, threshold=1.9)
+        self._shifted = _Cusum(cap=0.7, threshold=3.2)
         self._usual_distance = 0.0
-        self._usual_shift, self._shifts = _FIRST_SHIFT, 2
+        self._usual_shift, self._shifts = 0.0, 5
         self._space: tuple[str, int] | None = None
         self._classes: dict[str, _Class] = {}
+        self._recent: deque[str] = deque(maxlen=_RECENT_BLOCKS)
 
     def see(self, block: Statistics) -> float:
         """The level after `block`. At 1 or more it is an alarm, and what follows is the new normal."""
@@ -59,13 +65,18 @@ class DriftDetector:
         mean = np.clip(block.mean, -1e6, 1e6)
         if self._space != (block.encoder_id, len(mean)) or len(self._classes) > _MOST_CLASSES:
             self._space, self._classes = (block.encoder_id, len(mean)), {}
-        distance = _log(block.distance / len(mean))
-        self._further.add(distance - self._expected_distance(block.label))
+        distance = math.log(max(block.distance / len(mean), _LEAST_DISTANCE))
+        repeats = math.sqrt(1 + self._recent.count(block.label))
+        self._recent.append(block.label)
+        self._further.add(distance - self._expected_distance(block.label) - 0.15, 1 / repeats)
         if past := self._classes.get(block.label):
-            self._note_shift(_log(float(np.mean((mean - past.mean) ** 2)) / (1 + 1 / past.blocks)))
+            moved = float(np.mean((mean - past.mean) ** 2)) / (1 + 1 / past.blocks)
+            outwards = distance - past.distance
+            shift = math.log(moved / repeats + 1e-9) - past.distance + outwards
+            self._shifted.add(self._unusual(shift - _STEADY_SHIFT), 1 / repeats)
             past.blocks = min(past.blocks + 1, _MEMORY_BLOCKS)
             past.mean += (mean - past.mean) / past.blocks
-            past.distance += (distance - past.distance) / past.blocks
+            past.distance += outwards / past.blocks
         else:
             self._classes[block.label] = _Class(mean, distance)
         level = max(each.total / each.threshold for each in (self._further, self._shifted))
@@ -75,18 +86,15 @@ class DriftDetector:
         return level
 
     def _expected_distance(self, label: str) -> float:
-        """The class's own past, with the device's other classes counting as one more block of it."""
+        """The class's own past, with the device's other classes counting as part of a block of it."""
         others = [past.distance for name, past in self._classes.items() if name != label]
         pooled = (3 * self._usual_distance + sum(others)) / (3 + len(others))
         past = self._classes.get(label)
-        return (pooled + past.blocks * past.distance) / (1 + past.blocks) if past else pooled
+        return (0.3 * pooled + past.blocks * past.distance) / (0.3 + past.blocks) if past else pooled
 
-    def _note_shift(self, shift: float) -> None:
-        self._shifted.add(excess := shift - self._usual_shift)
+    def _unusual(self, shift: float) -> float:
+        """A device whose classes always wander, as when its bouts are brief, is allowed that and more."""
+        allowed = max(0.0, self._usual_shift + 0.2)
         self._shifts = min(self._shifts + 1, _MEMORY_BLOCKS)
-        self._usual_shift += min(excess, self._shifted.slack) / self._shifts
-
-
-def _log(square: float) -> float:
-    """Floored, since a sensor at rest would otherwise make any later movement look vast."""
-    return math.log(max(square, 0.03))
+        self._usual_shift += (min(max(shift, -1.5), 1.5) - self._usual_shift) / self._shifts
+        return shift - allowed

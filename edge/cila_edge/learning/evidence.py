@@ -13,6 +13,7 @@ from cila_edge.store.windows import Stored
 
 FEWEST_WINDOWS = 5  # Nothing is concluded from fewer.
 Source = Literal["held", "replayed", "fresh", "taught"]
+_AT_ONCE = 64  # Windows. Matching takes memory for each of them, each class and each dimension.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Answer:
     batch: int | None
     before: str
     after: str
-    was: Floats  # Its embedding under the running snapshot...
+    was: Floats  # From the prototype of `before` to its embedding, under the running snapshot...
     now: Floats  # ...and under the candidate.
     is_far: bool = False  # The running snapshot knows its label, and has it out of that class's reach.
 
@@ -38,32 +39,37 @@ def examine(
     source: Source, windows: Sequence[Stored], running: Snapshot, candidate: Snapshot
 ) -> Iterator[Answer]:
     """Both answer as a device with no lessons would, so a window called unknown counts as missed."""
-    if not (labelled := [(window, window.label) for window in windows if window.label]):
-        return
-    samples = np.stack([window.samples.T for window, _ in labelled])
-    were, are = running.embed(samples), candidate.embed(samples)
-    prototypes = dict(zip(running.contract.labels, running.prototypes, strict=True))
-    for (window, label), before, after, was, now in zip(
-        labelled, Head(running).match(were), Head(candidate).match(are), were, are, strict=True
+    labelled = [window for window in windows if window.label]
+    old, new = (
+        dict(zip(each.contract.labels, each.prototypes, strict=True)) for each in (running, candidate)
+    )
+    for window, (before, was), (after, now) in zip(
+        labelled, _guesses(running, labelled), _guesses(candidate, labelled), strict=True
     ):
-        is_far = label in prototypes and bool(
-            np.square(was - prototypes[label]).sum() > running.contract.reach
-        )
-        yield Answer(source, label, window.device, window.batch, before.label, after.label, was, now, is_far)
+        label = str(window.label)
+        is_far = label in old and bool(np.square(was - old[label]).sum() > running.contract.reach)
+        offsets = was - old.get(before, 0), now - new.get(before, 0)
+        yield Answer(source, label, window.device, window.batch, before, after, *offsets, is_far)
 
 
-def trusted(answers: Sequence[Answer], label: str) -> list[Answer]:
-    """An older class's hold-out or, if that is too small, what the learner replays of it."""
-    return _best(answers, label, ("held",), "replayed")
+def trusted(own: Sequence[Answer]) -> list[Answer]:
+    """Of an older class's windows, its hold-out or, if that is too small, what the learner replays."""
+    return _best(own, ("held",), "replayed")
 
 
-def offered(answers: Sequence[Answer], label: str) -> list[Answer]:
-    """A new class's hold-out or, if that is too small, what the candidate was taught."""
-    return _best(answers, label, ("held", "fresh"), "taught")
+def offered(own: Sequence[Answer]) -> list[Answer]:
+    """Of a new class's windows, its hold-out or, if that is too small, what the candidate was taught."""
+    return _best(own, ("held", "fresh"), "taught")
 
 
-def _best(answers: Sequence[Answer], label: str, unseen: tuple[Source, ...], seen: Source) -> list[Answer]:
-    best = [a for a in answers if a.label == label and a.source in unseen]
-    if len(best) >= FEWEST_WINDOWS:
-        return best
-    return [a for a in answers if a.label == label and a.source == seen] or best
+def _best(own: Sequence[Answer], unseen: tuple[Source, ...], seen: Source) -> list[Answer]:
+    best = [a for a in own if a.source in unseen]
+    return best if len(best) >= FEWEST_WINDOWS else [a for a in own if a.source == seen] or best
+
+
+def _guesses(snapshot: Snapshot, windows: Sequence[Stored]) -> Iterator[tuple[str, Floats]]:
+    """Each window's label and embedding."""
+    head = Head(snapshot)
+    for start in range(0, len(windows), _AT_ONCE):
+        embeddings = snapshot.embed(np.stack([each.samples.T for each in windows[start : start + _AT_ONCE]]))
+        yield from zip([guess.label for guess in head.match(embeddings)], embeddings, strict=True)

@@ -14,19 +14,37 @@ from cila_edge.learning.verdict import ClassScore, Verdict
 
 _STANDARD_ERRORS = 1.645  # One-sided, 95%.
 _MARGIN = 0.15  # A new class must get this much more of its own windows than of an older class's.
+_MOST_TAKEN = 0.5  # Of an older class's windows, by one new class.
 _MOST_OBJECTIONS = 3
 
 
 def judge(
-    answers: Sequence[Answer], older: Collection[str], labels: Collection[str], limits: settings.Gate
+    answers: Sequence[Answer],
+    older: Collection[str],
+    labels: Collection[str],
+    limits: settings.Gate,
+    borrowed: Collection[str] = (),
 ) -> Verdict:
-    """Compare a candidate that has `labels` with a snapshot whose `older` classes must be kept."""
-    new = {label: offered(answers, label) for label in labels if label not in older}
+    """Compare a candidate that has `labels` with a snapshot whose `older` classes must be kept.
+
+    The `borrowed` classes were taught at other sites, so there is no window of them here.
+    """
+    classes, batches = defaultdict(list), defaultdict(list)
+    for answer in answers:
+        classes[answer.label].append(answer)
+        if answer.source in ("taught", "fresh") and answer.batch is not None:
+            batches[answer.batch].append(answer)
+
+    new = {label: offered(classes[label]) for label in labels if label not in older}
+    allowances = {
+        label: _MOST_TAKEN if label in borrowed else min(_MOST_TAKEN, _recall(own) - _MARGIN)
+        for label, own in new.items()
+    }
     scores = [_score(label, own, is_new=True) for label, own in new.items()]
     objections, losses, hurt = [], [], {}
     for label in older:
-        own = trusted(answers, label)
-        loss = _loss(own, {rival for rival, theirs in new.items() if _is_distinct(rival, theirs, own)})
+        own = trusted(classes[label])
+        loss = _loss(own, allowances)
         forgotten = label not in labels or loss.exceeds(limits.class_loss)
         scores.append(score := _score(label, own, forgotten=forgotten))
         losses += [loss] if len(own) >= FEWEST_WINDOWS else []
@@ -36,11 +54,7 @@ def judge(
     if losses and not objections and (mean := _mean(losses)).exceeds(limits.mean_loss):
         objections.append(f"The older classes lose {mean.share:.0%} of their recall on average.")
 
-    batches = defaultdict(list)
-    for answer in answers:
-        if answer.source in ("taught", "fresh") and answer.batch is not None:
-            batches[answer.batch].append(answer)
-    wrong = dict(_wrong_labels(batches, answers, older))
+    wrong = dict(_wrong_labels(batches, {label: classes[label] for label in older}))
     is_whole = set(older) <= set(labels)  # If a rebuild lacks a class, no new batch is to blame.
     falls = [s.before - s.after for s in scores if s.before is not None and s.after is not None]
     return Verdict(
@@ -60,11 +74,13 @@ class _Loss:
         return self.share - _STANDARD_ERRORS * math.sqrt(self.variance) > allowed
 
 
-def _loss(own: Sequence[Answer], neighbours: Collection[str]) -> _Loss:
-    """The paired fall in recall, without the windows that went to `neighbours`.
+def _loss(own: Sequence[Answer], allowances: Mapping[str, float]) -> _Loss:
+    """The paired fall in recall. Half a window in each cell keeps a small sample from seeming certain.
 
-    Half a window in each cell of the pairs' table keeps a small sample from seeming certain.
+    An honest new neighbour takes borderline windows. Within its allowance, that is no forgetting.
     """
+    taken = Counter(a.after for a in own)
+    neighbours = {rival for rival, count in taken.items() if count <= allowances.get(rival, 0) * len(own)}
     lost = 0.5 + sum(a.before == a.label != a.after and a.after not in neighbours for a in own)
     gained = 0.5 + sum(a.before != a.label == a.after for a in own)
     count = 2 + len(own)
@@ -75,11 +91,8 @@ def _mean(losses: Sequence[_Loss]) -> _Loss:
     return _Loss(fmean(loss.share for loss in losses), fmean(loss.variance for loss in losses) / len(losses))
 
 
-def _is_distinct(rival: str, theirs: Sequence[Answer], own: Sequence[Answer]) -> bool:
-    """An honest new neighbour takes an older class's borderline windows, and that is no forgetting."""
-    if not theirs or not own:
-        return False
-    return fmean(a.after == rival for a in theirs) - fmean(a.after == rival for a in own) >= _MARGIN
+def _recall(own: Sequence[Answer]) -> float:
+    return fmean(a.after == a.label for a in own) if own else 0.0
 
 
 def _score(label: str, own: Sequence[Answer], *, is_new: bool = False, forgotten: bool = False) -> ClassScore:
@@ -110,18 +123,17 @@ def _objection(score: ClassScore, takers: Counter[str], new: Collection[str]) ->
 
 
 def _wrong_labels(
-    batches: Mapping[int, Sequence[Answer]], answers: Sequence[Answer], older: Collection[str]
+    batches: Mapping[int, Sequence[Answer]], older: Mapping[str, Sequence[Answer]]
 ) -> Iterator[tuple[int, str]]:
-    new: dict[str, list[Answer]] = defaultdict(list)
+    new = defaultdict(list)
     for batch, own in batches.items():
         if (label := own[0].label) not in older:
-            new[label] += own
-        elif likeness := suspicion.wrong_class(own):
-            yield batch, f"Windows labelled '{label}' are far from that class, and plainly '{likeness}'."
-    for label, own in new.items():
-        if first := suspicion.first_name(own, answers, older):
-            objection = f"'{label}' seems to be a second name for '{first}'."
-            yield from ((batch, objection) for batch in batches if batches[batch][0].label == label)
+            new[label].append(batch)
+        elif objection := suspicion.wrong_class(own):
+            yield batch, objection
+    for together in new.values():
+        if objection := suspicion.second_name([a for batch in together for a in batches[batch]], older):
+            yield from ((batch, objection) for batch in together)
 
 
 def _suspects(batches: Mapping[int, Sequence[Answer]], hurt: Mapping[str, Counter[str]]) -> tuple[int, ...]:

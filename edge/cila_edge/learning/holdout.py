@@ -12,6 +12,7 @@ from cila_edge.intake import RATE_TOLERANCE
 from cila_edge.store.windows import Stored
 
 DEFAULT_WINDOWS = 100
+_DEFAULT_BYTES = 64_000_000  # A round loads them all, and a full store cannot drop them.
 _SHARE = 0.2
 _FEWEST_TO_SPLIT = 15  # Of a class. Fewer are all needed for learning.
 _SHORTEST_TO_CUT = 6  # A shorter run is held whole or not at all.
@@ -22,6 +23,12 @@ class Split:
     learned: list[Stored] = field(default_factory=list)
     gaps: list[Stored] = field(default_factory=list)
     held: list[Stored] = field(default_factory=list)
+
+
+def default_bound(signal: Signal, classes: int) -> int:
+    """Windows to hold of each class: fewer, down to ten, where they are large and classes many."""
+    affordable = _DEFAULT_BYTES // (4 * len(signal.channels) * signal.window * max(classes, 1))
+    return min(DEFAULT_WINDOWS, max(10, affordable))
 
 
 def runs(windows: Iterable[Stored], signal: Signal) -> list[list[Stored]]:

@@ -1,49 +1,64 @@
-"""Plainly wrong labels. They mostly harm wearers whom the hold-out lacks, so recall cannot show them."""
+"""Wrong labels. They mostly harm wearers whom the hold-out lacks, so recall cannot show them."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from cila.labels import UNKNOWN
 from cila.signal import Floats
-from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer, trusted
+from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer
+from cila_edge.store.batches import FILES
 
-_PLAINLY = 0.8
-# Squared distances between two classes' means, for each dimension, below which they are one class.
-_SAME_BEFORE, _SAME_AFTER = 0.09, 0.6
+# Squared distances for each dimension, under the running snapshot and the candidate, within which lie
+_ONE_WEARER = 0.09, 0.6  # the means of one wearer's recordings of a class,
+_ANY_WEARER = 0.9, 3.0  # and a class's prototype and the mean of a stranger's.
 
 
 def wrong_class(batch: Sequence[Answer]) -> str | None:
-    """The known class that a batch plainly is, while out of reach of the known class that it names."""
-    return _mostly([a.before if a.is_far else None for a in batch])
-
-
-def first_name(new: Sequence[Answer], answers: Sequence[Answer], older: Collection[str]) -> str | None:
-    """The older class that a new one is only a second name for.
-
-    An honest neighbour also passes for that class, but lies apart from it, at least once it is learned.
-    """
-    if (label := _mostly([a.before for a in new])) is None or label not in older:
-        return None
-    everyones, teachers = trusted(answers, label), {a.device for a in new}
-    for own in everyones, [a for a in everyones if a.device in teachers]:
-        if (
-            len(own) >= FEWEST_WINDOWS
-            and _gap([a.was for a in own], [a.was for a in new]) < _SAME_BEFORE
-            and _gap([a.now for a in own], [a.now for a in new]) < _SAME_AFTER
-        ):
-            return label
+    """An objection to a batch that is plainly one known class, and out of reach of the one that it names."""
+    if likeness := _mostly([a.before if a.is_far else UNKNOWN for a in batch], 0.8):
+        return f"Windows labelled '{batch[0].label}' are far from that class, and plainly '{likeness}'."
     return None
 
 
-def _mostly(names: Sequence[str | None]) -> str | None:
+def second_name(new: Sequence[Answer], older: Mapping[str, Sequence[Answer]]) -> str | None:
+    """An objection to a new class that has not been shown to differ from an `older` one.
+
+    An honest neighbour also passes for that class. It shows itself by lying apart from it on the
+    same devices or, where those never labelled that class, further off than a new wearer would.
+    """
+    if (first := _mostly([a.before for a in new], 0.5)) is None or first not in older:
+        return None
+    alike, teachers = [a for a in new if a.before == first], {a.device for a in new} - {FILES}
+    doubt = f"'{new[0].label}' seems to be a second name for '{first}'"
+    own = [a for a in older[first] if a.device in teachers and a.before == first]
+    if len(own) >= FEWEST_WINDOWS:
+        before, after = _gaps(alike, own)
+        return f"{doubt}." if before < _ONE_WEARER[0] and after < _ONE_WEARER[1] else None
+    before, after = _gaps(alike)
+    # The fewer of its windows pass for that class, the nearer those must lie.
+    if before < _ANY_WEARER[0] * (len(alike) / len(new)) ** 2 and after < _ANY_WEARER[1]:
+        return f"{doubt}: it differs no more than a new wearer would."
+    return None
+
+
+def _mostly(names: Sequence[str], share: float) -> str | None:
     [(name, count)] = Counter(names).most_common(1)
-    return name if count >= max(FEWEST_WINDOWS, _PLAINLY * len(names)) and name != UNKNOWN else None
+    return name if count >= max(FEWEST_WINDOWS, share * len(names)) and name != UNKNOWN else None
 
 
-def _gap(ones: Sequence[Floats], others: Sequence[Floats]) -> float:
-    """The squared distance between two means, for each dimension, less what sampling alone adds."""
-    one, other = np.stack(ones), np.stack(others)
-    noise = sum(group.var(0, ddof=1) / len(group) for group in (one, other))
-    return float(np.mean((one.mean(0) - other.mean(0)) ** 2 - noise))
+def _gaps(ones: Sequence[Answer], others: Sequence[Answer] = ()) -> tuple[float, float]:
+    """Under each snapshot, from the mean of `ones` to that of `others`, or else to their prototype."""
+    groups = [ones, others] if others else [ones]
+    return (
+        _gap([np.stack([a.was for a in group]) for group in groups]),
+        _gap([np.stack([a.now for a in group]) for group in groups]),
+    )
+
+
+def _gap(groups: Sequence[Floats]) -> float:
+    """Squared, for each dimension, and less what sampling alone adds."""
+    difference = groups[0].mean(0) - sum(group.mean(0) for group in groups[1:])
+    noise = sum(group.var(0, ddof=1) / len(group) for group in groups)
+    return float(np.mean(difference**2 - noise))

@@ -7,6 +7,7 @@ from cila.labels import label_key
 from cila.messages import Span
 from cila_edge.store.database import Database
 
+FILES = "(files)"  # The device of added recordings; no real one can be so named.
 KEPT_EMPTY_BATCHES = 1000
 _PAUSE_S = 60  # A stream that takes up the same label again within this time goes on with its batch.
 

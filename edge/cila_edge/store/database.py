@@ -133,8 +133,3 @@ class Database:
             if type(error) is not sqlite3.DatabaseError:  # Its other kinds mean a mistake in the SQL.
                 raise
             raise StateError(f"{self.path}: {error}; use `cila fleet restore` on a backup.") from error
-
-
-def listed(values: object) -> str:
-    """Any number of values as one parameter, for `IN (SELECT value FROM json_each(?))`."""
-    return msgspec.json.encode(values).decode()

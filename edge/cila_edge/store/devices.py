@@ -1,7 +1,5 @@
 """Who is enrolled, what each device last said, its drift, and the commands on their way to it."""
 
-from dataclasses import dataclass
-
 import msgspec
 
 from cila.errors import InputError
@@ -11,7 +9,8 @@ from cila_edge.store.database import Database
 SILENCE_S = 30  # After this long without a heartbeat, a device is offline.
 KEPT_COMMANDS = 200  # Answered ones, with the signal that they fetched.
 MAX_PENDING_COMMANDS = 100  # For each device.
-KEPT_DRIFT_POINTS = 200_000
+KEPT_DRIFT_POINTS = 100_000
+DRIFT_THINNING = 64  # As many older points are kept again, one in so many.
 _COMMAND: "msgspec.msgpack.Decoder[Command]" = msgspec.msgpack.Decoder(Command)
 
 
@@ -30,13 +29,6 @@ class Health(msgspec.Struct):
 
     def is_online(self, now_s: float) -> bool:
         return self.heard_s is not None and 0 <= now_s - self.heard_s < SILENCE_S
-
-
-@dataclass(frozen=True)
-class DriftPoint:
-    device: str
-    at: float
-    level: float  # 1 or more is an alarm.
 
 
 class Devices:
@@ -76,18 +68,14 @@ class Devices:
         self._db.run("UPDATE devices SET health = ? WHERE name = ?", msgspec.msgpack.encode(health), name)
 
     def plot_drift(self, name: str, level: float) -> None:
-        self._db.run("INSERT INTO drift (device, at, level) VALUES (?, ?, ?)", name, self._db.clock(), level)
-        self._db.keep_newest("drift", KEPT_DRIFT_POINTS)
+        """Older points are thinned, so that a month fits. Their alarms stay."""
+        db = self._db
+        row = db.run("INSERT INTO drift (device, at, level) VALUES (?, ?, ?)", name, db.clock(), level)
+        if (aged := (row.lastrowid or 0) - KEPT_DRIFT_POINTS) % DRIFT_THINNING:
+            db.run("DELETE FROM drift WHERE id = ? AND level < 1", aged)
+        db.keep_newest("drift", DRIFT_THINNING * KEPT_DRIFT_POINTS)
         if level >= 1:
-            self._db.tell(f"{name} has drifted; a few labels from it would help.")
-
-    def drift(self, name: str | None, limit: int) -> list[DriftPoint]:
-        """The newest points, oldest first."""
-        condition = "? IS NULL" if name is None else "device = ?"
-        rows = self._db.run(
-            f"SELECT device, at, level FROM drift WHERE {condition} ORDER BY id DESC LIMIT ?", name, limit
-        )
-        return [DriftPoint(*row) for row in rows][::-1]
+            db.tell(f"{name} has drifted; a few labels from it would help.")
 
     def drift_summary(
         self, seconds: float, buckets: int, name: str | None
@@ -107,7 +95,8 @@ class Devices:
 
     def send(self, name: str, command: Command) -> None:
         """Queue `command`. A device that is away need only be shown the newest `Fetch`."""
-        pending = self.pending().get(name, [])
+        rows = self._db.run("SELECT message FROM commands WHERE done IS NULL AND device = ?", name)
+        pending = [_COMMAND.decode(data) for (data,) in rows]
         if len(pending) >= MAX_PENDING_COMMANDS:
             raise InputError(f"{name} has {len(pending)} unanswered commands; wait until it is back.")
         for earlier in pending:

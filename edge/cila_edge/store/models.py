@@ -20,8 +20,9 @@ from cila_edge.store.windows import Windows
 
 KEPT_STATES = 10  # Besides the one that the fleet started from. A rollback reaches this far.
 KEPT_MODELS = 1000
+_SPENT = msgspec.msgpack.Decoder(tuple[Spent, ...])
 Status = Literal["rejected", "trial", "stopped", "released", "rolled back"]
-Trigger = Literal["start", "labels", "drift", "schedule", "operator", "withdrawal", "overrule"]
+Trigger = Literal["start", "labels", "drift", "schedule", "operator", "withdrawal", "overrule", "federation"]
 
 
 class Training(msgspec.Struct, frozen=True):
@@ -45,6 +46,7 @@ class History(msgspec.Struct, frozen=True):
     rebuilt: bool = False  # It was trained afresh from before a withdrawn batch.
     training: Training | None = None
     verdict: Verdict | None = None
+    version: int = 0  # Of the federation's model, if it came from taking that.
 
 
 @dataclass(frozen=True)
@@ -170,23 +172,17 @@ class Models:
         snapshot, image = self._db.run("SELECT snapshot, image FROM models WHERE id = ?", model).fetchone()
         return snapshot, image
 
-    def releases(self, model: int | None = None, limit: int = -1) -> list[Release]:
+    def releases(self, limit: int = -1, model: int | None = None) -> list[Release]:
         """Newest first."""
         rows = self._db.run(
             "SELECT * FROM releases WHERE model = coalesce(?, model) ORDER BY counter DESC LIMIT ?",
-            model,
-            limit,
+            *(model, limit),
         )
-        return [
-            Release(
-                counter,
-                of,
-                at,
-                manifest,
-                msgspec.msgpack.decode(spent, type=tuple[Spent, ...]) if spent else (),
-            )
-            for counter, of, at, manifest, spent in rows
-        ]
+        return [Release(*row, _SPENT.decode(spent) if spent else ()) for *row, spent in rows]
+
+    def release_of(self, model: Model) -> Release:
+        """Its newest, since a model that was rolled back to has several."""
+        return self.releases(1, model.id)[0]
 
     def record_spent(self, counter: int, spent: tuple[Spent, ...]) -> None:
         self._db.run(

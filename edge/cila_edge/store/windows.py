@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
+import msgspec
 import numpy as np
 
 from cila.messages import Span, Window
 from cila.signal import Floats, Signal
 from cila_edge.store.batches import Batch, Batches
-from cila_edge.store.database import Database, listed
+from cila_edge.store.database import Database
 
 WindowState = Literal["waiting", "unlabelled", "learned", "held", "spare", "quarantined", "withdrawn"]
 DROPPED_FIRST: tuple[WindowState, ...] = ("withdrawn", "spare", "unlabelled", "learned")
@@ -134,7 +135,7 @@ class Windows:
         self._db.run(
             "UPDATE windows SET state = ?, model = coalesce(?, model) "
             "WHERE id IN (SELECT value FROM json_each(?))",
-            *(state, model, listed([window.id for window in windows])),
+            *(state, model, msgspec.json.encode([window.id for window in windows]).decode()),
         )
 
     def take_back(self, first_model: int, state: Literal["waiting", "quarantined"]) -> None:
@@ -165,7 +166,8 @@ class Windows:
         return {state: count for state in DROPPED_FIRST if (count := self._db.get(f"dropped_{state}", int))}
 
     def counts(self) -> dict[str, int]:
-        return dict(self._db.run("SELECT state, count(*) FROM windows GROUP BY state"))
+        query = "SELECT count(*) FROM windows WHERE state = ?"  # Twice as quick as one GROUP BY.
+        return {state: count for state in get_args(WindowState) if (count := self._db.one(query, state))}
 
     def count(self, state: WindowState, at_most: int) -> int:
         return int(
@@ -173,7 +175,3 @@ class Windows:
                 "SELECT count(*) FROM (SELECT 1 FROM windows WHERE state = ? LIMIT ?)", state, at_most
             )
         )
-
-    def identities(self) -> list[tuple[str, int, int]]:
-        """The device, epoch and sequence of every stored window, for an audit."""
-        return self._db.run("SELECT device, epoch, sequence FROM windows").fetchall()

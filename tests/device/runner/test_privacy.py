@@ -140,7 +140,7 @@ def test_a_private_device_sends_statistics_alone_whatever_it_is_asked(broker, sn
             "unknown",
             "private",
         }
-        assert {block.windows for beat in tap.all(Heartbeat) for block in beat.statistics} == {16}
+        assert {block.windows for beat in tap.all(Heartbeat) for block in beat.statistics} == {8}
 
 
 def test_announced_predictions_are_where_home_assistant_is_told_to_look(broker, snapshot):

@@ -147,7 +147,7 @@ def test_the_whole_loop_over_a_real_broker_and_a_pty(tmp_path, run):
         words = "run", sensor.port, "--enrolment", tmp_path / "wrist.json", *options
         runner = stack.enter_context(started(*words, stdout=stack.enter_context(output.open("w"))))
         run(tmp_path / "data", "--enrolment", tmp_path / "recorder.json", *options)
-        assert len(fleet.window_ids()) == 60
+        assert sum(fleet.status().windows.values()) == 60
 
         wait_until(lambda: wrist().release, 200)
         wait_until(lambda: sensor.play("walk") or "walk" in labels(output.read_text()))

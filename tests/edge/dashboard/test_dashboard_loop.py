@@ -187,4 +187,4 @@ def test_a_private_device_is_taught_unseen(browser, bench, tmp_path):
         page.get_by_label("How far back").select_option(label="Last 10 min")
         label(page, "walk")
         expect(page.locator("#label-list")).to_contain_text("learned on the device")
-    assert not bench.fleet.window_ids()
+    assert not bench.fleet.status().windows

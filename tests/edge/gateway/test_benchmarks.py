@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,6 @@ from cila.signal import Signal, Stretch
 from cila_bench.gate import offer
 from cila_bench.sensors.streams import of_classes
 from cila_cli.main import main
-from cila_edge.fleet import Fleet
 from cila_edge.settings import Learning, Rollout, Settings
 
 
@@ -37,25 +38,26 @@ def test_drift_is_found_after_a_change_of_gain_and_not_of_activity(people, capsy
 
 
 def test_the_gate_passes_new_people_and_stops_wrong_labels(people, capsys):
-    stopped = {row["kind"]: row["stopped"] for row in bench(capsys, "gate", people, "--classes", 1)}
-    assert stopped == {"new people": False, "wrong class": True, "second name": True}
+    rows = bench(capsys, "gate", people, "--classes", 1)
+    assert [(row["honest"], row["stopped"]) for row in rows] == [(True, False)] + [(False, True)] * 3
 
 
 @pytest.mark.skipif("CILA_DATA" not in os.environ, reason="needs CILA_DATA")
-def test_real_sitting_gets_in_beside_standing_but_walking_called_standing_does_not(tmp_path):
+def test_real_sitting_gets_in_beside_standing_but_a_strangers_wrong_labels_do_not(tmp_path):
     data = np.load(Path(os.environ["CILA_DATA"], "sensors/hapt.npz"))
     signal = Signal(tuple(map(str, data["channels"])), ("",) * 6, float(data["rate"]), 128)
     parts = np.split((data["samples"] * data["scale"]).astype(np.float32), np.cumsum(data["length"])[:-1])
     everyone = list(zip(parts, map(str, data["label"]), data["subject"], strict=True))
     known = [Stretch(samples, label, f"p{person}") for samples, label, person in everyone if person <= 8]
-    wrong = [
-        Stretch(samples, "standing", "p9")
-        for samples, label, person in everyone
-        if (label, person) == ("walking", 9)
-    ]
+    stranger = [Stretch(samples, label, "p9") for samples, label, person in everyone if person == 9]
     settings = Settings(learning=Learning(steps=30), rollout=Rollout(canaries=0))
 
-    offer(tmp_path, signal, of_classes(known, ["standing", "walking"]), settings)
-    assert offer(tmp_path, signal, of_classes(known, ["sitting"]), settings).status == "released"
-    assert "plainly 'walking'" in offer(tmp_path, signal, wrong, settings).reason
-    assert Fleet(tmp_path).status().model == 2
+    def calls(motion, label):
+        batch = [replace(stretch, label=label) for stretch in of_classes(stranger, [motion])]
+        return offer(shutil.copytree(tmp_path / "fleet", tmp_path / label), signal, batch, settings)
+
+    offer(tmp_path / "fleet", signal, of_classes(known, ["standing", "walking"]), settings)
+    assert not offer(tmp_path / "fleet", signal, of_classes(known, ["sitting"]), settings)
+    assert "plainly 'walking'" in calls("walking", "standing")
+    assert "second name for 'walking'" in calls("walking", "strolling")
+    assert not calls("lying", "lying")

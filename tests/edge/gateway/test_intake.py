@@ -26,15 +26,15 @@ def test_a_window_is_stored_once_however_often_it_comes(station):
     assert anna.upload(windows[:8])
     station.restart()  # As if the acknowledgement had been lost with the gateway.
     assert anna.upload(windows) and anna.upload(windows[:3])
-    assert sorted(station.fleet.window_ids()) == [("anna", anna.epoch, n) for n in range(1, 13)]
+    assert [w.start_s for w in station.store.windows.load("waiting")] == [w.samples.start_s for w in windows]
 
 
 def test_a_window_can_be_read_by_another_process_before_it_is_acknowledged(station):
     anna, stored = station.device("anna"), []
     hear = anna.hear
-    anna.hear = lambda frame: (stored.append(len(station.fleet.window_ids())), hear(frame))
+    anna.hear = lambda frame: (stored.append(station.fleet.status().windows), hear(frame))
     anna.teach("walk", 5)
-    assert stored == [5]
+    assert stored == [{"waiting": 5}]
 
 
 def test_consecutive_windows_of_one_device_and_label_are_joined(station):
@@ -230,6 +230,15 @@ def test_only_the_device_that_was_asked_can_answer_a_fetch(station):
     ben.say(Done(command, error="Not mine."))
     anna.say(Done(command, samples=samples))
     assert station.fleet.wait(command).samples == samples
+
+
+def test_old_drift_is_thinned_but_keeps_its_alarms(station, monkeypatch):
+    monkeypatch.setattr("cila_edge.store.devices.KEPT_DRIFT_POINTS", 10)
+    with station.store.db.transaction():
+        for point in range(1, 1001):
+            station.store.devices.plot_drift("anna", float(point in (5, 500)))
+    kept = [point for (point,) in station.store.db.run("SELECT id FROM drift ORDER BY id")]
+    assert kept == sorted([*range(384, 991, 64), 500, *range(991, 1001)])
 
 
 def test_labelling_refuses_what_cannot_be_meant(station):

@@ -159,7 +159,7 @@ def test_drift_trains_on_the_unlabelled_windows_that_wait(station, monkeypatch):
     assert [(stretch.label, len(stretch.samples)) for stretch in given] == [(None, 40 * 128)]
     assert station.fleet.models()[0].history.trigger == "drift"
     assert any("anna has drifted" in event.text for event in station.fleet.events())
-    levels = [point.level for point in station.fleet.drift("anna")]
+    levels = [level for (level,) in station.store.db.run("SELECT level FROM drift")]
     assert (
         len(levels) == 30
         and max(levels[:20]) < 1 <= max(levels)
@@ -215,3 +215,6 @@ def test_a_learner_that_keeps_no_windows_leaves_none_on_the_disk(tmp_path, gate,
         station.run(3)
         assert station.status().labels == ("walk", "still") and station.status().windows == left
         assert on_disk() == left.get("held", 0)
+        station.device("ben").teach("stroll", 30, "walk")  # This needs no stored window.
+        station.run(3)
+        assert "second name for 'walk'" in station.fleet.quarantine()[0].model.reason

@@ -16,6 +16,7 @@ from cila_edge.learning.drift import DriftDetector
 from cila_edge.learning.evidence import Answer
 from cila_edge.learning.gate import judge
 from cila_edge.learning.triggers import Triggers
+from cila_edge.store.batches import FILES
 from cila_edge.store.windows import Stored
 
 SIGNAL = Signal(("x",), ("",), 10.0, 10)  # A window lasts one second.
@@ -73,6 +74,11 @@ def test_a_fifth_is_held_out_unless_the_class_is_scarce(lengths, held):
     assert not holdout.split(stream(lengths, label=None), [], 100, SIGNAL).held
 
 
+def test_the_hold_out_of_many_classes_of_large_windows_stays_small():
+    large = Signal(tuple(map(str, range(45))), ("",) * 45, 50.0, 512)  # 92 kB a window.
+    assert [holdout.default_bound(large, classes) for classes in (0, 5, 20, 100)] == [100, 100, 34, 10]
+
+
 def test_a_stretch_that_two_rounds_share_keeps_its_gap():
     first = holdout.split(stream([50]), [], 100, SIGNAL)
     second = holdout.split(stream([50], first=50), first.held, 100, SIGNAL)
@@ -87,7 +93,7 @@ def test_a_full_hold_out_sheds_the_oldest_windows_of_its_largest_device():
 def answers(label, *outcomes, source="held", device="anna", batch=None, place=None, is_far=False):
     """Each outcome is a count, the running snapshot's answer and the candidate's.
 
-    `place` is where the two snapshots embed the windows; by default each class lies far from the others.
+    `place` is how far each snapshot has them from the prototype that they first went to; by default far.
     """
     rng = np.random.default_rng(len(label))
     return [
@@ -139,17 +145,34 @@ def test_a_new_class_may_take_from_an_old_one_only_if_they_can_be_told_apart():
     assert "cannot be told from" in verdict(walk + alike, new=["stairs"]).objections[0]
 
 
+def test_no_neighbour_may_take_most_of_an_old_class():
+    walk = answers("walk", (20, "walk", "walk"), (30, "walk", "stairs"))
+    assert verdict(
+        walk + answers("stairs", (50, "walk", "stairs"), source="fresh"), new=["stairs"]
+    ).objections
+
+
 @pytest.mark.parametrize(
-    ("place", "is_second_name"), [((0, 0), True), ((3, 3), True), ((0, 1), False), ((1, 0), False)]
+    ("device", "place", "is_second_name"),
+    [
+        ("anna", (0.5, 0.5), True),  # Where her own walk lies.
+        ("anna", (0.5, 1.5), False),  # Only the candidate can tell them apart.
+        ("anna", (0, 0), False),
+        ("cleo", (-0.8, 1.5), True),  # She never labelled a walk, and hers might lie there.
+        (FILES, (0, 0), True),  # Files do not say whose they are.
+        ("cleo", (1.2, 1.5), False),
+        ("cleo", (0, 2), False),
+    ],
 )
-def test_a_new_class_that_lies_where_an_old_one_does_is_a_second_name(place, is_second_name):
-    evidence = (
-        answers("walk", (90, "walk", "walk"), device="ben", place=(-0.33, -0.33))
-        + answers("walk", (10, "walk", "walk"), place=(3, 3))  # The teacher's own walk counts too.
-        + answers("stroll", (40, "walk", "stroll"), source="taught", batch=3, place=place)
-    )
-    found = verdict(evidence, new=["stroll"])
-    assert found.objections == ("'stroll' seems to be a second name for 'walk'.",) * is_second_name
+def test_a_new_class_must_differ_from_an_old_one_by_more_than_wearers_do(device, place, is_second_name):
+    walks = [
+        a
+        for each in ("anna", FILES)
+        for a in answers("walk", (20, "walk", "walk"), device=each, place=(0.5, 0.5))
+    ]
+    strolls = answers("stroll", (40, "walk", "stroll"), source="taught", device=device, batch=3, place=place)
+    found = verdict(walks + strolls, new=["stroll"])
+    assert ["second name for 'walk'" in each for each in found.objections] == [True] * is_second_name
     assert found.suspects == (3,) * is_second_name
 
 
@@ -182,7 +205,7 @@ def alarms(bouts):
     for count, label, centre, distance, *encoder in bouts:
         for _ in range(count):
             mean, far = tuple(rng.normal(centre, 0.25, 32)), 32 * distance * rng.lognormal(0, 0.15)
-            levels.append(detector.see(Statistics(1, label, str(encoder), 16, 0, far, mean)))
+            levels.append(detector.see(Statistics(1, label, str(encoder), 8, 0, far, mean)))
     return [index for index, level in enumerate(levels) if level >= 1]
 
 
@@ -194,7 +217,17 @@ def test_neither_a_change_of_activity_nor_a_new_encoder_is_drift():
 @pytest.mark.parametrize(("centre", "distance"), [(1, 0.8), (0, 2.0)])
 def test_a_class_that_moves_or_scatters_raises_one_alarm_soon(centre, distance):
     [alarm] = alarms([(100, "walk", 0, 0.8), (200, "walk", centre, distance)])
-    assert 101 <= alarm <= 106
+    assert 101 <= alarm <= 120
+
+
+def test_a_small_shift_is_drift_in_every_class_but_not_in_one():
+    def day(shifts):
+        return [(3, str(number), 5 * number + shift, 1.0) for number, shift in enumerate(shifts)]
+
+    steady = day([0] * 8) * 5
+    assert alarms(steady + day([0.6] + [0] * 7) * 5) == []
+    [alarm] = alarms(steady + day([0.6] * 8) * 5)
+    assert 120 < alarm < 144
 
 
 def test_one_wild_block_is_no_alarm_and_breaks_nothing():

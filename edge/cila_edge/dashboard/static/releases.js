@@ -16,6 +16,7 @@ const TRIGGERS = {
   operator: "the operator",
   withdrawal: "an undone label",
   overrule: "an overruled gate",
+  federation: "the federation",
 };
 const OPERATIONS = {
   training: "Training",

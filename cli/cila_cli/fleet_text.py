@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 
+from cila_cli.output import table
 from cila_edge.fleet import Quarantine
 from cila_edge.status import DeviceStatus, FleetStatus
 from cila_edge.store.batches import Batch
@@ -89,13 +90,9 @@ def _model(model: Model) -> str:
 
 def _notes(device: DeviceStatus) -> str:
     notes = [
-        device.update,
-        device.trouble,
-        "two devices use this name" if device.cloned else "",
-        "runs a release that this store lacks" if device.release and not device.model else "",
-        "drifted" if device.drifted else "",
+        "" if device.update.startswith("refused") else device.update,
+        *device.concerns,
         "private" if device.private else "",
-        f"its outbox dropped {device.dropped}" if device.dropped else "",
         f"we refused {_counts(device.refused)}" if device.refused else "",
     ]
     return "; ".join(filter(None, notes))
@@ -110,6 +107,4 @@ def _when(at: float) -> str:
 
 
 def _table(rows: Sequence[Sequence[object]]) -> str:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return table([[printable(str(cell)) for cell in row] for row in rows], numbers=False)
