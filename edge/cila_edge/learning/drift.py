@@ -7,6 +7,7 @@ activity is not drift. Embeddings are whitened, which lets one set of constants 
 import math
 from collections import deque
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,8 @@ _MEMORY_BLOCKS = 100
 _RECENT_BLOCKS = 12
 _MOST_CLASSES = 256
 _LEAST_DISTANCE = 0.25  # Or a sensor at rest would make any later movement look vast.
-_STEADY_SHIFT = -1.9  # The logarithm of the share of its distance by which a class's mean may wander.
+# Logarithms of what is no drift: the growth of a class's distance, and its mean's shift over that distance.
+_STEADY_DISTANCE, _STEADY_SHIFT = 0.15, -1.9
 
 
 @dataclass
@@ -50,7 +52,7 @@ class DriftDetector:
     """
 
     def __init__(self) -> None:
-        self._further = _Cusum(cap=1.2, threshold=1.9)
+        self._further = _Cusum(cap=0.7, threshold=1.35)
         self._shifted = _Cusum(cap=0.7, threshold=3.2)
         self._usual_distance = 0.0
         self._usual_shift, self._shifts = 0.0, 5
@@ -68,29 +70,24 @@ class DriftDetector:
         distance = math.log(max(block.distance / len(mean), _LEAST_DISTANCE))
         repeats = math.sqrt(1 + self._recent.count(block.label))
         self._recent.append(block.label)
-        self._further.add(distance - self._expected_distance(block.label) - 0.15, 1 / repeats)
         if past := self._classes.get(block.label):
-            moved = float(np.mean((mean - past.mean) ** 2)) / (1 + 1 / past.blocks)
             outwards = distance - past.distance
+            moved = float(np.mean((mean - past.mean) ** 2)) / (1 + 1 / past.blocks)
             shift = math.log(moved / repeats + 1e-9) - past.distance + outwards
             self._shifted.add(self._unusual(shift - _STEADY_SHIFT), 1 / repeats)
             past.blocks = min(past.blocks + 1, _MEMORY_BLOCKS)
             past.mean += (mean - past.mean) / past.blocks
             past.distance += outwards / past.blocks
-        else:
+        else:  # The other classes must do for its past.
+            others = [other.distance for other in self._classes.values()]
+            outwards = distance - fmean([self._usual_distance] * 3 + others)
             self._classes[block.label] = _Class(mean, distance)
+        self._further.add(outwards - _STEADY_DISTANCE, 1 / repeats)
         level = max(each.total / each.threshold for each in (self._further, self._shifted))
         if level >= 1:
             self._further.total = self._shifted.total = 0.0
             self._usual_distance, self._classes = max(0.0, distance), {}
         return level
-
-    def _expected_distance(self, label: str) -> float:
-        """The class's own past, with the device's other classes counting as part of a block of it."""
-        others = [past.distance for name, past in self._classes.items() if name != label]
-        pooled = (3 * self._usual_distance + sum(others)) / (3 + len(others))
-        past = self._classes.get(label)
-        return (0.3 * pooled + past.blocks * past.distance) / (0.3 + past.blocks) if past else pooled
 
     def _unusual(self, shift: float) -> float:
         """A device whose classes always wander, as when its bouts are brief, is allowed that and more."""

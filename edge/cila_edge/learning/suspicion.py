@@ -11,13 +11,13 @@ from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer
 from cila_edge.store.batches import FILES
 
 # Squared distances for each dimension, under the running snapshot and the candidate, within which lie
-_ONE_WEARER = 0.09, 0.6  # the means of one wearer's recordings of a class,
+_ONE_WEARER = 0.1, 0.4  # the means of one wearer's recordings of a class,
 _ANY_WEARER = 0.9, 3.0  # and a class's prototype and the mean of a stranger's.
 
 
 def wrong_class(batch: Sequence[Answer]) -> str | None:
     """An objection to a batch that is plainly one known class, and out of reach of the one that it names."""
-    if likeness := _mostly([a.before if a.is_far else UNKNOWN for a in batch], 0.8):
+    if likeness := _mostly([a.before if a.is_far else UNKNOWN for a in batch], 0.8, FEWEST_WINDOWS):
         return f"Windows labelled '{batch[0].label}' are far from that class, and plainly '{likeness}'."
     return None
 
@@ -28,7 +28,8 @@ def second_name(new: Sequence[Answer], older: Mapping[str, Sequence[Answer]]) ->
     An honest neighbour also passes for that class. It shows itself by lying apart from it on the
     same devices or, where those never labelled that class, further off than a new wearer would.
     """
-    if (first := _mostly([a.before for a in new], 0.5)) is None or first not in older:
+    first = _mostly([a.before for a in new], 0.5, 2)  # However few they are, they get a prototype.
+    if first is None or first not in older:
         return None
     alike, teachers = [a for a in new if a.before == first], {a.device for a in new} - {FILES}
     doubt = f"'{new[0].label}' seems to be a second name for '{first}'"
@@ -43,9 +44,9 @@ def second_name(new: Sequence[Answer], older: Mapping[str, Sequence[Answer]]) ->
     return None
 
 
-def _mostly(names: Sequence[str], share: float) -> str | None:
+def _mostly(names: Sequence[str], share: float, fewest: int) -> str | None:
     [(name, count)] = Counter(names).most_common(1)
-    return name if count >= max(FEWEST_WINDOWS, share * len(names)) and name != UNKNOWN else None
+    return name if count >= max(fewest, share * len(names)) and name != UNKNOWN else None
 
 
 def _gaps(ones: Sequence[Answer], others: Sequence[Answer] = ()) -> tuple[float, float]:

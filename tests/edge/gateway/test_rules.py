@@ -176,6 +176,11 @@ def test_a_new_class_must_differ_from_an_old_one_by_more_than_wearers_do(device,
     assert found.suspects == (3,) * is_second_name
 
 
+def test_even_a_few_windows_can_be_a_second_name():
+    strolls = answers("stroll", (3, "walk", "stroll"), source="taught", batch=3, place=(0, 0))
+    assert verdict(strolls, new=["stroll"]).suspects == (3,)
+
+
 def test_what_cannot_be_verified_is_said_to_be_so():
     def finding(evidence):
         score = verdict(evidence).classes[-1]
