@@ -1,7 +1,6 @@
 """Argument types that several commands share."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,22 +8,22 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def natural(text: str) -> int:
-    """A whole number from 0 up."""
-    if (number := int(text)) < 0:
-        raise argparse.ArgumentTypeError(f"{text} is negative")
-    return number
+    return _whole(text, 0)
 
 
 def count(text: str) -> int:
-    """A whole number from 1 up."""
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError(f"{text} is less than 1")
+    return _whole(text, 1)
+
+
+def _whole(text: str, least: int) -> int:
+    if not least <= (number := int(text)) < 2**63:
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number from {least} up to 2^63")
     return number
 
 
 def positive(text: str) -> float:
-    if not 0 < (number := float(text)) < math.inf:
-        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    if not 0 < (number := float(text)) < 1e12:
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number under 1e12")
     return number
 
 

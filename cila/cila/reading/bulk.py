@@ -8,13 +8,16 @@ from cila.reading.layout import LARGEST_VALUE, LATEST_TIME, LINE_TAIL, MONITOR_S
 from cila.reading.rows import Mask, Rows
 
 _WORTH_TIDYING = 100  # Lines. Fewer are read sooner one at a time.
+_THOUSANDS_POINT = r"(^|[^:\d])[1-9]\d{0,2}\.\d{3}\b"
 
 
 def read_bulk(lines: list[str], layout: Layout, rows: Rows) -> Mask:
     """Fill in `rows`, which has a row for each line, and say which lines were read."""
     read = np.zeros(len(lines), bool) if layout.keys else _read_plain("\n".join(lines), layout, rows)
     if np.count_nonzero(~read) > _WORTH_TIDYING + len(lines) // 2:
-        return _read_plain(_tidied(pl.Series(lines), layout).str.join("\n").item(), layout, rows)
+        read = _read_plain(_tidied(pl.Series(lines), layout).str.join("\n").item(), layout, rows)
+    if layout.decimal_comma:  # polars takes a point for a decimal one even then.
+        read &= ~pl.Series(lines).str.contains(_THOUSANDS_POINT).to_numpy()
     return read
 
 

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 
 _GROUPED = {
-    False: re.compile(r"[-+]?\d{1,3}([, ']\d{3})+(\.\d*)?"),
-    True: re.compile(r"[-+]?\d{1,3}([. ']\d{3})+(,\d*)?"),
+    False: re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
+    True: re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
 }
 _ACCOUNTANTS_NEGATIVE = re.compile(r"\(([\d.,]+)\)|([\d.,]+)-")
 _TIME_OF_DAY = re.compile(
@@ -41,10 +41,12 @@ def number(cell: str, decimal_comma: bool = False) -> float | None:
     >>> number("−1.234,5", decimal_comma=True)
     -1234.5
     """
-    try:
-        return float(cell.replace(",", ".") if decimal_comma else cell)
-    except ValueError:
-        cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if not (decimal_comma and "." in cell):  # There, 1.234 is over a thousand.
+        try:
+            return float(cell.replace(",", ".") if decimal_comma else cell)
+        except ValueError:
+            pass
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     if negative := _ACCOUNTANTS_NEGATIVE.fullmatch(cell):
         cell = "-" + (negative[1] or negative[2])
     if grouped := _GROUPED[decimal_comma].fullmatch(cell):

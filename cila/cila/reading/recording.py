@@ -14,7 +14,7 @@ from cila.reading.finding import Entry
 from cila.reading.impulse import read_payload
 from cila.reading.layout import Column, Layout
 from cila.reading.rows import Rejects, Rows
-from cila.reading.sniffing import sniff
+from cila.reading.sniffing import HEAD_LINES, sniff
 from cila.reading.sound import SOUND, SOUND_HZ, filling, open_sound, sound_window
 from cila.reading.table import TableReader
 from cila.reading.text import pieces
@@ -51,7 +51,8 @@ class Recording:
     """An open file. `pace` is None if it has no time and no rate was given."""
 
     def __init__(self, entry: Entry, wanted: Signal | None, rate_hz: float | None) -> None:
-        self.name, self.samples, self.rejects = entry.name, 0, Rejects()
+        self.name = entry.name.encode(errors="backslashreplace").decode()  # A path need not be valid text.
+        self.samples, self.rejects = 0, Rejects()
         self._entry, path = entry, Path(entry.name)
         self._is_clip = path.suffix.lower() == ".wav"
         with self._named_errors():
@@ -116,7 +117,7 @@ def _open_table(path: Path, wanted: Signal | None, rejects: Rejects) -> tuple[La
     if (layout := sniff(head)) is None:
         if sum(bool(line.strip()) for line in head) < 2:
             raise NoTableError("it has no rows of samples; record or export it again.")
-        raise NoTableError("it holds no table of numbers; Cila reads CSV, TSV, WAV and Edge Impulse's JSON.")
+        raise NoTableError(f"its first {HEAD_LINES} lines hold no table of numbers; save it as CSV.")
     layout = layout.keeping(wanted.channels) if wanted else layout
     if len(layout.channels) > MAX_CHANNELS:
         raise InputError(f"it has {len(layout.channels)} channels; Cila takes up to {MAX_CHANNELS}.")

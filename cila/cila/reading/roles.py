@@ -51,9 +51,8 @@ def assign_roles(
         elif not _BOOKKEEPING.fullmatch(key):
             channels.append(column)
     time = max(clocks, key=clocks.__getitem__, default=None)
-    ignored = tuple(
-        column.name for column in columns if column.name and column not in (*channels, time, label)
-    )
+    used = {*channels, time, label}
+    ignored = tuple(column.name for column in columns if column.name and column not in used)
     layout = replace(
         layout, channels=tuple(channels), time=time, label=label, ignored=ignored, dated=time in dates
     )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -25,20 +26,24 @@ def open_sound(path: Path) -> tuple[float, Iterator[Rows]]:
     """The rate and the samples."""
     import soundfile  # Here, since it loads a library that tables do not need.
 
-    try:
-        file = soundfile.SoundFile(os.fsencode(path))
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"it cannot be read as sound ({error.error_string}); save it as WAV.") from error
+    @contextmanager
+    def refusing() -> Iterator[None]:
+        try:
+            yield
+        except soundfile.LibsndfileError as error:
+            raise InputError(f"it cannot be read as sound ({error.error_string}); save it as WAV.") from error
 
     def pieces() -> Iterator[Rows]:
-        done = 0
-        with file:
+        done, shares = 0, np.full((file.channels, 1), 1 / file.channels, np.float32)
+        with refusing(), file:
             while len(piece := file.read(_PIECE_SAMPLES, "float32", always_2d=True)):
                 if not np.abs(piece).max() < LARGEST_VALUE:
                     raise InputError("it holds samples that are not numbers; export it again.")
-                mono = piece @ np.full((file.channels, 1), 1 / file.channels, np.float32)
-                yield Rows.of(mono, np.arange(done + 1, (done := done + len(piece)) + 1))
+                yield Rows.of(piece @ shares, done + 1 + np.arange(len(piece)))
+                done += len(piece)
 
+    with refusing():
+        file = soundfile.SoundFile(os.fsencode(path))
     return float(file.samplerate), pieces()
 
 

@@ -11,7 +11,7 @@ from cila.reading.rows import Mask, Rejects, Rows, quantile
 
 BREAK = "\f"  # A line that stands for samples known to be lost.
 _SHORTEST_GESTURE = 8
-_BULK_CELLS = 2000  # More than a port brings at once, unless its reader has fallen behind.
+BULK_LINES = 1000  # A stream that brings so many at once is a file in a pipe, or a backlog.
 
 
 class TableReader:
@@ -32,7 +32,7 @@ class TableReader:
         rows = Rows.of(np.zeros((count, len(layout.channels)), np.float32, order="F"), numbers)
         if not count:
             return rows
-        if self._live and count * layout.width < _BULK_CELLS:
+        if self._live and count < BULK_LINES:
             read = np.zeros(count, bool)
         else:
             from cila.reading.bulk import read_bulk  # Here, so that a slow stream never loads polars.

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila.errors import InputError
-from cila_cli.arguments import Commands, count
-from cila_cli.commands.learn import seed
+from cila_cli.arguments import Commands, count, natural
 from cila_cli.output import print_json, table
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ def register(commands: Commands) -> None:
     option("--data", type=Path, metavar="DIR", help="holds the data set, which is downloaded if missing")
     option("--methods", default="main", metavar="A,B", help="names, or main (the default), ablation or all")
     option("--buffer", type=count, default=200, metavar="IMAGES", help="default: %(default)s")
-    option("--seeds", type=seed, nargs="+", default=[0], metavar="SEED", help="default: 0")
+    option("--seeds", type=natural, nargs="+", default=[0], metavar="SEED", help="default: 0")
     option("--quick", action="store_true", help="a narrow network and few steps; not a reproduction")
     option(
         "--out", type=Path, metavar="DIR", help="for checkpoints and plots; a full run's default is ./runs"

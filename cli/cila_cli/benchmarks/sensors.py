@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila_cli.arguments import Commands, add_recordings, count, natural
-from cila_cli.commands.learn import seed
 from cila_cli.output import print_json, table
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def register(commands: Commands) -> None:
         default=["teaching", "unknown"],
         help="more on the default method (default: the first two)",
     )
-    option("--seeds", nargs="+", type=seed, default=[0, 1, 2], metavar="N", help="default: 0 1 2")
+    option("--seeds", nargs="+", type=natural, default=[0, 1, 2], metavar="N", help="default: 0 1 2")
     option("--stream", choices=["classes", "wearers"], default="classes", help="what each increment brings")
     option("--window", type=count, metavar="N", help="samples in a window (default: up to 128)")
     option("--replay-windows", type=natural, default=200, metavar="N", help="default: %(default)s")

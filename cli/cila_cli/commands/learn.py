@@ -14,17 +14,13 @@ def register(commands: Commands) -> None:
     learn.add_argument(
         "--replay-windows", type=natural, metavar="N", help="the most raw windows kept (default 2000)"
     )
-    learn.add_argument("--seed", type=seed, metavar="N", help="default 0")
+    learn.add_argument("--seed", type=natural, metavar="N", help="default 0")
     learn.set_defaults(run=run_learn)
 
     export = commands.add_parser("export", help="write the current snapshot as int8 ONNX")
     export.add_argument("file", type=Path, metavar="FILE.onnx")
     export.add_argument("--state", type=Path, required=True, metavar="DIR")
     export.set_defaults(run=run_export)
-
-
-def seed(text: str) -> int:
-    return natural(text) % 2**63
 
 
 def run_learn(args: Namespace) -> None:

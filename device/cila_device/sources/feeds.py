@@ -11,12 +11,14 @@ import termios
 import threading
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import serial
 
 from cila.errors import InputError
+from cila.reading.table import BULK_LINES
 from cila.reading.text import MAX_LINE_CHARS
 from cila_device.sources.base import POLL_S
 
@@ -66,14 +68,18 @@ class Feed(ABC):
     def _drain(self) -> None: ...
 
     def take(self) -> list[Arrival] | None:
-        """What has come, up to some thousand lines, after waiting up to `POLL_S`; None at the end."""
+        """What comes within a moment, or `BULK_LINES` at once; None at the end.
+
+        A lot of lines costs its reader about as much as a single one.
+        """
         alive, taken, lines = self._thread.is_alive(), [], 0
-        try:
-            while lines < 1000:
-                taken.append(self._arrivals.get(block=alive and not lines, timeout=POLL_S))
+        until_s = time.monotonic() + POLL_S / 2
+        with suppress(queue.Empty):
+            while lines < BULK_LINES:
+                taken.append(
+                    self._arrivals.get(alive, max(0, until_s - time.monotonic()) if taken else POLL_S)
+                )
                 lines += len(taken[-1].lines)
-        except queue.Empty:
-            pass
         return taken if taken or alive else None
 
     def close(self) -> None:
@@ -101,11 +107,9 @@ class Pipe(Feed):
 
     def _put(self, arrival: Arrival) -> None:
         while not self._closing.is_set():
-            try:
-                return self._arrivals.put(arrival, timeout=POLL_S)
-            except queue.Full:
-                continue
-        return None
+            with suppress(queue.Full):
+                self._arrivals.put(arrival, timeout=POLL_S)
+                return
 
 
 class Port(Feed):

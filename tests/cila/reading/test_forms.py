@@ -47,6 +47,9 @@ FORMS = {
     "quoted decimal commas": cells(lambda cell: f'"{cell.replace(".", ",")}"'),
     "thousands commas": cells(lambda cell: f'"{grouped(cell)}"'),
     "thousands points": cells(lambda cell: grouped(cell).translate(str.maketrans(".,", ",.")), ";"),
+    "whole thousands points": cells(
+        lambda cell: (f"{int(cell):,}" if cell.isdigit() else cell).translate(str.maketrans(".,", ",.")), ";"
+    ),
     "typographic minus": cells(lambda cell: cell.replace("-", "−")),
     "accountants' negatives": cells(lambda cell: re.sub(r"-(.*)", r"(\1)", cell)),
     "trailing separator": each(lambda line: line + ","),
@@ -139,6 +142,16 @@ def test_bad_lines_are_listed_and_cost_only_themselves(tmp_path):
 def test_refusals_name_the_file_and_the_cause(table, message, tmp_path):
     with pytest.raises(InputError, match=rf"a\.csv.*{message}"):
         gather(write(tmp_path / "a.csv", table), rate_hz=50)
+
+
+def test_a_leading_zero_shows_a_decimal_comma(tmp_path):
+    report = inspect(write(tmp_path / "a.csv", ["load;level", *["1.020;0,568", "980;1,432"] * 20]))
+    assert report.mean == [1000, 1]
+
+
+def test_a_name_that_is_not_text_is_still_reported(tmp_path):
+    (file,) = inspect(write(tmp_path / "a.\udcfc.csv", PLAIN)).files
+    assert file.path.endswith(r"a.\udcfc.csv")
 
 
 def test_binary_is_refused(tmp_path):
