@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cila.errors import InputError
+from cila.reading import gather
 from cila.signal import Stretch
 from cila_bench.sensors.recordings import Recordings, read_recordings
 from cila_bench.sensors.streams import of_classes, sources, split
@@ -15,18 +16,15 @@ from cila_bench.sensors.streams import of_classes, sources, split
 
 def read(folder: Path, seed: int) -> tuple[Recordings, list[Stretch]]:
     """What to learn from, and the unseen people: those in `folder/test`, or else a seeded quarter."""
-    recordings = read_recordings([folder])
+    test = folder / "test"
+    parts = [each for each in sorted(folder.glob("[!.]*/")) if each != test] if test.is_dir() else [folder]
+    recordings = read_recordings(parts or [folder])
     if recordings.source != "person":
         raise InputError("Each site needs people of its own; name them in the files, as in walk/person1.csv.")
-    if not (folder / "test").is_dir():
-        _, seen, unseen = split(recordings, seed)
-        return replace(recordings, stretches=seen), unseen
-    kept_back = set(sources(read_recordings([folder / "test"]).stretches))
-    if not (seen := [each for each in recordings.stretches if each.source not in kept_back]):
-        raise InputError(
-            f"Nobody in {folder} is left to learn from; its test folder needs people of its own."
-        )
-    return replace(recordings, stretches=seen), [it for it in recordings.stretches if it.source in kept_back]
+    if test.is_dir() and parts:
+        return recordings, [each for each in gather([test], recordings.signal)[1] if each.label]
+    _, seen, unseen = split(recordings, seed)
+    return replace(recordings, stretches=seen), unseen
 
 
 def deal(stretches: Sequence[Stretch], sites: int, rounds: int, seed: int) -> list[list[list[Stretch]]]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cila.errors import CilaError
 from cila_edge.federation.messages import (
     Describe,
     Described,
@@ -25,7 +26,10 @@ def reply(
     request: Train | Describe | Relate | Validate, store: Store, running: Path, settings: Settings
 ) -> Reply:
     if isinstance(request, Validate):
-        verdict, snapshot = try_out(store, settings, request.candidate)
+        try:
+            verdict, snapshot = try_out(store, settings, request.candidate)
+        except CilaError as error:
+            return Vote(str(error), 0.0)
         return Vote(" ".join(verdict.objections), snapshot.contract.reach)
     state = State.load(running)
     match request:

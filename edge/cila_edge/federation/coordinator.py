@@ -22,7 +22,6 @@ from cila_edge.federation.messages import Offer, Poll, Standing
 from cila_edge.federation.round import Round, shares
 from cila_edge.federation.sites import Sites, Transport
 from cila_edge.intake import RATE_TOLERANCE
-from cila_edge.reports import printable
 
 log = logging.getLogger(__name__)
 
@@ -130,9 +129,7 @@ class Coordinator:
     def _record(self, standings: Mapping[str, Standing]) -> None:
         if standings:
             self.ledger.sightings = self.ledger.sightings | {
-                site: Sighting(
-                    time.time(), it.offered, printable(it.finding), self._sites.troubles.get(site, "")
-                )
+                site: Sighting(time.time(), it.offered, it.finding, self._sites.troubles.get(site, ""))
                 for site, it in standings.items()
             }
 
@@ -141,7 +138,7 @@ def _clash(found: Signal, wanted: Signal) -> str | None:
     theirs, ours = ([*map(name_key, it.channels), it.window] for it in (found, wanted))
     if theirs == ours and abs(found.rate_hz / wanted.rate_hz - 1) <= RATE_TOLERANCE:
         return disagreement(found, wanted)
-    return f"it needs {', '.join(wanted.channels)}, at {wanted.rate_hz:g} Hz, in windows of {wanted.window}"
+    return f"it needs {list(wanted.channels)} at {wanted.rate_hz:g} Hz, in windows of {wanted.window}"
 
 
 def _listening(place: tuple[str, int], family: socket.AddressFamily) -> socket.socket:

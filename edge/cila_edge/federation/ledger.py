@@ -46,6 +46,11 @@ class Contribution(Struct, frozen=True):
     reach: float = 0.0
 
 
+def labels(contributions: dict[str, Contribution]) -> dict[str, str]:
+    """A spelling of each of their classes, by its key."""
+    return {label_key(label): label for each in contributions.values() for label in each.classes.labels}
+
+
 class Version(Struct, frozen=True):
     number: int
     at: float
@@ -162,10 +167,8 @@ class Ledger:
     def status(self) -> Status:
         sightings, versions = self.sightings, []
         for version in map(self.version, reversed(self.numbers())):
-            labels = {
-                label_key(it): it for part in version.contributions.values() for it in part.classes.labels
-            }
-            versions.append(Summary(version.number, version.at, version.story, sorted(labels.values())))
+            known = sorted(labels(version.contributions).values())
+            versions.append(Summary(version.number, version.at, version.story, known))
         return Status(str(self.address), {site: sightings.get(site) for site in self.keys()}, versions)
 
     @property

@@ -11,7 +11,8 @@ from cila.signal import Signal
 
 FORMAT = 1
 Size = Annotated[float, Meta(ge=0, le=1e30)]
-Sentence = Annotated[str, Meta(max_length=2000)]
+# A site's words must not steer the operator's terminal.
+Sentence = Annotated[str, Meta(max_length=2000, pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z")]
 
 
 class Message(Struct, frozen=True, tag=True):

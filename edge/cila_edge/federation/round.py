@@ -7,7 +7,7 @@ sites train from the shared encoder -> average -> sites carry their own prototyp
 import logging
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
@@ -17,7 +17,7 @@ from msgspec.structs import replace as amended
 from cila.errors import InputError
 from cila.signal import Signal
 from cila_edge.federation import screening
-from cila_edge.federation.ledger import Contribution, Version
+from cila_edge.federation.ledger import Contribution, Version, labels
 from cila_edge.federation.messages import (
     Describe,
     Described,
@@ -58,6 +58,13 @@ def shares(version: Version, sites: Collection[str]) -> dict[str, Shared]:
     return found
 
 
+@dataclass(frozen=True)
+class _Passed:
+    version: Version
+    objections: dict[str, str]  # Of fewer than half of the sites.
+    suspect: str | None  # The site that it was built without.
+
+
 class Round:
     """Among the `present` sites. Those `enrolled` but absent keep what they gave to the `base` version."""
 
@@ -73,32 +80,44 @@ class Round:
         self.present = set(present)  # Shrinks as sites drop out or fail.
         self._blank = sensor_learner(signal, Settings()).encoder
         self._features = self._blank.features(torch.zeros(1, len(signal.channels), signal.window)).shape[1]
-        self._sizes: dict[str, float] = {}
+        self._suspects: list[str] = []
 
     def run(self) -> Version | None:
         """If half of the sites object to the result, it is built again without each likely cause in turn."""
         updates = self._train()
-        version = self._attempt(updates, suspect=None)
-        suspects = sorted(self._sizes, key=lambda site: -abs(self._sizes[site] - 1))[:MOST_SUSPECTS]
-        while not version and suspects and len(self.present) > 1:
-            if version := self._attempt(updates, suspect := suspects.pop(0)):
-                self._sites.blame(suspect, "The other sites' gates pass the round only without it.")
-        return version
+        if best := self._attempt(updates, suspect=None):
+            return self._conclude(best)
+        for suspect in self._suspects[:MOST_SUSPECTS] if len(self.present) > 1 else ():
+            if found := self._attempt(updates, suspect):
+                best = min(best or found, found, key=lambda it: len(it.objections))
+                if not best.objections:
+                    break
+        return self._conclude(best) if best else None
 
-    def _attempt(self, updates: Mapping[str, tuple[Weights, float]], suspect: str | None) -> Version | None:
+    def _conclude(self, passed: _Passed) -> Version:
+        for site, objection in passed.objections.items():
+            self._sites.blame(site, f"Its gate objects. {objection}")
+        if passed.suspect:
+            self._sites.blame(passed.suspect, "The sites' gates pass the round only without it.")
+        return passed.version
+
+    def _attempt(self, updates: Mapping[str, tuple[Weights, float]], suspect: str | None) -> _Passed | None:
         usable = {site: it for site, it in updates.items() if site != suspect and site in self.present}
         if not usable:
             return None
         encoder, story = self._average(usable)
-        if not (fresh := self._describe(encoder, self.present - {suspect})):
+        fresh = self._describe(encoder, usable)
+        if self._base and fresh and labels(self._absent(fresh)).keys() - labels(fresh).keys():
+            # Prototypes carried by other classes' windows go astray, and no gate that is present could tell.
+            encoder, story = self._base.encoder, "The same encoder, since only absent sites hold some class"
+            fresh = self._describe(encoder, fresh)
+        if not fresh or (kept := self._carry(encoder, fresh)) is None:
             return None
-        if (kept := self._carry(encoder, fresh)) is None:
-            return None
-        story += f"; prototypes from {', '.join(fresh)}" + (
-            f", and earlier ones from {', '.join(kept)}." if kept else "."
-        )
+        story += f"; prototypes from {', '.join(fresh)}"
+        story += f", and earlier ones from {', '.join(kept)}." if kept else "."
         number = self._base.number + 1 if self._base else 1
-        return self._validate(Version(number, time.time(), story, self._signal, encoder, kept | fresh, {}))
+        candidate = Version(number, time.time(), story, self._signal, encoder, kept | fresh, {})
+        return self._validate(candidate, suspect)
 
     def _train(self) -> dict[str, tuple[Weights, float]]:
         start = unpack(self._base.encoder) if self._base else None
@@ -136,21 +155,23 @@ class Round:
             return replace(classes, prototypes=classes.prototypes.faded(Settings().memory)), reply.peaks
 
         found = self._sites.ask(dict.fromkeys(sites, Describe(encoder)), Described, read)
-        self._sizes = screening.sizes({site: classes.prototypes for site, (classes, _) in found.items()})
-        for site in [site for site, size in self._sizes.items() if size > screening.WILD]:
-            self._sites.blame(
-                site, f"Its prototypes are wild: {self._sizes.pop(site):.0f} times the others'."
-            )
-            del found[site]
+        for site, size in screening.sizes({site: it.prototypes for site, (it, _) in found.items()}).items():
+            if size > screening.WILD:
+                self._sites.blame(site, f"Its prototypes are wild: {size:.0f} times the others'.")
+                del found[site]
+        self._suspects = screening.suspects({site: it for site, (it, _) in found.items()})
         self.present -= set(sites) - found.keys()
         return {site: Contribution(pack_classes(classes), peaks) for site, (classes, peaks) in found.items()}
 
+    def _absent(self, fresh: Collection[str]) -> dict[str, Contribution]:
+        earlier = self._base.contributions if self._base else {}
+        return {site: it for site, it in earlier.items() if site in self._enrolled and site not in fresh}
+
     def _carry(self, encoder: bytes, fresh: Collection[str]) -> dict[str, Contribution] | None:
         """The absent sites' contributions, moved to `encoder`. None if no site could say how."""
-        earlier = self._base.contributions if self._base else {}
-        absent = {site: it for site, it in earlier.items() if site in self._enrolled and site not in fresh}
-        if not (absent and self._base):
-            return {}
+        absent = self._absent(fresh)
+        if not (absent and self._base and self._base.encoder != encoder):
+            return absent
 
         def read(reply: Related) -> Classes:
             pairs = unpack_classes(reply.pairs)
@@ -167,20 +188,17 @@ class Round:
             for site, it in absent.items()
         }
 
-    def _validate(self, candidate: Version) -> Version | None:
+    def _validate(self, candidate: Version, suspect: str | None) -> _Passed | None:
         requests = {site: Validate(it) for site, it in shares(candidate, self.present).items()}
         votes = self._sites.ask(requests, Vote, lambda vote: vote)
-        against = [site for site, vote in votes.items() if vote.objection]
-        for site in against:
-            self._sites.blame(site, f"Its gate objects. {votes[site].objection}")
-        if 2 * len(against) >= len(votes):
-            log.warning(
-                "A candidate is dropped: %d of %d sites pass it.", len(votes) - len(against), len(requests)
-            )
+        objections = {site: vote.objection for site, vote in votes.items() if vote.objection}
+        if 2 * len(objections) >= len(votes):
+            reasons = " ".join(f"{site}: {objection}" for site, objection in objections.items())
+            log.warning("A candidate is dropped. %s", reasons or "No site has tried it.")
             return None
         contributions = {
             site: amended(it, reach=votes[site].reach) if site in votes else it
             for site, it in candidate.contributions.items()
         }
-        story = f"{candidate.story} Passed by {len(votes) - len(against)} of {len(votes)} gates."
-        return amended(candidate, story=story, contributions=contributions)
+        story = f"{candidate.story} Passed by {len(votes) - len(objections)} of {len(votes)} gates."
+        return _Passed(amended(candidate, story=story, contributions=contributions), objections, suspect)

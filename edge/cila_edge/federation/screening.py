@@ -1,5 +1,6 @@
 """What the coordinator can tell of an update with no window to try it on."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import median
 
@@ -7,9 +8,10 @@ import torch
 from torch import Tensor
 
 from cila.errors import InputError
+from cila.labels import label_key
 from cila_export.sharing import OTHER_NETWORK
 from cila_train.prototypes import Prototypes
-from cila_train.sharing import Weights, learned
+from cila_train.sharing import Classes, Weights, learned
 
 FARTHEST_MOVE = 10.0  # Of any one tensor in an increment, against its size.
 WILD = 4.0  # Times what the median site sends.
@@ -50,6 +52,23 @@ def sizes(prototypes: Mapping[str, Prototypes]) -> dict[str, float]:
     return _against_median(
         {site: (it.means.square().amax(0) + it.covariance.diag()).sqrt() for site, it in prototypes.items()}
     )
+
+
+def suspects(classes: Mapping[str, Classes]) -> list[str]:
+    """The sites, beginning with those whose idea of some class lies farthest from the other holders'."""
+    if not classes:
+        return []
+    holders: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for site, own in classes.items():
+        for label, mean in zip(own.labels, own.prototypes.means, strict=True):
+            holders[label_key(label)][site] = mean
+    variance = torch.stack([it.prototypes.covariance.diag() for it in classes.values()]).mean(0) + 1e-30
+    gaps = dict.fromkeys(classes, 0.0)
+    for means in holders.values():
+        centre = torch.stack(list(means.values())).mean(0)
+        for site, mean in means.items():
+            gaps[site] = max(gaps[site], float(((mean - centre).square() / variance).mean()))
+    return sorted(gaps, key=gaps.__getitem__, reverse=True)
 
 
 def tamed(values: Sequence[float]) -> list[float]:

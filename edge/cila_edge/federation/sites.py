@@ -6,7 +6,6 @@ from typing import TypeVar
 
 from cila.errors import CilaError, InputError
 from cila_edge.federation.messages import Refusal, Reply, Request, decode, encode
-from cila_edge.reports import printable
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +26,7 @@ class Sites:
     ) -> dict[str, Value]:
         """What `read` makes of each reply. Where it raises, that site is left out, and has a trouble."""
         found = {}
-        replies = self._transport({site: encode(request) for site, request in requests.items()})
+        replies = self._transport({site: encode(requests[site]) for site in sorted(requests)})
         for site, data in sorted(replies.items()):
             try:
                 if not isinstance(reply := decode(data, Reply), kind):
@@ -40,6 +39,6 @@ class Sites:
         return found
 
     def blame(self, site: str, trouble: str) -> None:
-        if self.troubles.get(site) != (trouble := printable(trouble)):
+        if self.troubles.get(site) != trouble:
             log.warning("%s: %s", site, trouble)
         self.troubles[site] = trouble

@@ -14,6 +14,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from base64 import b64decode, b64encode
 from typing import Any
 
@@ -92,12 +93,16 @@ def exchange(grid: Any, requests: dict[int, bytes], patience_s: float) -> dict[i
     waiting = dict(zip(grid.push_messages(messages), messages, strict=True))
     replies, deadline = {}, time.monotonic() + patience_s
     while waiting and time.monotonic() < deadline:
-        time.sleep(0.25)
-        for reply in grid.pull_messages(list(waiting)):
-            asked = waiting.pop(reply.metadata.reply_to_message_id, None)
-            record = reply.content.array_records.get("cila", {}) if reply.has_content() else {}
-            if asked and "data" in record:
-                replies[asked.metadata.dst_node_id] = record["data"].data
+        time.sleep(0.3)
+        for name in list(waiting):
+            try:
+                for reply in grid.pull_messages([name]):
+                    node = waiting.pop(name).metadata.dst_node_id
+                    if reply.has_content():
+                        replies[node] = reply.content["cila"]["data"].data
+            except Exception:  # Whatever one node sends, the others are heard.
+                traceback.print_exc()
+                waiting.pop(name, None)
     return replies
 
 

@@ -25,6 +25,9 @@ from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.cli import flower_supernode
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
+POLL_S = 0.5
+MOST_TASKS = 2000  # A SuperNode never forgets a task, so after so many it ends at a quiet moment.
+
 replies: queue.Queue[bytes] = queue.Queue()
 
 
@@ -57,16 +60,18 @@ def execute() -> None:
     secret = Path(option("--superexec-auth-secret-file")).read_bytes()
     methods = ["/flwr.proto.Runtime/AcquireTask"]
     client = runtime(SuperExecAuthHttpInterceptor(master_secret=secret, protected_methods=methods))
+    wanted = AcquireTaskRequest(supported_task_types=[TaskType.CLIENT_APP])
+    answered, idle_s = 0, 0.0
     try:
-        while True:
-            time.sleep(0.5)
-            if token := client.AcquireTask(
-                AcquireTaskRequest(supported_task_types=[TaskType.CLIENT_APP])
-            ).token:
+        while answered < MOST_TASKS or idle_s < 10:
+            time.sleep(POLL_S)
+            idle_s += POLL_S
+            if token := client.AcquireTask(wanted).token:
                 answer(token)
+                answered, idle_s = answered + 1, 0.0
     except Exception:
         traceback.print_exc()
-        os.kill(os.getpid(), signal.SIGTERM)  # The site starts another.
+    os.kill(os.getpid(), signal.SIGTERM)  # The site starts another.
 
 
 def read() -> None:

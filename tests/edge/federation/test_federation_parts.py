@@ -1,0 +1,132 @@
+"""The maths of sharing, the formats, and the commands that need no Flower."""
+
+import socket
+import zipfile
+from pathlib import Path
+
+import msgspec
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import motions
+from cila.errors import CilaError, InputError, StateError
+from cila_bench.federation.dealing import deal
+from cila_cli.main import main
+from cila_edge.federation import flower, screening
+from cila_edge.federation.ledger import KEPT_VERSIONS, Ledger, Version
+from cila_edge.federation.membership import Membership
+from cila_edge.federation.messages import Labelled, Offer, Refusal, Reply, Request, decode, encode
+from cila_edge.federation.packing import pack_classes, unpack_classes, unpack_loan
+from cila_edge.federation.round import shares
+from cila_train.prototypes import Prototypes
+from cila_train.sharing import Classes, carried, paired
+
+SAMPLE = Path(__file__).parents[2] / "samples" / "federation-1.zip"
+
+
+def classes_of(features, names):
+    labels = list(dict.fromkeys(names))
+    numbers = torch.tensor([labels.index(name) for name in names])
+    return Classes.of(labels, Prototypes.of(features, numbers, torch.ones(len(names))))
+
+
+@given(st.lists(st.sampled_from("abcd"), min_size=2, max_size=30), st.data())
+def test_merged_prototypes_are_those_of_the_pooled_windows(names, data):
+    features = torch.randn(len(names), 3, generator=torch.Generator().manual_seed(len(names)))
+    cut = data.draw(st.integers(1, len(names) - 1))
+    there = classes_of(features[cut:], [name.upper() for name in names[cut:]])
+    merged = unpack_classes(pack_classes(classes_of(features[:cut], names[:cut]) + there))
+    pooled = classes_of(features, names)
+    assert [label.lower() for label in merged.labels] == list(pooled.labels)
+    for part in "means", "counts", "covariance":
+        assert torch.allclose(getattr(merged.prototypes, part), getattr(pooled.prototypes, part), atol=1e-5)
+
+
+def test_carrying_from_sums_matches_carrying_from_windows():
+    generator = torch.Generator().manual_seed(0)
+    numbers = torch.arange(900) % 3
+    before = torch.randn(900, 6, generator=generator) + 2 * torch.randn(3, 6, generator=generator)[numbers]
+    after = torch.cat([before[:, :4], (before @ torch.randn(6, 2, generator=generator)).relu()], 1)
+    absent = classes_of(torch.randn(50, 6, generator=generator) + 1, ["absent"] * 50)
+    ours = carried(absent, Classes.of("abc", paired(before, after, numbers, 2))).prototypes
+    exact = absent.prototypes.carried(before, after)
+    assert (exact.means - absent.prototypes.means).norm() > 1
+    assert torch.allclose(ours.means, exact.means, atol=0.1)
+    assert torch.allclose(ours.covariance, exact.covariance, rtol=0.1, atol=0.1)
+
+
+def test_one_site_cannot_claim_all_the_weight():
+    assert screening.tamed([100, 300, 1e9]) == [100, 300, 1200]
+
+
+@given(st.binary(max_size=40), st.lists(st.text(max_size=3), max_size=2))
+def test_nonsense_is_refused_in_one_line(data, labels):
+    with pytest.raises(CilaError):
+        decode(data, Request)
+    with pytest.raises(InputError):
+        unpack_classes(Labelled(tuple(labels), data))
+
+
+def test_later_formats_and_control_characters_are_refused():
+    with pytest.raises(StateError, match="later Cila"):
+        decode(msgspec.msgpack.encode({"format": 2, "body": {"type": "Poll"}}), Request)
+    with pytest.raises(InputError):
+        decode(encode(Refusal("\x1b[2J")), Reply)
+
+
+def test_the_first_formats_open(tmp_path):
+    zipfile.ZipFile(SAMPLE).extractall(tmp_path)
+    status = (ledger := Ledger(tmp_path / "coordinator")).status()
+    assert status.versions[0].labels == ["high", "low", "mid"] and status.sites["a"].offered == 1
+    offer = decode((tmp_path / "offer").read_bytes(), Request)
+    assert isinstance(offer, Offer) and unpack_loan(offer.shared).classes.labels == ("high",)
+    assert offer.shared.encoder == shares(ledger.current(), ["a"])["a"].encoder
+    assert Membership.load(tmp_path / "a.site").site == "a"
+
+
+def test_old_versions_go_and_a_number_is_taken_once(tmp_path):
+    ledger = Ledger(tmp_path, create=True)
+    for number in range(1, KEPT_VERSIONS + 3):
+        assert ledger.publish(Version(number, 0, "first", motions.SIGNAL, b"", {}, {}))
+    assert not ledger.publish(Version(number, 0, "second", motions.SIGNAL, b"", {}, {}))
+    assert ledger.numbers() == list(range(3, number + 1)) and ledger.current().story == "first"
+
+
+def test_without_flower_the_way_to_add_it_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("CILA_FLOWER", str(tmp_path))
+    with pytest.raises(CilaError, match=r"make federation.*pip install flwr=="):
+        flower.interpreter()
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("coordinator enrol ../a", "cannot name a site"),
+        ("coordinator enrol a", "a.site exists"),
+        ("coordinator revoke b", "No site is called"),
+        ("coordinator rollback", "no earlier version"),
+        ("coordinator --federation elsewhere status", "holds no federation"),
+        ("coordinator --port TAKEN", "Cannot listen"),
+        ("gateway --join federation/address", "not a site's file"),
+    ],
+)
+def test_mistakes_get_one_line(tmp_path, monkeypatch, words, complaint):
+    monkeypatch.chdir(tmp_path)
+    main(["coordinator", "enrol", "a"])
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match=complaint):
+        main(words.replace("TAKEN", str(taken.getsockname()[1])).split())
+
+
+def test_each_site_is_dealt_its_own_people_and_half_of_the_classes():
+    stretches = [
+        motions.Stretch(None, label, f"person{person}") for person in range(9) for label in "abcdefg"
+    ]
+    hands = [[it for part in hand for it in part] for hand in deal(stretches, 4, 3, seed=0)]
+    people = [{it.source for it in hand} for hand in hands]
+    assert sum(map(len, people)) == len(set().union(*people)) == 9
+    assert [len({it.label for it in hand}) for hand in hands] == [4] * 4
+    assert {it.label for hand in hands for it in hand} == set("abcdefg")
+    with pytest.raises(InputError, match="2 to 9 sites"):
+        deal(stretches, 10, 3, seed=0)
