@@ -16,6 +16,7 @@ import threading
 import time
 import traceback
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from typing import Any
 
 import uvicorn
@@ -28,6 +29,7 @@ from flwr.proto.fab_pb2 import Fab
 from flwr.proto.runtime_pb2 import AcquireTaskRequest, PullTaskInputRequest
 from flwr.supercore.auth.typing import AccountInfo
 from flwr.supercore.constant import TaskType
+from flwr.supercore.error import FlowerError
 from flwr.supercore.heartbeat import HeartbeatSender, make_task_heartbeat_fn_http
 from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.grid import HttpGrid
@@ -80,8 +82,9 @@ def admit(keys: set[str], nodes: dict[str, int], state: Any) -> None:
     for key in nodes.keys() - keys:
         control_handlers.unregister_node(UnregisterNodeRequest(node_id=nodes.pop(key)), OPERATOR, state)
     for key in keys - nodes.keys():
-        request = RegisterNodeRequest(public_key=key.encode())
-        nodes[key] = control_handlers.register_node(request, OPERATOR, state).node_id
+        with suppress(FlowerError):  # The key is damaged, or was revoked before. Flower logs which.
+            request = RegisterNodeRequest(public_key=key.encode())
+            nodes[key] = control_handlers.register_node(request, OPERATOR, state).node_id
 
 
 def exchange(grid: Any, requests: dict[int, bytes], patience_s: float) -> dict[int, bytes]:
@@ -126,8 +129,9 @@ def main(listener: int, pem: str) -> None:
     serve(app, "/v1/fleet/", socket.socket(fileno=listener), pem)
     while True:
         admit(set(order["keys"].values()), nodes, state)
-        names = {nodes[key]: name for name, key in order["keys"].items() if name in order["requests"]}
-        requests = {node: b64decode(order["requests"][name]) for node, name in names.items()}
+        names = {nodes[key]: name for name, key in order["keys"].items() if key in nodes}
+        asked = order["requests"]
+        requests = {node: b64decode(asked[name]) for node, name in names.items() if name in asked}
         replies = exchange(grid, requests, order["patience_s"])
         print(json.dumps({names[node]: b64encode(it).decode() for node, it in replies.items()}), flush=True)
         order = json.loads(lines.get())
