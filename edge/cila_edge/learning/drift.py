@@ -19,7 +19,7 @@ _RECENT_BLOCKS = 12
 _MOST_CLASSES = 256
 _LEAST_DISTANCE = 0.25  # Or a sensor at rest would make any later movement look vast.
 # Logarithms of what is no drift: the growth of a class's distance, and its mean's shift over that distance.
-_STEADY_DISTANCE, _STEADY_SHIFT = 0.15, -1.9
+_STEADY_DISTANCE, _STEADY_SHIFT = 0.15, -2.2
 
 
 @dataclass
@@ -30,8 +30,8 @@ class _Cusum:
     threshold: float
     total: float = 0.0
 
-    def add(self, excess: float, weight: float) -> None:
-        self.total = max(0.0, self.total + weight * min(excess, self.cap))
+    def add(self, excess: float, repeats: int) -> None:
+        self.total = max(0.0, self.total + min(excess, self.cap) / math.sqrt(repeats))
 
 
 @dataclass
@@ -52,8 +52,8 @@ class DriftDetector:
     """
 
     def __init__(self) -> None:
-        self._further = _Cusum(cap=0.7, threshold=1.35)
-        self._shifted = _Cusum(cap=0.7, threshold=3.2)
+        self._further = _Cusum(cap=0.7, threshold=1.9)
+        self._shifted = _Cusum(cap=1.2, threshold=5.2)
         self._usual_distance = 0.0
         self._usual_shift, self._shifts = 0.0, 5
         self._space: tuple[str, int] | None = None
@@ -68,13 +68,13 @@ class DriftDetector:
         if self._space != (block.encoder_id, len(mean)) or len(self._classes) > _MOST_CLASSES:
             self._space, self._classes = (block.encoder_id, len(mean)), {}
         distance = math.log(max(block.distance / len(mean), _LEAST_DISTANCE))
-        repeats = math.sqrt(1 + self._recent.count(block.label))
+        repeats = 1 + self._recent.count(block.label)
         self._recent.append(block.label)
         if past := self._classes.get(block.label):
             outwards = distance - past.distance
             moved = float(np.mean((mean - past.mean) ** 2)) / (1 + 1 / past.blocks)
-            shift = math.log(moved / repeats + 1e-9) - past.distance + outwards
-            self._shifted.add(self._unusual(shift - _STEADY_SHIFT), 1 / repeats)
+            shift = math.log(moved / repeats + 1e-9) - past.distance
+            self._shifted.add(self._unusual(shift - _STEADY_SHIFT), repeats)
             past.blocks = min(past.blocks + 1, _MEMORY_BLOCKS)
             past.mean += (mean - past.mean) / past.blocks
             past.distance += outwards / past.blocks
@@ -82,7 +82,7 @@ class DriftDetector:
             others = [other.distance for other in self._classes.values()]
             outwards = distance - fmean([self._usual_distance] * 3 + others)
             self._classes[block.label] = _Class(mean, distance)
-        self._further.add(outwards - _STEADY_DISTANCE, 1 / repeats)
+        self._further.add(outwards - _STEADY_DISTANCE, repeats)
         level = max(each.total / each.threshold for each in (self._further, self._shifted))
         if level >= 1:
             self._further.total = self._shifted.total = 0.0
@@ -90,8 +90,8 @@ class DriftDetector:
         return level
 
     def _unusual(self, shift: float) -> float:
-        """A device whose classes always wander, as when its bouts are brief, is allowed that and more."""
-        allowed = max(0.0, self._usual_shift + 0.2)
+        """More is allowed a device whose bouts are brief, and less one that stays in a single class."""
+        allowed = min(max(0.0, self._usual_shift + 0.2), self._usual_shift + 1.3)
         self._shifts = min(self._shifts + 1, _MEMORY_BLOCKS)
-        self._usual_shift += (min(max(shift, -1.5), 1.5) - self._usual_shift) / self._shifts
+        self._usual_shift += (min(max(shift, -3), 1.5) - self._usual_shift) / self._shifts
         return shift - allowed

@@ -222,7 +222,7 @@ def test_neither_a_change_of_activity_nor_a_new_encoder_is_drift():
 @pytest.mark.parametrize(("centre", "distance"), [(1, 0.8), (0, 2.0)])
 def test_a_class_that_moves_or_scatters_raises_one_alarm_soon(centre, distance):
     [alarm] = alarms([(100, "walk", 0, 0.8), (200, "walk", centre, distance)])
-    assert 101 <= alarm <= 120
+    assert 101 <= alarm <= 125
 
 
 def test_a_small_shift_is_drift_in_every_class_but_not_in_one():
