@@ -16,12 +16,7 @@ def register(commands: Commands) -> None:
     _add_folder(parser, Path("federation"))
     option("--every", type=positive, default=60.0, metavar="S", help="look for new lessons (default: 60)")
     option("--patience", type=positive, default=600.0, metavar="S", help="for each answer (default: 600)")
-    option = parser.add_argument_group(
-        "address", "Remembered. At first: a free port on loopback."
-    ).add_argument
-    option("--listen", metavar="HOST", help="such as 0.0.0.0")
-    option("--advertise", metavar="HOST", help="the name that sites dial")
-    option("--port", type=count)
+    _add_address(parser, None)
     parser.set_defaults(run=_serve)
     verbs = parser.add_subparsers(metavar="[VERB]", help="with none, serve")
 
@@ -34,6 +29,7 @@ def register(commands: Commands) -> None:
     parser = verb("enrol", _enrol, "let a gateway in, and write the private file that it needs")
     parser.add_argument("name")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.site")
+    _add_address(parser, argparse.SUPPRESS)
     verb("revoke", _revoke, "shut a site out, and drop its prototypes").add_argument("name")
     verb("status", _status, "the sites and the versions").add_argument("--json", action="store_true")
     parser = verb("rollback", _rollback, "publish an earlier version again")
@@ -43,6 +39,15 @@ def register(commands: Commands) -> None:
 def _add_folder(parser: argparse.ArgumentParser, default: object) -> None:
     summary = "the coordinator's folder (default: federation)"
     parser.add_argument("--federation", type=Path, default=default, metavar="DIR", help=summary)
+
+
+def _add_address(parser: argparse.ArgumentParser, default: object) -> None:
+    option = parser.add_argument_group(
+        "address", "Remembered. At first: a free port on loopback."
+    ).add_argument
+    option("--listen", default=default, metavar="HOST", help="such as 0.0.0.0")
+    option("--advertise", default=default, metavar="HOST", help="the name that sites dial")
+    option("--port", default=default, type=count)
 
 
 def _serve(args: argparse.Namespace) -> None:
@@ -63,7 +68,9 @@ def _enrol(args: argparse.Namespace) -> None:
     from cila_edge.federation.ledger import Ledger
 
     file = args.out or Path(f"{args.name}.site")
-    address = Ledger(args.federation, create=True).enrol(args.name, file).address
+    ledger = Ledger(args.federation, create=True)
+    ledger.address = address = ledger.address.changed(args.listen, args.port, args.advertise)
+    ledger.enrol(args.name, file)
     print(
         f"{args.name} will call {address}. "
         f"Move {file} there, keep it private, and give it to `cila gateway --join`."

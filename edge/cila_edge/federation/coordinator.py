@@ -17,7 +17,7 @@ from cila.reading.units import disagreement
 from cila.signal import Signal
 from cila_edge.brokers.addresses import LOOPBACK
 from cila_edge.federation import flower
-from cila_edge.federation.ledger import Ledger, Sighting, Version
+from cila_edge.federation.ledger import Address, Ledger, Sighting, Version
 from cila_edge.federation.messages import Offer, Poll, Standing
 from cila_edge.federation.round import Round, shares
 from cila_edge.federation.sites import Sites, Transport
@@ -33,6 +33,7 @@ class Coordinator:
     def __init__(self, ledger: Ledger, transport: Transport) -> None:
         self.ledger, self._sites = ledger, Sites(transport)
         self._tried: dict[str, int] = {}  # Lessons that have had their round, whatever came of it.
+        self._lost: dict[str, int] = {}  # Lessons in whose round their site dropped out.
 
     @classmethod
     @contextmanager
@@ -48,10 +49,8 @@ class Coordinator:
         """Serve the federation in `folder`, made if need be. Its address is remembered."""
         flower.interpreter()
         ledger = Ledger(folder, create=True)
-        given = {"listen": listen, "port": port, "advertise": advertise}
-        address = replace(ledger.address, **{name: value for name, value in given.items() if value})
-        family = socket.AF_INET6 if ":" in address.listen else socket.AF_INET
-        with ledger.serving(), _listening((address.listen, address.port), family) as listener:
+        address = ledger.address.changed(listen, port, advertise)
+        with ledger.serving(), _listening(address) as listener:
             ledger.address = address
             pem = ledger.authority.issue({*address.hosts, LOOPBACK})
             with flower.superlink(ledger.folder / "flower", listener, pem) as send:
@@ -83,7 +82,7 @@ class Coordinator:
         """The sites that have a model of the federation's signal. At first, that is the commonest one."""
         signals = {site: it.signal for site, it in standings.items() if it.signal and it.lessons}
         for site in standings.keys() - signals.keys():
-            self._sites.blame(site, "It takes part once it has a sound model of its own.")
+            self._sites.blame(site, standings[site].finding)
         if not signals:
             return {}
         current, found = self.ledger.current(), list(signals.values())
@@ -109,10 +108,13 @@ class Coordinator:
         for site in ready:
             sites.troubles.pop(site, None)
         version = (work := Round(sites, signal, base, ready, self.ledger.keys())).run()
-        # A site that merely dropped out is still due a round.
-        served = {
-            site: it.lessons for site, it in ready.items() if site in work.present or site in sites.troubles
+        # A site that drops out is due one more round. If rounds are what bring it down, they must not go on.
+        lost = {
+            site: it.lessons for site, it in ready.items() if site not in {*work.present, *sites.troubles}
         }
+        excused = dict(lost.items() - self._lost.items())
+        served = {site: it.lessons for site, it in ready.items() if site not in excused}
+        self._lost |= lost
         self._tried |= served | dict.fromkeys(self._revoked(base) if base else (), 0)
         if version is None:
             log.warning("This round ends with no new version.")
@@ -129,7 +131,12 @@ class Coordinator:
     def _record(self, standings: Mapping[str, Standing]) -> None:
         if standings:
             self.ledger.sightings = self.ledger.sightings | {
-                site: Sighting(time.time(), it.offered, it.finding, self._sites.troubles.get(site, ""))
+                site: Sighting(
+                    time.time(),
+                    it.offered,
+                    it.finding if it.lessons else "",
+                    self._sites.troubles.get(site, ""),
+                )
                 for site, it in standings.items()
             }
 
@@ -141,10 +148,9 @@ def _clash(found: Signal, wanted: Signal) -> str | None:
     return f"it needs {list(wanted.channels)} at {wanted.rate_hz:g} Hz, in windows of {wanted.window}"
 
 
-def _listening(place: tuple[str, int], family: socket.AddressFamily) -> socket.socket:
+def _listening(address: Address) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address.listen else socket.AF_INET
     try:
-        return socket.create_server(place, family=family)
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            f"Cannot listen on {place[0]}:{place[1]} ({error}); change --listen or --port."
-        ) from error
+        return socket.create_server((address.listen, address.port), family=family)
+    except OSError as error:
+        raise InputError(f"Cannot listen there: {error.strerror}; change --listen or --port.") from error

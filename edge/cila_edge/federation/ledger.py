@@ -1,6 +1,8 @@
 """A coordinator's folder: its address, its sites' public keys, and the versions that it has published."""
 
 import fcntl
+import logging
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +22,8 @@ from cila_edge.brokers.certificates import Authority
 from cila_edge.federation.membership import Membership, new_keys
 from cila_edge.federation.messages import Labelled, decode, encode
 
+log = logging.getLogger(__name__)
+
 KEPT_VERSIONS = 20
 
 
@@ -27,6 +31,14 @@ class Address(Struct, frozen=True):
     listen: str
     port: int
     advertise: str | None = None
+
+    def changed(self, listen: str | None, port: int | None, advertise: str | None) -> "Address":
+        address = Address(listen or self.listen, port or self.port, advertise or self.advertise)
+        if address.port > 65535 or not re.fullmatch(
+            r"[\w.:-]+", address.listen + (advertise or ""), re.ASCII
+        ):
+            raise InputError("An address is a plain host name or IP address, and a port up to 65535.")
+        return address
 
     @property
     def hosts(self) -> tuple[str, ...]:
@@ -105,6 +117,10 @@ class Ledger:
 
     @address.setter
     def address(self, address: Address) -> None:
+        if str(address) != str(self.address) and (sites := self.keys()):
+            log.warning(
+                "If %s was the address in the files of %s, enrol them again.", self.address, ", ".join(sites)
+            )
         write_atomically(self.folder / "address", encode(address))
 
     @property

@@ -32,9 +32,9 @@ class Poll(Message, frozen=True):
 
 class Standing(Message, frozen=True):
     signal: Signal | None
-    lessons: int  # Changes when what the site learned itself does; 0 while it has no model.
+    lessons: int  # Changes when what the site learned itself does; 0 while it cannot take part.
     offered: int  # The last version that it was offered; 0 for none.
-    finding: Sentence  # What became of that.
+    finding: Sentence  # What became of that, or why the site cannot take part.
 
 
 class Train(Message, frozen=True):

@@ -72,14 +72,16 @@ class Site:
     def _standing(self) -> Standing:
         store = self._store
         with store.db.transaction(write=False):
-            models, offer, running = store.models.newest(KEPT_MODELS), offered(store), store.models.running()
-            own = [
-                (it.id, it.history.at) for it in models if it.status == "released" and not it.history.version
-            ]
-            taken = next((it for it in models if offer and it.history.version == offer.version), None)
-            return Standing(
-                store.windows.signal,
-                1 + zlib.crc32(repr(own[:1]).encode()) if running and not running.tainted else 0,
-                offer.version if offer else 0,
-                f"{taken.status}. {taken.reason}".strip(". ") if taken else "waiting" if offer else "",
-            )
+            signal, offer, running = store.windows.signal, offered(store), store.models.running()
+            models, keeps_nothing = store.models.newest(KEPT_MODELS), store.db.get("keeps_nothing", bool)
+        version = offer.version if offer else 0
+        if running is None:
+            return Standing(signal, 0, version, "It takes part once it has a model; label one class.")
+        if running.tainted:
+            return Standing(signal, 0, version, "It takes part once it has unlearned what was withdrawn.")
+        if keeps_nothing:
+            return Standing(signal, 0, version, "It keeps no replay windows, so it cannot take part.")
+        own = [(it.id, it.history.at) for it in models if it.status == "released" and not it.history.version]
+        taken = next((it for it in models if offer and it.history.version == version), None)
+        finding = f"{taken.status}. {taken.reason}".strip(". ") if taken else "waiting" if offer else ""
+        return Standing(signal, 1 + zlib.crc32(repr(own[:1]).encode()), version, finding)

@@ -105,6 +105,7 @@ def test_without_flower_the_way_to_add_it_is_named(tmp_path, monkeypatch):
     [
         ("coordinator enrol ../a", "cannot name a site"),
         ("coordinator enrol a", "a.site exists"),
+        ("coordinator enrol b --advertise https://hub", "plain host name"),
         ("coordinator revoke b", "No site is called"),
         ("coordinator rollback", "no earlier version"),
         ("coordinator --federation elsewhere status", "holds no federation"),

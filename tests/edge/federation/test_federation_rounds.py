@@ -108,6 +108,13 @@ def test_a_site_lost_in_mid_round_keeps_its_classes_and_catches_up(settled):
     assert settled.recognises("a", *FOUR, "spin")
 
 
+def test_a_site_that_every_round_brings_down_does_not_cause_them_for_ever(federation):
+    federation.meddle = dict.fromkeys("abc", lambda it: it if isinstance(it, Standing) else None)
+    for _ in range(3):
+        federation.step()
+    assert sum(isinstance(decode(it, Reply), Trained) for it in federation.sent) == 2 * 3
+
+
 def test_a_lost_sites_prototypes_follow_the_encoder_if_others_hold_its_classes(settled):
     settled.teach("b", "wave")
     settled.meddle["c"] = lambda it: it if isinstance(it, Standing | Trained) else None
@@ -125,7 +132,7 @@ def test_a_late_site_joins_and_those_that_cannot_are_told_why(settled):
     settled.add("forgetful", ["walk"], replay_windows=0)
     assert set(settled.step().contributions) == {"a", "b", "c", "late"}
     assert settled.recognises("late", *FOUR) and settled.recognises("b", "spin")
-    assert "a sound model of its own" in settled.trouble("empty")
+    assert "once it has a model" in settled.trouble("empty")
     assert "at 50 Hz" in settled.trouble("faster")
     assert "no replay windows" in settled.trouble("forgetful")
     assert settled.labels("forgetful") == {"walk"} and settled.step() is None
