@@ -70,15 +70,14 @@ class Feed(ABC):
     def take(self) -> list[Arrival] | None:
         """What comes within a moment, or `BULK_LINES` at once; None at the end.
 
-        A lot of lines costs its reader about as much as a single one.
+        Several lines cost their reader about as much as one.
         """
-        alive, taken, lines = self._thread.is_alive(), [], 0
-        until_s = time.monotonic() + POLL_S / 2
+        taken: list[Arrival] = []
+        alive, lines, until_s = self._thread.is_alive(), 0, time.monotonic() + POLL_S / 2
         with suppress(queue.Empty):
             while lines < BULK_LINES:
-                taken.append(
-                    self._arrivals.get(alive, max(0, until_s - time.monotonic()) if taken else POLL_S)
-                )
+                wait_s = max(0, until_s - time.monotonic()) if taken else POLL_S
+                taken.append(self._arrivals.get(alive, wait_s))
                 lines += len(taken[-1].lines)
         return taken if taken or alive else None
 

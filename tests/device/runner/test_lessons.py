@@ -112,6 +112,14 @@ def test_a_label_from_before_the_first_model_is_learned_with_it(tmp_path, snapsh
         assert set(rig.play("spin", seed=1)) == {"spin"}
 
 
+def test_only_so_many_labels_wait_for_the_first_model(tmp_path):
+    with Rig(tmp_path) as rig:
+        rig.play("spin", 1)
+        span = rig.run().recent
+        errors = [rig.command(Label(number, span, "spin")).error for number in range(1, 66)]
+        assert not any(errors[:64]) and "too many lessons" in errors[64]
+
+
 @pytest.mark.parametrize("step", ["before the head is saved", "after the head is saved"])
 @pytest.mark.parametrize("crashes", [False, True])
 def test_an_interrupted_lesson_counts_once(rig, monkeypatch, snapshot, step, crashes):
