@@ -1,7 +1,9 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import pkgutil
 import re
 import shlex
+import signal
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from cila_train.settings import Settings
 from motions import stretch, write_csv
 
 ROOT = Path(__file__).parents[1]
+PORT = "/dev/ttyACM0"
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -27,17 +30,50 @@ def commands(page):
     return [shlex.split(match[1]) for match in found if match]
 
 
-def test_the_models_page_runs(tmp_path, monkeypatch, capsys):
+def test_the_pages_on_data_models_and_the_runner_run(tmp_path, monkeypatch, capsys):
+    """A recording stands in for the port and the pipe. tests/device runs those, and fleets."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(verbs, "Settings", partial(Settings, steps=4, prototype_views=100, carry_views=400))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
     folders = {"recordings": ["still", "walk"], "more": ["shake"], "unseen": ["walk", "shake"]}
     for seed, (folder, labels) in enumerate(folders.items()):
         for label in labels:
             write_csv(tmp_path / folder / label / "1.csv", stretch(label, 10, seed))
-    for words in commands(ROOT / "docs/models.md"):
-        main(words)
-    exec(*blocks(ROOT / "docs/models.md", "python"))
-    assert "{'shake': 1.0, 'walk': 1.0}" in capsys.readouterr().out
+    write_csv(tmp_path / "new.csv", stretch("walk", 3))
+    for name, printed in [
+        ("models", "{'shake': 1.0, 'walk': 1.0}"),
+        ("runner", "5.120,walk,walk"),
+        ("data", "recordings/wave/wave.001.csv"),
+    ]:
+        page = ROOT / f"docs/{name}.md"
+        for words in commands(page):
+            if "--enrolment" not in words:
+                main(["new.csv" if word in (PORT, "-") else word for word in words])
+        for code in blocks(page, "python"):
+            exec(code.replace(PORT, "new.csv"), {})
+        assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("row", "constant"),
+    [
+        ("Channels", "cila.signal:MAX_CHANNELS"),
+        ("A line", "cila.reading.text:MAX_LINE_CHARS"),
+        ("A JSON file", "cila.reading.impulse:MAX_JSON_BYTES"),
+        ("A label", "cila.labels:MAX_LABEL_BYTES"),
+        ("Labels in one call", "cila.reading.reader:MAX_LABELS"),
+        ("A window", "cila.signal:MAX_WINDOW"),
+        ("A window", "cila_export.state:MAX_WINDOW_VALUES"),
+        ("Classes in a model", "cila_export.state:MAX_CLASSES"),
+        ("A snapshot", "cila.snapshot:MAX_SNAPSHOT_BYTES"),
+        ("Taught classes", "cila_device.head:MAX_TAUGHT"),
+        ("An uploaded window", "cila.messages:MAX_SAMPLE_BYTES"),
+        ("A message", "cila.messages:MAX_MESSAGE_BYTES"),
+    ],
+)
+def test_the_stated_limits_are_the_real_ones(row, constant):
+    stated = re.search(rf"^\| {row}.*", (ROOT / "docs/limits.md").read_text(), re.MULTILINE)[0]
+    assert f" {pkgutil.resolve_name(constant):,} " in stated.replace(" MB", ",000,000 ")
 
 
 @each_page
