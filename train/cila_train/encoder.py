@@ -84,7 +84,7 @@ class SensorEncoder(Encoder):
 
 def batches(inputs: Tensor) -> tuple[Tensor, ...]:
     """`inputs` in parts that fit the processor's cache."""
-    return inputs.split(512 if inputs.is_cuda else max(2, 200_000 // inputs.shape[1:].numel()))
+    return torch.split(inputs, 512 if inputs.is_cuda else max(2, 200_000 // inputs.shape[1:].numel()))
 
 
 def _pool(activation: Tensor) -> Tensor:

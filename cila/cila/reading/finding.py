@@ -1,5 +1,7 @@
 """Which files a path stands for, and what their places say of their labels."""
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,6 +26,7 @@ class Entry:
     labelling: Labelling  # For a file with no label column.
     optional: bool = False  # Found in a folder, with a suffix that notes have too.
     by_name: bool = False  # Nothing but the file's own name gave that label.
+    folder: str = ""  # The folder that was given, if it was found in one.
 
 
 def find(paths: Paths) -> list[Entry]:
@@ -38,9 +41,8 @@ def find(paths: Paths) -> list[Entry]:
                 )
             for path in files:
                 entry = _entry(str(path), path.relative_to(root).parts[:-1], labels_in)
-                entries.setdefault(
-                    path.resolve(), replace(entry, optional=path.suffix.lower() in _MAYBE_SUFFIXES)
-                )
+                optional = path.suffix.lower() in _MAYBE_SUFFIXES
+                entries.setdefault(path.resolve(), replace(entry, optional=optional, folder=str(given)))
         elif root.is_file():
             entries.setdefault(root.resolve(), _entry(str(given), (), labels_in))
         else:
@@ -48,6 +50,20 @@ def find(paths: Paths) -> list[Entry]:
     if not entries:
         raise InputError("No recordings were named; give a file or a folder.")
     return list(entries.values())
+
+
+def check_not_takes(named: Iterable[Entry]) -> None:
+    """Refuse `data/walk data/run` if they hold `take1.csv`, `take2.csv`: each take would become a class."""
+    series = defaultdict(set)
+    for entry in named:
+        if entry.folder and (label := entry.labelling.label):
+            series[entry.folder, re.sub(r"\d+", "", label)].add(label)
+    folders = list(dict.fromkeys(folder for (folder, _), labels in series.items() if len(labels) > 1))
+    if len(folders) > 1:
+        raise InputError(
+            f"{folders[0]} and {folders[1]} hold numbered files. If each folder is a class, give the folder "
+            f"above them; if each file is, give the files, as in {Path(folders[0], '*')}."
+        )
 
 
 def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
@@ -81,8 +97,7 @@ def _entry(name: str, folders: tuple[str, ...], labels_in: Callable[[Path], dict
         return Entry(name, Labelling())
     if classes := [each for each in folders if each.casefold() not in SPLITS]:
         return Entry(name, Labelling(classes[0]))
-    if _is_app_export(
-        path.parent
-    ):  # An app names a file after its sensor, and its folder after the recording.
+    # An app names a file after its sensor, and its folder after the recording.
+    if _is_app_export(path.parent):
         return Entry(name, Labelling(parent))
     return Entry(name, Labelling(stem), by_name=label_key(stem) != label_key(parent))

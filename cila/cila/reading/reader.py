@@ -8,7 +8,7 @@ from cila.errors import InputError
 from cila.labels import label_key, spelled
 from cila.reading.cells import listed
 from cila.reading.clock import Clock, Pace
-from cila.reading.finding import Paths, find
+from cila.reading.finding import Paths, check_not_takes, find
 from cila.reading.fitting import Fitter, reordered
 from cila.reading.recording import Recording, open_each
 from cila.reading.remarks import Remarks, about_names, tracked
@@ -51,14 +51,17 @@ class Reader:
 
     def blocks(self, paths: Paths, *, labelled: bool) -> Iterator[Block]:
         """Only with `labelled` do they have labels."""
-        spellings, names = Spellings(), []
+        spellings, names, named = Spellings(), [], []
         for recording in open_each(tracked(find(paths), "Reading", "file"), self.signal, self._rate_hz):
             for block in self._read(recording, labelled):
                 label = spellings.of(block.label, block.source) if labelled and block.label else None
                 yield block if label == block.label else replace(block, label=label)
             names.append(recording.name_as_label)
-        if labelled and (remark := about_names(names)):
-            log.warning("%s", remark)
+            named += [recording.entry] if recording.name_as_label else []
+        if labelled:
+            check_not_takes(named)
+            if remark := about_names(names):
+                log.warning("%s", remark)
 
     def _read(self, recording: Recording, labelled: bool) -> Iterator[Block]:
         pace = recording.pace or self._remarks.assumed_pace(recording.name, self.signal, self._window)

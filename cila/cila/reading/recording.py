@@ -53,7 +53,7 @@ class Recording:
     def __init__(self, entry: Entry, wanted: Signal | None, rate_hz: float | None) -> None:
         self.name = entry.name.encode(errors="backslashreplace").decode()  # A path need not be valid text.
         self.samples, self.rejects = 0, Rejects()
-        self._entry, path = entry, Path(entry.name)
+        self.entry, path = entry, Path(entry.name)
         self._is_clip = path.suffix.lower() == ".wav"
         with self._named_errors():
             if self._is_clip:
@@ -73,7 +73,7 @@ class Recording:
     @property
     def name_as_label(self) -> str | None:
         """Its label, if that is only the name of the file."""
-        return self._entry.labelling.label if self._entry.by_name and not self.layout.label else None
+        return self.entry.labelling.label if self.entry.by_name and not self.layout.label else None
 
     def signal(self, rate_hz: float, names: tuple[str, ...] = ()) -> Signal:
         return own_signal(self.layout, self.first, rate_hz, names)
@@ -85,7 +85,7 @@ class Recording:
 
     def rows(self, clock: Clock, *, by_place: bool = True) -> Iterator[Rows]:
         """All rows, once. With no label column and `by_place`, they have the label of the file's place."""
-        labelling = self._entry.labelling
+        labelling = self.entry.labelling
         with self._named_errors():
             for rows in chain([self.first], self._rest):
                 if by_place and self.layout.label is None:

@@ -112,6 +112,13 @@ def test_class_folders_given_directly_are_remarked_on(tmp_path, caplog):
     assert "names of files: 1, 2." in caplog.text
 
 
+def test_class_folders_of_numbered_takes_are_refused(tmp_path):
+    files = [write(tmp_path / label / f"take{n}.csv", lines(noise())) for label in ("a", "b") for n in (1, 2)]
+    with pytest.raises(InputError, match="give the folder above them"):
+        gather([tmp_path / "a", tmp_path / "b"])
+    assert {each.label for each in gather(files)[1]} == {"take1", "take2"}
+
+
 def test_a_channel_that_the_first_file_lacks_is_remarked_on(tmp_path, caplog):
     write(tmp_path / "a/1.csv", lines(noise()))
     write(tmp_path / "a/2.csv", lines(noise(96, 4), header="time_ms,ax,ay,az,heat"))
