@@ -11,7 +11,7 @@ from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer
 from cila_edge.store.batches import FILES
 
 # Squared distances for each dimension, under the running snapshot and the candidate, within which lie
-_ONE_WEARER = 0.1, 0.4  # the means of one wearer's recordings of a class,
+_ONE_WEARER = 0.3, 1.2  # the means of two bouts of a class by one wearer,
 _ANY_WEARER = 0.9, 3.0  # and a class's prototype and the mean of a stranger's.
 
 
@@ -36,7 +36,8 @@ def second_name(new: Sequence[Answer], older: Mapping[str, Sequence[Answer]]) ->
     own = [a for a in older[first] if a.device in teachers and a.before == first]
     if len(own) >= FEWEST_WINDOWS:
         before, after = _gaps(alike, own)
-        return f"{doubt}." if before < _ONE_WEARER[0] and after < _ONE_WEARER[1] else None
+        bouts = min(len(teachers), 3)  # Over several wearers, what differs between bouts averages out.
+        return f"{doubt}." if before * bouts < _ONE_WEARER[0] and after * bouts < _ONE_WEARER[1] else None
     before, after = _gaps(alike)
     # The fewer of its windows pass for that class, the nearer those must lie.
     if before < _ANY_WEARER[0] * (len(alike) / len(new)) ** 2 and after < _ANY_WEARER[1]:

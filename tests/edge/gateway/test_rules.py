@@ -155,9 +155,9 @@ def test_no_neighbour_may_take_most_of_an_old_class():
 @pytest.mark.parametrize(
     ("device", "place", "is_second_name"),
     [
-        ("anna", (0.5, 0.5), True),  # Where her own walk lies.
-        ("anna", (0.5, 1.5), False),  # Only the candidate can tell them apart.
-        ("anna", (0, 0), False),
+        ("anna", (0.9, 1.3), True),  # Near where her own walk lies.
+        ("anna", (0.5, 2), False),  # Only the candidate can tell them apart.
+        ("anna", (-0.3, 0.5), False),
         ("cleo", (-0.8, 1.5), True),  # She never labelled a walk, and hers might lie there.
         (FILES, (0, 0), True),  # Files do not say whose they are.
         ("cleo", (1.2, 1.5), False),
@@ -174,6 +174,15 @@ def test_a_new_class_must_differ_from_an_old_one_by_more_than_wearers_do(device,
     found = verdict(walks + strolls, new=["stroll"])
     assert ["second name for 'walk'" in each for each in found.objections] == [True] * is_second_name
     assert found.suspects == (3,) * is_second_name
+
+
+def test_a_small_difference_counts_when_several_wearers_show_it():
+    evidence = []
+    for batch, device in enumerate(["anna", "ben", "cleo"]):
+        evidence += answers("walk", (20, "walk", "walk"), device=device, place=(0.5, 0.5))
+        stairs = {"source": "taught", "device": device, "batch": batch, "place": (0.9, 1.3)}
+        evidence += answers("stairs", (40, "walk", "stairs"), **stairs)
+    assert not verdict(evidence, new=["stairs"]).objections
 
 
 def test_even_a_few_windows_can_be_a_second_name():
