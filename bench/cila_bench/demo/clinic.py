@@ -22,7 +22,8 @@ NAMES = "amber", "blue", "coral"
 _PATIENCE_S = 300
 _TICK_S = 0.25
 # Recordings play far faster than life, so the gateway waits less long, and for a stage's labels to be all in.
-_GATEWAY = "triggers = { labels = 10_000, quiet_s = 3 }\n"
+# Each change of patient is drift, which would start a round before they are.
+_GATEWAY = "triggers = { labels = 10_000, quiet_s = 3, drift = false }\n"
 _WATCH = "heartbeat_s = 1\n"
 
 

@@ -39,8 +39,9 @@ def second_name(new: Sequence[Answer], older: Mapping[str, Sequence[Answer]]) ->
         bouts = min(len(teachers), 3)  # Over several wearers, what differs between bouts averages out.
         return f"{doubt}." if before * bouts < _ONE_WEARER[0] and after * bouts < _ONE_WEARER[1] else None
     before, after = _gaps(alike)
+    crowd = max(1, len(teachers) / 6)  # The mean of many wearers would lie nearer still.
     # The fewer of its windows pass for that class, the nearer those must lie.
-    if before < _ANY_WEARER[0] * (len(alike) / len(new)) ** 2 and after < _ANY_WEARER[1]:
+    if before * crowd < _ANY_WEARER[0] * (len(alike) / len(new)) ** 2 and after * crowd < _ANY_WEARER[1]:
         return f"{doubt}: it differs no more than a new wearer would."
     return None
 

@@ -178,7 +178,10 @@ class Models:
             "SELECT * FROM releases WHERE model = coalesce(?, model) ORDER BY counter DESC LIMIT ?",
             *(model, limit),
         )
-        return [Release(*row, _SPENT.decode(spent) if spent else ()) for *row, spent in rows]
+        return [
+            Release(counter, of, at, manifest, _SPENT.decode(spent) if spent else ())
+            for counter, of, at, manifest, spent in rows
+        ]
 
     def release_of(self, model: Model) -> Release:
         """Its newest, since a model that was rolled back to has several."""

@@ -185,6 +185,13 @@ def test_a_small_difference_counts_when_several_wearers_show_it():
     assert not verdict(evidence, new=["stairs"]).objections
 
 
+def test_a_crowd_of_strangers_need_not_differ_as_much_as_one():
+    lesson = {"source": "taught", "place": (0.7, 1)}
+    crowd = [answers("stairs", (20, "walk", "stairs"), device=f"d{n}", batch=n, **lesson) for n in range(24)]
+    assert verdict(crowd[0], new=["stairs"]).objections
+    assert not verdict([a for each in crowd for a in each], new=["stairs"]).objections
+
+
 def test_even_a_few_windows_can_be_a_second_name():
     strolls = answers("stroll", (3, "walk", "stroll"), source="taught", batch=3, place=(0, 0))
     assert verdict(strolls, new=["stroll"]).suspects == (3,)
