@@ -1,18 +1,15 @@
 """What `cila fleet` shows, as text for a terminal."""
 
-import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
-from cila_cli.output import table
+from cila_cli.output import printable, table, when
 from cila_edge.fleet import Quarantine
 from cila_edge.status import DeviceStatus, FleetStatus
 from cila_edge.store.batches import Batch
 from cila_edge.store.models import Model
 
-
-def printable(text: str) -> str:
-    """A device's words must not steer the operator's terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
+_table = partial(table, numbers=False)
 
 
 def status(fleet: FleetStatus) -> str:
@@ -48,7 +45,7 @@ def status(fleet: FleetStatus) -> str:
 
 def batches(listed: Sequence[Batch]) -> str:
     rows = [
-        (b.id, _when(b.at), b.device, b.label, _counts(b.windows) or ("withdrawn" if b.withdrawn else "none"))
+        (b.id, when(b.at), b.device, b.label, _counts(b.windows) or ("withdrawn" if b.withdrawn else "none"))
         for b in listed
     ]
     return _table([("batch", "time", "device", "label", "windows"), *rows]) if rows else "No labels yet."
@@ -67,7 +64,7 @@ def quarantine(entries: Sequence[Quarantine]) -> str:
 def _model(model: Model) -> str:
     history = model.history
     lines = [
-        f"Model {model.id}, {model.status}: {_when(history.at)}, {history.trigger}, {history.windows} windows"
+        f"Model {model.id}, {model.status}: {when(history.at)}, {history.trigger}, {history.windows} windows"
     ]
     if model.reason:
         lines.append(printable(model.reason))
@@ -100,11 +97,3 @@ def _notes(device: DeviceStatus) -> str:
 
 def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
-
-
-def _when(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
-
-
-def _table(rows: Sequence[Sequence[object]]) -> str:
-    return table([[printable(str(cell)) for cell in row] for row in rows], numbers=False)

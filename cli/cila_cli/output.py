@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -10,10 +11,23 @@ _FORMULA = re.compile(r"[=@\t\r]|[+-](?![\w.]*$)")
 
 def table(rows: Iterable[Sequence[object]], *, numbers: bool = True) -> str:
     """Aligned columns: the first to the left, and the others to the right if they hold `numbers`."""
-    cells = [list(map(str, row)) for row in rows]
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
     align = str.rjust if numbers else str.ljust
     return "\n".join("  ".join([row[0].ljust(first), *map(align, row[1:], widths)]).rstrip() for row in cells)
+
+
+def printable(text: str) -> str:
+    r"""The words of a device or a site must not steer the operator's terminal.
+
+    >>> table([["walk\x1b[2J", 1]])
+    'walk?[2J  1'
+    """
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def when(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at))
 
 
 def print_json(value: object) -> None:

@@ -16,7 +16,7 @@ from cila.signal import Signal, Stretch
 from cila.snapshot import Snapshot
 from cila_bench.federation.dealing import deal, read
 from cila_bench.federation.gateways import Gateway
-from cila_device.head import Head
+from cila_bench.recall import answers, recalls
 from cila_edge import settings
 from cila_edge.federation import flower
 from cila_edge.federation.coordinator import Coordinator
@@ -129,14 +129,9 @@ def federate(
 
 
 def score(snapshot: Snapshot, unseen: Sequence[Stretch]) -> Score:
-    head, window = Head(snapshot), snapshot.contract.signal.window
-    hits: dict[str | None, list[bool]] = {}
-    unknown = []
-    for stretch in (each for each in unseen if len(each.samples) >= window):
-        for answer in head.classify(stretch.windows(window, window)):
-            hits.setdefault(stretch.label, []).append(answer.nearest == stretch.label)
-            unknown.append(answer.label != answer.nearest)
-    return Score(100 * fmean(map(fmean, hits.values())), 100 * fmean(unknown))
+    found = answers(snapshot, unseen)
+    unknown = [each.label != each.nearest for each in chain(*found.values())]
+    return Score(fmean(recalls(found).values()), 100 * fmean(unknown))
 
 
 def _accuracy(scores: Sequence[Score]) -> float:

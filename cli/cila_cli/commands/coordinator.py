@@ -3,11 +3,10 @@
 import argparse
 import signal
 import sys
-import time
 from pathlib import Path
 
 from cila_cli.arguments import Commands, count, positive
-from cila_cli.output import print_json, table
+from cila_cli.output import print_json, table, when
 
 
 def register(commands: Commands) -> None:
@@ -99,12 +98,12 @@ def _status(args: argparse.Namespace) -> None:
         print_json(status)
         return
     sites = [
-        (name, _when(it.at), it.offered or "-", it.finding or "-", it.trouble)
+        (name, when(it.at), it.offered or "-", it.finding or "-", it.trouble)
         if it
         else (name, "never", "", "", "")
         for name, it in status.sites.items()
     ]
-    versions = [(it.number, _when(it.at), len(it.labels), it.story) for it in status.versions]
+    versions = [(it.number, when(it.at), len(it.labels), it.story) for it in status.versions]
     print(
         table([("site", "last heard", "offered", "its gateway", "trouble"), *sites], numbers=False),
         end="\n\n",
@@ -114,7 +113,3 @@ def _status(args: argparse.Namespace) -> None:
         if versions
         else "No version yet."
     )
-
-
-def _when(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))

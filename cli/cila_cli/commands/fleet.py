@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cila.errors import CilaError
 from cila_cli.arguments import Commands, count, positive
-from cila_cli.output import print_json
+from cila_cli.output import print_json, printable
 
 if TYPE_CHECKING:
     from cila_edge.fleet import Fleet
@@ -102,8 +102,6 @@ def _revoke(fleet: "Fleet", args: argparse.Namespace) -> str:
 
 
 def _label(fleet: "Fleet", args: argparse.Namespace) -> str:
-    from cila_cli.fleet_text import printable
-
     batch = fleet.label(args.name, args.label, args.seconds)
     if (done := fleet.wait(batch.command)) is None:
         return f"{args.name} has not answered yet; it gets batch {batch.id} when it does."

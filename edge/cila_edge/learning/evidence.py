@@ -13,7 +13,7 @@ from cila_edge.store.windows import Stored
 
 FEWEST_WINDOWS = 5  # Nothing is concluded from fewer.
 Source = Literal["held", "replayed", "fresh", "taught"]
-_AT_ONCE = 64  # Windows. Matching takes memory for each of them, each class and each dimension.
+_AT_ONCE = 64  # Windows, since stacking them copies them.
 
 
 @dataclass(frozen=True)
