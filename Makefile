@@ -23,6 +23,7 @@ help:
 install: .venv/installed
 
 .venv/installed: pyproject.toml
+	@echo "Installing Cila with torch and its test tools; the first time takes some minutes."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@

@@ -14,7 +14,11 @@ from cila.errors import CilaError
 from cila_cli import benchmarks, commands
 from cila_cli.arguments import Commands
 
-EXTRAS = {"torch": "train", "onnx": "train", "amqtt": "gateway", "flask": "gateway", "pyocd": "flash"}
+EXTRAS = {
+    "torch": "train",
+    **dict.fromkeys(["onnx", "pyocd"], "flash"),
+    **dict.fromkeys(["amqtt", "flask", "prometheus_client", "psutil", "waitress"], "gateway"),
+}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -22,6 +26,7 @@ def parser() -> argparse.ArgumentParser:
     verbs = top.add_subparsers(required=True, metavar="COMMAND")
     _register(commands, verbs)
     bench = verbs.add_parser("bench", help="measure what the docs report")
+    bench.set_defaults(extra="bench")
     _register(benchmarks, bench.add_subparsers(required=True, metavar="BENCHMARK"))
     return top
 
@@ -48,7 +53,7 @@ def main(words: Sequence[str] | None = None) -> None:
     except OSError as error:
         sys.exit(f"cila: {error.filename}: {error.strerror}" if error.filename else f"cila: {error}")
     except ModuleNotFoundError as error:
-        extra = EXTRAS.get(error.name or "", "bench")
-        sys.exit(f"cila: this needs {error.name}; in Cila's folder, run: pip install '.[{extra}]'")
+        extra = getattr(args, "extra", None) or EXTRAS.get(error.name or "", "bench")
+        sys.exit(f"cila: this needs {error.name}; install Cila's extra, as in: pip install '.[{extra}]'")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -82,6 +82,7 @@ class Gateway:
                 log.info("The fleet has a model already, so %s is not read.", state)
             elif state:
                 trainer.adopt(Path(state))
+                log.info("The fleet learns on a copy of %s; `cila fleet export` writes its model.", state)
             site = None
             if membership := joined(store):
                 stack.callback((site := Trainer(folder, settings, site=True)).stop)

@@ -103,7 +103,7 @@ def test_an_estimate_is_idle_power_plus_the_busy_cores():
     with measure(meter, "training") as measurement:
         measurement.bytes = 7
     assert measurement.cost == Cost("training", 2, 7, pytest.approx(2 * 2700 + 3700), "estimated")
-    assert str(measurement.cost) == "2,000.00 ms, 7 bytes, 9,100.00 mJ estimated"
+    assert str(measurement.cost) == "2,000 ms, 7 bytes, 9,100 mJ estimated"
 
 
 def test_the_manuals_example_runs(capsys):

@@ -17,4 +17,5 @@ class Cost(msgspec.Struct, frozen=True):
     basis: Basis
 
     def __str__(self) -> str:
-        return f"{self.seconds * 1e3:,.2f} ms, {self.bytes:,} bytes, {self.energy_mj:,.2f} mJ {self.basis}"
+        milliseconds, energy_mj = (float(f"{each:.3g}") for each in (self.seconds * 1e3, self.energy_mj))
+        return f"{milliseconds:,.12g} ms, {self.bytes:,} bytes, {energy_mj:,.12g} mJ {self.basis}"

@@ -75,7 +75,8 @@ def _text(result: "Result") -> str:
     seeds = ", ".join(str(trial.seed) for trial in result.trials)
     parts = [
         f"A stream of {result.stream}, split by {result.split_by}, with {result.replay_windows} replay "
-        f"windows. Seeds {seeds}.\nScores are in percent, and energy is {result.energy}."
+        f"windows. Seeds {seeds}.\nScores are in percent, and energy is {result.energy}. "
+        "docs/benchmarks/sensors.md defines each figure."
     ]
     for columns in _SCORES, _COSTS:
         rows = [[name, *(row.get(each, "-") for each in columns)] for name, row in result.methods.items()]

@@ -18,7 +18,7 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser("demo", help="watch the whole loop on real recordings, with no hardware")
     parser.add_argument("--stay", action="store_true", help="then keep the fleet and its dashboard running")
     parser.add_argument("--steps", type=count, metavar="N", help="of training a round, for a slow machine")
-    parser.set_defaults(run=_run)
+    parser.set_defaults(run=_run, extra="bench")
 
 
 def _run(args: Namespace) -> None:

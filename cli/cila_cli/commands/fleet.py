@@ -156,7 +156,7 @@ def _restore(fleet: "Fleet", args: argparse.Namespace) -> str:
 def _dashboard(fleet: "Fleet", _: argparse.Namespace) -> str:
     from cila_edge import dashboard
 
-    return dashboard.link(fleet.folder)
+    return dashboard.link(fleet.folder, patience_s=30)
 
 
 def _observer(fleet: "Fleet", _: argparse.Namespace) -> str:

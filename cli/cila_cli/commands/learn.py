@@ -15,7 +15,7 @@ def register(commands: Commands) -> None:
         "--replay-windows", type=natural, metavar="N", help="the most raw windows kept (default 2000)"
     )
     learn.add_argument("--seed", type=natural, metavar="N", help="default 0")
-    learn.set_defaults(run=run_learn)
+    learn.set_defaults(run=run_learn, extra="train")
 
     export = commands.add_parser("export", help="write the current snapshot as int8 ONNX")
     export.add_argument("file", type=Path, metavar="FILE.onnx")

@@ -49,9 +49,9 @@ def flash(board: str, image: bytes | None = None, *, port: str | None = None) ->
         lines += [
             f"Model: {len(image):,} of {report.slot_bytes:,} bytes of flash",
             f"Memory: {report.memory_used:,} of {report.memory_bytes:,} bytes",
-            f"Lessons: {report.lessons} of {report.lesson_room}",
+            f"Lessons: {report.lessons} of {report.lesson_room} taught windows",
         ]
-    lines.append(f"Next: cila run SOURCE --board {port or board} --model FILE.onnx")
+    lines.append(f"Next: cila run RECORDING.csv --board {port or board} --model FILE.onnx")
     return "\n".join(lines)
 
 

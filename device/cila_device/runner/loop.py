@@ -89,7 +89,9 @@ def _listen(source: Source, device: Device, show: Show) -> list[Prediction] | No
 def _serve(source: Source, member: Member, show: Show, stop: Event, state: Path | None) -> None:
     device, answered = member.device, False
     if not device.updates.snapshot:
-        log.info("There is no model yet. Labelled windows go to the gateway, which will release the first.")
+        log.info(
+            "This device has no model yet. The gateway will send one, or make one from labelled windows."
+        )
     while not stop.is_set():
         if not source.live:  # A file can wait for the gateway; a sensor cannot.
             _drain(member, stop, 0.5, since=-math.inf)

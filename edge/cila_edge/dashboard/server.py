@@ -4,6 +4,7 @@ import logging
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -24,8 +25,13 @@ TOKEN_FILE = "dashboard.token"
 PORT_FILE = "dashboard.port"
 
 
-def link(folder: Path) -> str:
+def link(folder: Path, patience_s: float = 0) -> str:
     """The page's address. The token is its fragment, which a browser sends to no server."""
+    deadline = time.monotonic() + patience_s  # A gateway's first start takes some seconds.
+    if patience_s and not (folder / TOKEN_FILE).exists():
+        log.info("Waiting for a gateway to serve %s...", folder)
+    while not (folder / TOKEN_FILE).exists() and time.monotonic() < deadline:
+        time.sleep(0.2)
     try:
         port, token = ((folder / name).read_text().strip() for name in (PORT_FILE, TOKEN_FILE))
     except FileNotFoundError as error:

@@ -58,10 +58,10 @@ class Coordinator:
                 yield cls(ledger, lambda requests: send(flower.Exchange(ledger.keys(), requests, patience_s)))
 
     def run(self, every_s: float = EVERY_S, stop: threading.Event | None = None) -> None:
-        stop = stop or threading.Event()
+        stop, pause_s = stop or threading.Event(), 2.0  # Brief at first, while the sites connect.
         while not stop.is_set():
             self.step()
-            stop.wait(every_s)
+            stop.wait(pause_s := min(2 * pause_s, every_s))
 
     def step(self) -> Version | None:
         """Returns the version that it has published, if any."""
