@@ -69,7 +69,7 @@ class Rollout:
         if tried is None:
             self._trial = None
         elif self._trial is None or self._trial.offer.release != tried.release:
-            self._trial = _Trial(tried, now_s + self._limits.trial_s)
+            self._trial = _Trial(tried, now_s + self._trial_s())
 
     def order(self, device: str, health: Health) -> tuple[bytes, bool]:
         """The signed manifest that `device` should have, and whether only in shadow."""
@@ -95,7 +95,7 @@ class Rollout:
     def postpone(self, now_s: float) -> None:
         """Keep a trial from running out while no device can be reached."""
         if self._trial:
-            self._trial.deadline_s = now_s + self._limits.trial_s
+            self._trial.deadline_s = now_s + self._trial_s()
 
     def record_costs(self, online: Mapping[str, Health]) -> None:
         """Sum what the devices that run the live release have spent on it."""
@@ -107,6 +107,14 @@ class Rollout:
                 groups.setdefault((spent.operation, spent.basis), []).append(spent)
         if largest := sorted(groups.values(), key=len, reverse=True)[:16]:
             self._store.models.record_spent(self._live.release.counter, tuple(map(_total, largest)))
+
+    def _trial_s(self) -> float:
+        """By default, long enough for a canary to see the windows that a vote needs."""
+        if self._limits.trial_s is not None:
+            return self._limits.trial_s
+        signal = self._store.windows.signal
+        window_s = signal.window / signal.rate_hz if signal else 0
+        return min(max(30, (_FEWEST_TO_VOTE + 4) * window_s), 3600)
 
     def _is_ahead(self, health: Health) -> bool:
         """Whether a device runs a release that this store has no record of, as after a restore."""

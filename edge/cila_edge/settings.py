@@ -71,7 +71,10 @@ class Rollout:
     trial_windows: Annotated[
         int, Meta(ge=1, description="A trial ends when each canary saw this many...")
     ] = 20
-    trial_s: Annotated[float, Meta(ge=0, description="...or after this long.")] = 30.0
+    trial_s: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(description="...or after this long: the time of 14 windows, from 30 s to an hour."),
+    ] = None
     watch_s: Annotated[
         float, Meta(ge=0, description="For this long, a release that fails on the fleet is rolled back.")
     ] = 600.0

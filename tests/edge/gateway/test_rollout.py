@@ -1,6 +1,7 @@
 """Canaries, the fleet, rollbacks, and catching up after a restore."""
 
 import stat
+from dataclasses import replace
 
 import pytest
 
@@ -9,7 +10,7 @@ from cila.messages import Orders, Spent, Trial, Want
 from cila.release import Part, verify
 from cila_edge.fleet import Fleet
 from cila_edge.store.models import KEPT_STATES
-from station import Station
+from station import SIGNAL, Station
 
 CONTENT = Trial(windows=20, known=20, kept=19)
 ALARMED = Trial(windows=20, known=20, kept=2)
@@ -42,6 +43,17 @@ def test_canaries_try_a_candidate_in_shadow_before_anyone_runs_it(station):
         puppet.trial = CONTENT
     station.run()
     assert running(station) == [(2, 2)] * 6
+
+
+def test_a_slow_sensors_trial_lasts_until_its_canaries_could_vote(station):
+    with station.store.db.transaction():
+        station.store.db.set("signal", replace(SIGNAL, rate_hz=20.0))
+    [canary] = join(station, 1, trial=Trial(windows=5, known=5, kept=0))
+    station.plant("trial")
+    station.run(64)
+    canary.trial = Trial(windows=10, known=10, kept=0)
+    station.run(30)
+    assert running(station) == [(1, 1)] and station.status().on_trial is None
 
 
 @pytest.mark.parametrize(
