@@ -11,7 +11,6 @@ from cila.reading.rows import Mask, Rejects, Rows, quantile
 
 BREAK = "\f"  # A line that stands for samples known to be lost.
 _SHORTEST_GESTURE = 8
-BULK_LINES = 1000  # A stream that brings so many at once is a file in a pipe, or a backlog.
 
 
 class TableReader:
@@ -32,10 +31,10 @@ class TableReader:
         rows = Rows.of(np.zeros((count, len(layout.channels)), np.float32, order="F"), numbers)
         if not count:
             return rows
-        if self._live and count < BULK_LINES:
+        if self._live:
             read = np.zeros(count, bool)
         else:
-            from cila.reading.bulk import read_bulk  # Here, so that a slow stream never loads polars.
+            from cila.reading.bulk import read_bulk  # Here, to spare a runner the 45 MB of polars.
 
             read = read_bulk(lines, layout, rows)
         lost, blank = np.zeros((2, count), np.int64)

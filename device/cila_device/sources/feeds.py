@@ -18,7 +18,6 @@ from pathlib import Path
 import serial
 
 from cila.errors import InputError
-from cila.reading.table import BULK_LINES
 from cila.reading.text import MAX_LINE_CHARS
 from cila_device.sources.base import POLL_S
 
@@ -26,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _GATHER_S = 0.005  # Between reads of a port, so that a fast sensor does not cost a wake-up for each byte.
 _RECONNECT_S = 0.5
+_LOT_LINES = 1000
 # pyserial's own errors are OSErrors. It passes on those of termios, and those of an unusable baud rate.
 _PORT_ERRORS = OSError, termios.error, ValueError, OverflowError
 
@@ -68,14 +68,14 @@ class Feed(ABC):
     def _drain(self) -> None: ...
 
     def take(self) -> list[Arrival] | None:
-        """What comes within a moment, or `BULK_LINES` at once; None at the end.
+        """What comes within a moment, or `_LOT_LINES` at once; None at the end.
 
         Several lines cost their reader about as much as one.
         """
         taken: list[Arrival] = []
         alive, lines, until_s = self._thread.is_alive(), 0, time.monotonic() + POLL_S / 2
         with suppress(queue.Empty):
-            while lines < BULK_LINES:
+            while lines < _LOT_LINES:
                 wait_s = max(0, until_s - time.monotonic()) if taken else POLL_S
                 taken.append(self._arrivals.get(alive, wait_s))
                 lines += len(taken[-1].lines)
