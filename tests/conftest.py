@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from motions import SIGNAL, stretch
+from motions import SIGNAL, segment
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Test workers already share the cores.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,11 +13,11 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def state_folder(tmp_path_factory):
     """A state that knows still, walk and shake. Copy it before changing it."""
-    from cila_export.state import State
+    from cila_export.model import Model
     from cila_train.settings import Settings
 
-    state = State.new(SIGNAL, Settings(steps=10, replay_windows=60))
-    state.learn([stretch(label) for label in ("still", "walk", "shake")])
+    state = Model.new(SIGNAL, Settings(steps=10, replay_windows=60))
+    state.learn([segment(label) for label in ("still", "walk", "shake")])
     state.save(folder := tmp_path_factory.mktemp("state"))
     return folder
 
@@ -32,8 +32,8 @@ def snapshot(state_folder):
 @pytest.fixture(scope="session")
 def later_snapshot(state_folder):
     """After one more increment, which brings wave."""
-    from cila_export.state import State
+    from cila_export.model import Model
 
-    state = State.load(state_folder)
-    state.learn([stretch("wave")])
+    state = Model.load(state_folder)
+    state.learn([segment("wave")])
     return state.snapshot

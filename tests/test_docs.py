@@ -12,7 +12,7 @@ import pytest
 from cila_cli.main import main, parser
 from cila_export import verbs
 from cila_train.settings import Settings
-from motions import stretch, write_csv
+from motions import segment, write_csv
 
 ROOT = Path(__file__).parents[1]
 PORT = "/dev/ttyACM0"
@@ -38,8 +38,8 @@ def test_the_pages_on_data_models_and_the_runner_run(tmp_path, monkeypatch, caps
     folders = {"recordings": ["still", "walk"], "more": ["shake"], "unseen": ["walk", "shake"]}
     for seed, (folder, labels) in enumerate(folders.items()):
         for label in labels:
-            write_csv(tmp_path / folder / label / "1.csv", stretch(label, 10, seed))
-    write_csv(tmp_path / "new.csv", stretch("walk", 3))
+            write_csv(tmp_path / folder / label / "1.csv", segment(label, 10, seed))
+    write_csv(tmp_path / "new.csv", segment("walk", 3))
     for name, printed in [
         ("models", "{'shake': 1.0, 'walk': 1.0}"),
         ("runner", "5.120,walk,walk"),
@@ -63,10 +63,10 @@ def test_the_pages_on_data_models_and_the_runner_run(tmp_path, monkeypatch, caps
         ("A label", "cila.labels:MAX_LABEL_BYTES"),
         ("Labels in one call", "cila.reading.reader:MAX_LABELS"),
         ("A window", "cila.signal:MAX_WINDOW"),
-        ("A window", "cila_export.state:MAX_WINDOW_VALUES"),
-        ("Classes in a model", "cila_export.state:MAX_CLASSES"),
+        ("A window", "cila_export.model:MAX_WINDOW_VALUES"),
+        ("Classes in a model", "cila_export.model:MAX_CLASSES"),
         ("A snapshot", "cila.snapshot:MAX_SNAPSHOT_BYTES"),
-        ("Taught classes", "cila_device.head:MAX_TAUGHT"),
+        ("Taught classes", "cila.head:MAX_TAUGHT"),
         ("An uploaded window", "cila.messages:MAX_SAMPLE_BYTES"),
         ("A message", "cila.messages:MAX_MESSAGE_BYTES"),
     ],

@@ -14,15 +14,15 @@ from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
 from cila.errors import InputError
+from cila.head import Head, Prediction
 from cila.messages import Span, Statistics
-from cila.signal import Floats, Stretch
+from cila.signal import Floats, Segment
 from cila.snapshot import Snapshot
 from cila_bench.sensors.recordings import read_recordings
 from cila_bench.sensors.streams import Stream, class_stream, sources
-from cila_device.head import Head, Prediction
 from cila_device.runner.watch import Watch
 from cila_edge.learning.drift import DriftDetector
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings
 
 BOUT_WINDOWS = 24
@@ -62,7 +62,7 @@ def measure_drift(
 
 
 def _measure(snapshot: Snapshot, change: str, streams: Iterable[tuple[Bouts, Bouts]]) -> Finding:
-    signal, head = snapshot.contract.signal, Head(snapshot)
+    signal, head = snapshot.metadata.signal, Head(snapshot)
     window_s = signal.window / signal.rate_hz
     delays, lengths, hits, early, played = [], [], [], 0, 0
     for before, after in streams:
@@ -93,7 +93,7 @@ def _streams(
 ) -> Iterator[tuple[Bouts, Bouts]]:
     """What comes before and after the change, `repeats` times for each person."""
     people = [
-        _bouts([stretch for stretch in data.unseen if stretch.source == person], data.signal.window)
+        _bouts([segment for segment in data.unseen if segment.source == person], data.signal.window)
         for person in sources(data.unseen)
     ]
     for index, bouts in list(enumerate(people)) * repeats:
@@ -114,7 +114,7 @@ def _blocks(
     snapshot: Snapshot, predictions: list[Prediction], embeddings: Floats
 ) -> Iterator[tuple[int, Statistics]]:
     """What a device would report, each with the count of windows seen by then."""
-    watch = Watch(epoch=1)
+    watch = Watch(session_id=1)
     watch.begin(snapshot)
     for seen, prediction in enumerate(predictions, 1):
         watch.see([prediction], embeddings[seen - 1 : seen], [Span(1, seen - 1, seen)])
@@ -123,14 +123,14 @@ def _blocks(
 
 
 def _learn(data: Stream, settings: Settings) -> Snapshot:
-    state = State.new(data.signal, settings)
+    state = Model.new(data.signal, settings)
     for increment in tqdm(data.increments, "increments", disable=None):
         state.learn(increment)
     return state.snapshot
 
 
-def _bouts(stretches: list[Stretch], window: int) -> Bouts:
-    cut = [(stretch.label, stretch.windows(window, window)) for stretch in stretches]
+def _bouts(segments: list[Segment], window: int) -> Bouts:
+    cut = [(segment.label, segment.windows(window, window)) for segment in segments]
     return [
         (label, own[i : i + BOUT_WINDOWS]) for label, own in cut for i in range(0, len(own), BOUT_WINDOWS)
     ]

@@ -10,18 +10,18 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
 from cila_bench.recall import recall
 from cila_bench.sensors.recordings import read_recordings
 from cila_bench.sensors.streams import class_stream, of_classes, sources
 from cila_edge.fleet import Fleet
-from cila_edge.labelling import add_stretches
+from cila_edge.labelling import add_segments
 from cila_edge.learning.round import run_round
 from cila_edge.settings import Learning, Rollout, Settings
 from cila_edge.store import Store
 
-Batch = list[Stretch]
+Batch = list[Segment]
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ def measure_gate(folder: Path, *, classes: int = 2, learning: Learning | None = 
     settings = Settings(learning=learning or Learning(), rollout=Rollout(canaries=0))
     data = class_stream(read_recordings([folder]), settings.learning.seed)
     strangers = sources(data.unseen)[::2]
-    given = [stretch for stretch in data.unseen if stretch.source in strangers]
-    judged = [stretch for stretch in data.unseen if stretch.source not in strangers]
+    given = [segment for segment in data.unseen if segment.source in strangers]
+    judged = [segment for segment in data.unseen if segment.source not in strangers]
     with tempfile.TemporaryDirectory() as scratch:
         fleet, copy = Path(scratch, "fleet"), Path(scratch, "copy")
 
@@ -78,7 +78,7 @@ def offer(folder: Path, signal: Signal, batch: Batch, settings: Settings) -> str
     """
     with Store(folder, create=True) as store:
         for person in sources(batch):
-            add_stretches(store, person, signal, [stretch for stretch in batch if stretch.source == person])
+            add_segments(store, person, signal, [segment for segment in batch if segment.source == person])
         store.models.request("overrule")
         run_round(store, settings)
         [model] = store.models.newest(1)
@@ -89,15 +89,15 @@ def _mistakes(given: Batch, classes: int) -> Iterator[tuple[str, Batch]]:
     labels = _labels(given)
     for label, other in list(pairwise(labels))[:classes]:
         own = of_classes(given, [label])
-        yield "wrong class", [replace(stretch, label=other) for stretch in own]
-        renamed = [replace(stretch, label=f"{label} 2") for stretch in own]
+        yield "wrong class", [replace(segment, label=other) for segment in own]
+        renamed = [replace(segment, label=f"{label} 2") for segment in own]
         yield "second name", renamed
         yield "second name beside the first", [*_half(own, 0), *_half(renamed, 1)]
 
 
-def _half(stretches: Batch, which: int) -> Batch:
-    return [replace(each, samples=np.array_split(each.samples, 2)[which]) for each in stretches]
+def _half(segments: Batch, which: int) -> Batch:
+    return [replace(each, samples=np.array_split(each.samples, 2)[which]) for each in segments]
 
 
-def _labels(stretches: Batch) -> list[str]:
-    return list(dict.fromkeys(str(stretch.label) for stretch in stretches))
+def _labels(segments: Batch) -> list[str]:
+    return list(dict.fromkeys(str(segment.label) for segment in segments))

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 
-from cila.signal import Stretch
+from cila.head import Head, Prediction
+from cila.signal import Segment
 from cila.snapshot import Snapshot
-from cila_device.head import Head, Prediction
 
 
-def answers(snapshot: Snapshot, stretches: Iterable[Stretch]) -> dict[str, list[Prediction]]:
+def answers(snapshot: Snapshot, segments: Iterable[Segment]) -> dict[str, list[Prediction]]:
     """For each label, what a device with no lessons says of its back-to-back windows."""
-    head, window = Head(snapshot), snapshot.contract.signal.window
+    head, window = Head(snapshot), snapshot.metadata.signal.window
     found = defaultdict(list)
-    for stretch in stretches:
-        for answer in head.classify(stretch.windows(window, window)):
-            found[str(stretch.label)].append(answer)
+    for segment in segments:
+        for answer in head.classify(segment.windows(window, window)):
+            found[str(segment.label)].append(answer)
     return found
 
 
@@ -24,6 +24,6 @@ def recalls(found: Mapping[str, list[Prediction]]) -> dict[str, float]:
     return {label: 100 * fmean(each.nearest == label for each in own) for label, own in found.items()}
 
 
-def recall(snapshot: Snapshot, stretches: Iterable[Stretch]) -> dict[str, float]:
+def recall(snapshot: Snapshot, segments: Iterable[Segment]) -> dict[str, float]:
     """The `recalls` of the classes that `snapshot` knows."""
-    return recalls(answers(snapshot, (each for each in stretches if each.label in snapshot.contract.labels)))
+    return recalls(answers(snapshot, (each for each in segments if each.label in snapshot.metadata.labels)))

@@ -1,24 +1,11 @@
-"""Stored files: each says which format it has, and a power cut leaves its old contents or its new."""
+"""Writing files so that a power cut leaves the old contents or the new, and no writer undoes another."""
 
+import fcntl
 import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-
-from cila.errors import StateError
-
-
-@dataclass(frozen=True)
-class Versioned:
-    """The one field that every version of every format has, so that it can be decoded first."""
-
-    format: int
-
-    def check(self, newest: int, name: str) -> None:
-        if self.format > newest:
-            raise StateError(f"{name} has format {self.format}, from a later Cila; upgrade to open it.")
 
 
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
@@ -33,6 +20,18 @@ def read_or_create(path: Path, make: Callable[[], bytes]) -> bytes:
         with _draft(path, make(), private=True) as draft, suppress(FileExistsError):
             path.hardlink_to(draft)
     return path.read_bytes()
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for other processes that read, change and replace a file in `folder`, made if need be."""
+    folder.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -9,11 +9,12 @@ from typing import Annotated, Self
 
 import msgspec
 
-from cila.errors import InputError, StateError
-from cila.files import Versioned, write_atomically
+from cila.errors import InputError
+from cila.files import write_atomically
+from cila.formats import Format
 from cila.link import Access
 
-FORMAT = 1
+FORMAT = Format("enrolment", 1, "make one with `cila fleet enrol`")
 Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 
 
@@ -69,7 +70,7 @@ class Enrolment:
     secret: Key = field(repr=False)
     release_key: Key  # Ed25519, public.
     broker: Access
-    format: int = FORMAT
+    format: int = FORMAT.version
 
     def __post_init__(self) -> None:
         device_name(self.device)
@@ -83,8 +84,4 @@ class Enrolment:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            msgspec.json.decode(data := path.read_bytes(), type=Versioned).check(FORMAT, str(path))
-            return msgspec.json.decode(data, type=cls)
-        except ValueError as error:
-            raise StateError(f"{path} is not an enrolment; make one with `cila fleet enrol`.") from error
+        return FORMAT.decode(path.read_bytes(), cls, path)

@@ -9,7 +9,7 @@ import sys
 from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from cila.energy import Basis
 from cila.labels import MAX_LABEL_BYTES, spelled
@@ -35,9 +35,9 @@ def new_id() -> int:
 
 
 class Span(Struct, frozen=True):
-    """A stretch by reference: seconds of signal since the runner began `epoch`."""
+    """A segment by reference: seconds of signal since the runner began `epoch`."""
 
-    epoch: Natural
+    session_id: Natural = field(name="epoch")
     start_s: Finite
     stop_s: Finite
 
@@ -67,7 +67,7 @@ class Samples(Struct, frozen=True):
 
 
 class Window(Struct, frozen=True):
-    """One window. Those of one labelled stretch lie end to end and do not overlap."""
+    """One window. Those of one labelled segment lie end to end and do not overlap."""
 
     sequence: Natural
     samples: Samples
@@ -157,7 +157,7 @@ class Heartbeat(Message, frozen=True):
 class Upload(Message, frozen=True):
     """The oldest windows in the outbox, by rising sequence. The next upload waits for this one's `Ack`."""
 
-    epoch: Natural
+    session_id: Natural = field(name="epoch")
     windows: Annotated[tuple[Window, ...], Meta(min_length=1, max_length=MAX_UPLOAD_WINDOWS)]
 
 
@@ -193,8 +193,9 @@ class Orders(Message, frozen=True):
 class Ack(Message, frozen=True):
     """The gateway has durably dealt with every window of `epoch` up to `sequence`."""
 
-    epoch: Natural
+    session_id: Natural = field(name="epoch")
     sequence: Natural
+    problem: Reason = ""  # Why the gateway, which has kept these windows, cannot learn from some of them.
 
 
 class Chunk(Message, frozen=True):
@@ -204,7 +205,7 @@ class Chunk(Message, frozen=True):
 
 
 class Label(Message, frozen=True):
-    """Teach the device this stretch, and upload its windows."""
+    """Teach the device this segment, and upload its windows."""
 
     command: Natural
     span: Span
@@ -219,7 +220,7 @@ class Undo(Message, frozen=True):
 
 
 class Fetch(Message, frozen=True):
-    """Show this stretch, or as much of its end as fits in a message."""
+    """Show this segment, or as much of its end as fits in a message."""
 
     command: Natural
     span: Span

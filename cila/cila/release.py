@@ -9,11 +9,11 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from cila.errors import StateError
-from cila.files import Versioned
+from cila.formats import Format
 from cila.identity import fleet_id
 from cila.messages import Digest, Natural
 
-FORMAT = 1
+FORMAT = Format("release", 1, "upgrade Cila if its gateway is newer")
 _CONTEXT = b"cila release\0"  # So that nothing else signed with this key can pass for a release.
 _SIGNATURE_BYTES = 64
 
@@ -34,7 +34,7 @@ class Manifest:
     counter: Natural  # Rises with every release, rollbacks included.
     snapshot: Part
     image: Part | None = None
-    format: int = FORMAT
+    format: int = FORMAT.version
 
 
 def new_signing_key() -> bytes:
@@ -67,5 +67,5 @@ def verify(release_key: bytes, signed: bytes) -> Manifest:
         Ed25519PublicKey.from_public_bytes(release_key).verify(signature, _CONTEXT + body)
     except InvalidSignature as error:
         raise StateError("The release is forged: this fleet's key did not sign it.") from error
-    Versioned(manifest.format).check(FORMAT, "The release")
+    FORMAT.check_version(manifest.format, "The release")
     return manifest

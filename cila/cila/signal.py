@@ -1,4 +1,4 @@
-"""What a model listens to, and stretches of it cut into windows."""
+"""What a model listens to, and segments of it cut into windows."""
 
 import re
 from dataclasses import dataclass, field
@@ -49,7 +49,7 @@ class Signal:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """Samples shaped (time, channels) with no gap and one label, in a `Signal`'s order and rate."""
 
     samples: Floats
@@ -65,7 +65,7 @@ class Stretch:
 
 
 @dataclass(frozen=True)
-class Block(Stretch):
+class Block(Segment):
     """Part of a stream. It `continues` the block before unless a gap or a change of label lies between."""
 
     continues: bool = False
@@ -79,7 +79,7 @@ class Windower:
         self._rest: Floats | None = None
         self._skip = 0  # Samples still to pass over, when the hop is longer than the window.
 
-    def join(self, block: Block) -> Stretch:
+    def join(self, block: Block) -> Segment:
         """`block`, after the earlier samples that its first window needs."""
         if not len(block.samples) and block.continues:
             return block
@@ -93,7 +93,7 @@ class Windower:
         samples, start_s = samples[skipped:], start_s + skipped / self._signal.rate_hz
         used = max(0, (len(samples) - self._signal.window) // self._hop + 1) * self._hop
         self._rest, self._skip = samples[used:], self._skip - skipped + max(0, used - len(samples))
-        return Stretch(samples, block.label, block.source, start_s)
+        return Segment(samples, block.label, block.source, start_s)
 
     def push(self, block: Block) -> Floats:
         """The windows that `block` completes, shaped (count, channels, window). They have its label."""

@@ -1,6 +1,5 @@
-"""A snapshot: one ONNX file from raw windows to scores, with its contract in the metadata."""
+"""A snapshot: one ONNX file from raw windows to scores, with its metadata in the metadata."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -9,25 +8,25 @@ import numpy as np
 import onnxruntime
 
 from cila.errors import StateError
-from cila.files import Versioned
+from cila.formats import Format
 from cila.signal import Floats, Signal
 
-FORMAT = 1
-CONTRACT_KEY = "cila"
+FORMAT = Format("snapshot", 1, "make one with `cila export`")
+METADATA_KEY = "cila"
 MAX_SNAPSHOT_BYTES = 8_000_000
 _BATCH_SAMPLES = 200_000  # Keeps a batch's activations in the processor's cache.
 
 
-@dataclass(frozen=True)
-class Contract:
+class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     """All that a device must know, beside the graph, to use a snapshot."""
 
     signal: Signal
     labels: tuple[str, ...]
     encoder_id: str  # Embeddings are comparable only under one id.
-    reach: float  # A window whose squared distance to every prototype is larger is unknown.
+    # A window whose squared distance to every prototype is larger is unknown.
+    unknown_threshold: float = msgspec.field(name="reach")
     temperature: float  # Squared distances over this are negative log odds.
-    format: int = FORMAT
+    format: int = FORMAT.version
 
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:
@@ -47,16 +46,15 @@ class Snapshot:
         self.data = data
         try:
             self._session = open_session(data)
-            text = self._session.get_modelmeta().custom_metadata_map[CONTRACT_KEY]
-            msgspec.json.decode(text, type=Versioned).check(FORMAT, name)
-            self.contract = msgspec.json.decode(text, type=Contract)
-            signal = self.contract.signal
+            text = self._session.get_modelmeta().custom_metadata_map[METADATA_KEY]
+            self.metadata = FORMAT.decode(text, Metadata, name)
+            signal = self.metadata.signal
             silence = np.zeros((1, len(signal.channels), signal.window), np.float32)
             self.prototypes: Floats = self._session.run(["prototypes"], {"windows": silence})[0]
         except StateError:
             raise
         except Exception as error:  # onnxruntime's errors share no narrower base.
-            raise StateError(f"{name} is not a Cila snapshot; make one with `cila export`.") from error
+            raise FORMAT.damaged(name) from error
         self._batch = max(1, _BATCH_SAMPLES // silence.size)
 
     @classmethod

@@ -7,7 +7,7 @@ from cila_cli.output import printable, table, when
 from cila_edge.fleet import Quarantine
 from cila_edge.status import DeviceStatus, FleetStatus
 from cila_edge.store.batches import Batch
-from cila_edge.store.models import Model
+from cila_edge.store.models import ModelRecord
 
 _table = partial(table, numbers=False)
 
@@ -51,7 +51,7 @@ def batches(listed: Sequence[Batch]) -> str:
     return _table([("batch", "time", "device", "label", "windows"), *rows]) if rows else "No labels yet."
 
 
-def models(listed: Sequence[Model]) -> str:
+def models(listed: Sequence[ModelRecord]) -> str:
     return "\n\n".join(map(_model, listed)) or "No model yet."
 
 
@@ -61,7 +61,7 @@ def quarantine(entries: Sequence[Quarantine]) -> str:
     return "\n\n".join([*parts, advice]) if parts else "Nothing is in quarantine."
 
 
-def _model(model: Model) -> str:
+def _model(model: ModelRecord) -> str:
     history = model.history
     lines = [
         f"Model {model.id}, {model.status}: {when(history.at)}, {history.trigger}, {history.windows} windows"

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Protocol
 
 from cila.energy import Cost
+from cila.head import Head, Prediction
 from cila.signal import Floats
 from cila.snapshot import Snapshot
-from cila_device.head import Head, Prediction
 
 
 class Engine(Protocol):

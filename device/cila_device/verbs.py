@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cila.errors import InputError
+from cila.head import LESSONS_KEPT, Head, Prediction
 from cila.labels import UNKNOWN, spelled
 from cila.reading import stretches
 from cila.reading.finding import Paths
-from cila.signal import Floats, Stretch
+from cila.signal import Floats, Segment
 from cila.snapshot import Snapshot
-from cila_device.head import LESSONS_KEPT, Head, Prediction
 
 _BATCH_WINDOWS, _BATCH_VALUES = 256, 1_000_000
 
-_Window = tuple[Stretch, float, Floats]  # With its stretch, and the second at which it starts.
+_Window = tuple[Segment, float, Floats]  # With its segment, and the second at which it starts.
 
 
 class Row(NamedTuple):
@@ -64,10 +64,10 @@ def predict(
 ) -> Iterator[Row]:
     """A row for every `hop` samples; by default, for back-to-back windows."""
     model = _open(snapshot, head)
-    for (stretch, start_s, _), answer in _answers(
+    for (segment, start_s, _), answer in _answers(
         model, _windows(model, paths, hop, rate_hz, labelled=False)
     ):
-        yield Row(stretch.source, start_s, answer.label, answer.nearest, answer.confidence)
+        yield Row(segment.source, start_s, answer.label, answer.nearest, answer.confidence)
 
 
 def teach(
@@ -83,12 +83,12 @@ def teach(
     Of a class with more windows than a head keeps, an even draw is taught. By default they overlap by half.
     """
     model = _open(snapshot, head if Path(head).exists() else None)
-    hop = hop or max(1, model.snapshot.contract.signal.window // 2)
+    hop = hop or max(1, model.snapshot.metadata.signal.window // 2)
     drawn: dict[str, list[Floats]] = defaultdict(list)
     seen: Counter[str] = Counter()
     lots = random.Random(0)
-    for stretch, _, window in _windows(model, paths, hop, rate_hz, labelled=True):
-        seen[label := str(stretch.label)] += 1
+    for segment, _, window in _windows(model, paths, hop, rate_hz, labelled=True):
+        seen[label := str(segment.label)] += 1
         if seen[label] <= LESSONS_KEPT:
             drawn[label].append(window.copy())
         elif (place := lots.randrange(seen[label])) < LESSONS_KEPT:
@@ -110,8 +110,8 @@ def evaluate(
     """Compare the answers with the recordings' labels."""
     model = _open(snapshot, head)
     confusion: dict[str, Counter[str]] = defaultdict(Counter)
-    for (stretch, _, _), answer in _answers(model, _windows(model, paths, hop, rate_hz, labelled=True)):
-        confusion[str(stretch.label)][answer.label] += 1
+    for (segment, _, _), answer in _answers(model, _windows(model, paths, hop, rate_hz, labelled=True)):
+        confusion[str(segment.label)][answer.label] += 1
     respelled = {spelled(truth, model.labels): dict(row) for truth, row in confusion.items()}
     return Evaluation(dict(sorted(respelled.items())))
 
@@ -124,17 +124,17 @@ def _open(snapshot: Path | str, head: Path | str | None) -> Head:
 def _windows(
     model: Head, paths: Paths, hop: int | None, rate_hz: float | None, *, labelled: bool
 ) -> Iterator[_Window]:
-    signal = model.snapshot.contract.signal
+    signal = model.snapshot.metadata.signal
     if (hop := signal.window if hop is None else hop) < 1:
         raise InputError(f"A hop is 1 sample or more, not {hop}.")
-    for stretch in stretches(paths, signal, rate_hz=rate_hz, labelled=labelled, hop=hop):
-        for index, window in enumerate(stretch.windows(signal.window, hop)):
-            yield stretch, stretch.start_s + index * hop / signal.rate_hz, window
+    for segment in stretches(paths, signal, rate_hz=rate_hz, labelled=labelled, hop=hop):
+        for index, window in enumerate(segment.windows(signal.window, hop)):
+            yield segment, segment.start_s + index * hop / signal.rate_hz, window
 
 
 def _answers(model: Head, windows: Iterator[_Window]) -> Iterator[tuple[_Window, Prediction]]:
-    """Batches run across stretches, so that many short ones cost no more than one long one."""
-    signal = model.snapshot.contract.signal
+    """Batches run across segments, so that many short ones cost no more than one long one."""
+    signal = model.snapshot.metadata.signal
     size = min(_BATCH_WINDOWS, 1 + _BATCH_VALUES // (len(signal.channels) * signal.window))
     while batch := list(islice(windows, size)):
         yield from zip(batch, model.classify(np.array([window for _, _, window in batch])), strict=True)

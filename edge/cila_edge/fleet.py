@@ -19,12 +19,12 @@ from cila_edge.status import FleetStatus, read_status
 from cila_edge.store import Store
 from cila_edge.store.batches import Batch
 from cila_edge.store.database import Event
-from cila_edge.store.models import Model, Release
+from cila_edge.store.models import ModelRecord, Release
 
 
 @dataclass(frozen=True)
 class Quarantine:
-    model: Model  # Its `reason` says why.
+    model: ModelRecord  # Its `reason` says why.
     batches: list[Batch]
 
 
@@ -78,16 +78,16 @@ class Fleet:
         with Store(self.folder) as store:
             return store.devices.drift_summary(seconds, buckets, device)
 
-    def running(self) -> Model | None:
+    def running(self) -> ModelRecord | None:
         with Store(self.folder) as store:
             return store.models.running()
 
-    def fallbacks(self) -> list[Model]:
+    def fallbacks(self) -> list[ModelRecord]:
         """The models that `rollback` can return to, newest first."""
         with Store(self.folder) as store:
             return store.models.fallbacks()
 
-    def models(self, limit: int = 50) -> list[Model]:
+    def models(self, limit: int = 50) -> list[ModelRecord]:
         """Newest first, the rejected ones too."""
         with Store(self.folder) as store:
             return store.models.newest(limit)
@@ -114,20 +114,20 @@ class Fleet:
         with Store(self.folder) as store:
             return labelling.resolve(store, device, seconds, self._clock())
 
-    def fetch(self, device: str, stretch: Span | float = 30.0, timeout_s: float = 10.0) -> Samples:
+    def fetch(self, device: str, segment: Span | float = 30.0, timeout_s: float = 10.0) -> Samples:
         """Ask a device for a `Span` of its signal, or for its last so many seconds, and wait for that."""
         with self._changing() as store:
-            request = Fetch(new_id(), labelling.resolve(store, device, stretch, self._clock()))
+            request = Fetch(new_id(), labelling.resolve(store, device, segment, self._clock()))
             store.devices.send(device, request)
         if (done := self.wait(request.command, timeout_s)) is None or done.samples is None:
             raise CilaError(f"{device}: {done.error if done else 'no answer yet; try again.'}")
         return done.samples
 
-    def label(self, device: str, label: str, stretch: Span | float = 10.0) -> Batch:
+    def label(self, device: str, label: str, segment: Span | float = 10.0) -> Batch:
         """Name a `Span` of a device's signal, or its last so many seconds. `wait` takes its `command`."""
         with self._changing() as store:
             return labelling.label(
-                store, device, label, labelling.resolve(store, device, stretch, self._clock())
+                store, device, label, labelling.resolve(store, device, segment, self._clock())
             )
 
     def wait(self, command: int, timeout_s: float = 10.0) -> Done | None:
@@ -174,7 +174,7 @@ class Fleet:
             store.models.request("overrule", model)
             store.db.tell(f"The operator overrules the quarantine of model {model}.")
 
-    def rollback(self, to: int | None = None) -> Model:
+    def rollback(self, to: int | None = None) -> ModelRecord:
         """Return to an earlier model; by default the one before, or during a trial the running one."""
         reason = "The operator rolled it back."
         with self._changing() as store:

@@ -168,7 +168,7 @@ class Gateway:
         if answers:
             self._commands = store.devices.pending()
         for session, peer, upload, counts in taken:
-            self._sessions.send(session, Ack(upload.epoch, upload.windows[-1].sequence), peer)
+            self._sessions.send(session, Ack(upload.session_id, upload.windows[-1].sequence), peer)
             session.count(counts)
             if any(window.label for window in upload.windows):
                 self._triggers.note_label(now_s)

@@ -20,7 +20,7 @@ def take(store: Store, device: str, upload: Upload) -> Counter[str]:
     """Store the windows that are new, within the caller's transaction. Counts "stored" and each refusal."""
     counts = Counter[str]()
     signal = store.windows.signal
-    for window in store.windows.unseen(device, upload.epoch, upload.windows):
+    for window in store.windows.unseen(device, upload.session_id, upload.windows):
         found, samples = window.samples.signal, window.samples.array
         if np.abs(samples).max() > _LARGEST_SAMPLE or abs(window.samples.start_s) > _LARGEST_SAMPLE:
             counts["range"] += 1
@@ -30,7 +30,7 @@ def take(store: Store, device: str, upload: Upload) -> Counter[str]:
         if (order := _channel_order(found, signal)) is None:
             counts["signal"] += 1
             continue
-        store.windows.receive(device, upload.epoch, window, samples[:, order])
+        store.windows.receive(device, upload.session_id, window, samples[:, order])
         counts["stored"] += 1
     return counts
 

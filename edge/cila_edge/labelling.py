@@ -10,29 +10,29 @@ from cila.messages import Done, Label, Span, Undo, new_id
 from cila.reading import gather
 from cila.reading.finding import Paths
 from cila.reading.reader import NO_LABELS
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila_edge.learning.holdout import default_bound
 from cila_edge.store import Store
 from cila_edge.store.batches import FILES, Batch
 from cila_edge.store.windows import WindowState
 
 
-def resolve(store: Store, device: str, stretch: Span | float, now_s: float) -> Span:
-    """`stretch` in the device's own time, so that a command that arrives late still means the same signal."""
+def resolve(store: Store, device: str, segment: Span | float, now_s: float) -> Span:
+    """`segment` in the device's own time, so that a command that arrives late still means the same signal."""
     health = store.devices.health(device)
-    if isinstance(stretch, Span):
-        if not -math.inf < stretch.start_s < stretch.stop_s < math.inf or not 0 <= stretch.epoch < 2**63:
-            raise InputError("That is not a stretch of signal; it must end after it starts.")
-        return stretch
-    if not 0 < stretch < math.inf:
-        raise InputError(f"{stretch} is not a length of time; give a positive number of seconds.")
+    if isinstance(segment, Span):
+        if not -math.inf < segment.start_s < segment.stop_s < math.inf or not 0 <= segment.session_id < 2**63:
+            raise InputError("That is not a segment of signal; it must end after it starts.")
+        return segment
+    if not 0 < segment < math.inf:
+        raise InputError(f"{segment} is not a length of time; give a positive number of seconds.")
     if not store.is_served():
         raise InputError("The gateway is not running; start it with `cila gateway`.")
     if health.heartbeat is None or health.heard_s is None or not health.is_online(now_s):
         raise InputError(f"{device} is not online; see `cila fleet status`.")
     recent = health.heartbeat.recent
     stop_s = recent.stop_s + now_s - health.heard_s
-    return Span(recent.epoch, stop_s - stretch, stop_s)
+    return Span(recent.session_id, stop_s - segment, stop_s)
 
 
 def label(store: Store, device: str, name: str, span: Span) -> Batch:
@@ -42,7 +42,11 @@ def label(store: Store, device: str, name: str, span: Span) -> Batch:
     command = Label(new_id(), span, name)
     batch = store.batches.open(device, name, span, command.command)
     store.devices.send(device, command)
-    if heartbeat is None or heartbeat.recent.epoch != span.epoch or heartbeat.recent.start_s > span.start_s:
+    if (
+        heartbeat is None
+        or heartbeat.recent.session_id != span.session_id
+        or heartbeat.recent.start_s > span.start_s
+    ):
         joined = store.windows.label_late(store.batches.get(batch))
         if joined:
             store.devices.answer(device, Done(command.command, windows=joined))
@@ -70,33 +74,33 @@ def withdraw(store: Store, batches: Sequence[Batch]) -> bool:
 
 
 def add_recordings(store: Store, paths: Paths, *, hold_out: bool) -> int:
-    signal, stretches = gather(paths, store.windows.signal)
-    if not (labelled := [stretch for stretch in stretches if stretch.label]):
+    signal, segments = gather(paths, store.windows.signal)
+    if not (labelled := [segment for segment in segments if segment.label]):
         raise InputError(NO_LABELS)
-    return add_stretches(store, FILES, signal, labelled, hold_out=hold_out)
+    return add_segments(store, FILES, signal, labelled, hold_out=hold_out)
 
 
-def add_stretches(
-    store: Store, device: str, signal: Signal, stretches: Sequence[Stretch], *, hold_out: bool = False
+def add_segments(
+    store: Store, device: str, signal: Signal, segments: Sequence[Segment], *, hold_out: bool = False
 ) -> int:
     """One batch for each source and label. For a hold-out, an even sample of each class is enough."""
     state: WindowState = "held" if hold_out else "waiting"
     totals, passed = Counter[str | None](), Counter[str | None]()
-    for stretch in stretches:
-        totals[stretch.label] += len(stretch.samples) // signal.window
+    for segment in segments:
+        totals[segment.label] += len(segment.samples) // signal.window
     length_s, added = signal.window / signal.rate_hz, 0
     batches: dict[tuple[str, str | None], int] = {}
     with store.db.transaction():
         if store.windows.signal is None:
             store.db.set("signal", signal)
-        for stretch in stretches:
-            windows = stretch.windows(signal.window, signal.window)
+        for segment in segments:
+            windows = segment.windows(signal.window, signal.window)
             span = Span(new_id(), 0, len(windows) * length_s)
-            if (key := (stretch.source, stretch.label)) not in batches:
-                batches[key] = store.batches.open(device, spelled(stretch.label or ""), span)
-            step = math.ceil(totals[stretch.label] / default_bound(signal, len(totals))) if hold_out else 1
-            for i in range(-passed[stretch.label] % step, len(windows), step):
-                store.windows.add(device, span.epoch, i, i * length_s, batches[key], state, windows[i].T)
+            if (key := (segment.source, segment.label)) not in batches:
+                batches[key] = store.batches.open(device, spelled(segment.label or ""), span)
+            step = math.ceil(totals[segment.label] / default_bound(signal, len(totals))) if hold_out else 1
+            for i in range(-passed[segment.label] % step, len(windows), step):
+                store.windows.add(device, span.session_id, i, i * length_s, batches[key], state, windows[i].T)
                 added += 1
-            passed[stretch.label] += len(windows)
+            passed[segment.label] += len(windows)
     return added

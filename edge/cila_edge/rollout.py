@@ -8,7 +8,7 @@ from cila.release import Part
 from cila_edge import settings
 from cila_edge.store import Store
 from cila_edge.store.devices import Health
-from cila_edge.store.models import Model, Release
+from cila_edge.store.models import ModelRecord, Release
 
 _FEWEST_TO_VOTE = 10  # Windows that a canary knew; or half as many labelled ones.
 _FEWEST_TO_COMPARE = 50  # Windows under each release, for a device's share of unknown ones.
@@ -17,7 +17,7 @@ _FEWEST_TO_ROLL_BACK = 3  # Devices. One or two may simply have met something ne
 
 @dataclass(frozen=True)
 class Offer:
-    model: Model
+    model: ModelRecord
     release: Release
 
 

@@ -111,7 +111,7 @@ class Sessions:
 
     def note(self, session: Session, heartbeat: Heartbeat, now_s: float) -> list[Statistics]:
         """Take in a heartbeat. Returns those of its statistics that no earlier one held."""
-        health, epoch = session.health, heartbeat.recent.epoch
+        health, session_id = session.health, heartbeat.recent.session_id
         counter = self._counter_of(heartbeat.release)
         health.counter, health.drifted = counter, health.drifted and counter == health.counter
         if heartbeat.release and health.counter is None:
@@ -121,9 +121,9 @@ class Sessions:
         health.cloned = now_s - session.rivals[1] < _CLONE_REMEMBERED_S
         health.heartbeat = replace(heartbeat, statistics=())
         health.heard_at, health.heard_s, session.is_saved = self._store.db.clock(), now_s, False
-        seen = session.block[1] if session.block[0] == epoch else 0
+        seen = session.block[1] if session.block[0] == session_id else 0
         fresh = [block for block in heartbeat.statistics if block.block > seen]
-        session.block = epoch, max([seen, *(block.block for block in fresh)])
+        session.block = session_id, max([seen, *(block.block for block in fresh)])
         return [] if health.cloned else fresh  # Twins' statistics would look like one device that drifts.
 
     def online(self, now_s: float) -> dict[str, Health]:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from cila.errors import StateError
 from cila.signal import Signal
-from cila.snapshot import Contract, Snapshot, open_session
+from cila.snapshot import Metadata, Snapshot, open_session
 from cila_export.graph import feature_model, snapshot_model
 from cila_export.quantise import quantise
 from cila_train.encoder import SensorEncoder, batches
@@ -29,7 +29,7 @@ def calibrated(
     labels: Sequence[str],
     peaks: Tensor,
     views: Examples,
-    least_reach: float,
+    least_threshold: float,
 ) -> tuple[Snapshot, float]:
     """The learner's snapshot, and the share of `views` on which it agrees with the float model."""
     encoder, prototypes = learner.encoder, learner.trusted()
@@ -43,14 +43,14 @@ def calibrated(
     space = Space(prototypes.carried(exact, rounded), _faults(encoder, views.inputs, learner.generator))
     # The views lie closer than fresh windows will, the more so the fewer windows the prototypes have seen.
     distances = space.distances(rounded).amin(1) * (1 + (FEW_WINDOWS / prototypes.counts.sum()).sqrt())
-    contract = Contract(
-        signal,
-        tuple(labels),
+    metadata = Metadata(
+        signal=signal,
+        labels=tuple(labels),
         encoder_id=hashlib.sha256(model + space.projection.numpy().tobytes()).hexdigest()[:16],
-        reach=max(REACH * distances.quantile(0.99).item(), least_reach, 1.0),
+        unknown_threshold=max(REACH * distances.quantile(0.99).item(), least_threshold, 1.0),
         temperature=TEMPERATURE * max(distances.mean().item(), 1.0),
     )
-    snapshot = Snapshot(snapshot_model(contract, encoder.frontend, layers, space), "The new model")
+    snapshot = Snapshot(snapshot_model(metadata, encoder.frontend, layers, space), "The new model")
 
     embeddings = torch.from_numpy(snapshot.embed(views.inputs.numpy()))
     ours = torch.cdist(embeddings, torch.tensor(snapshot.prototypes)).argmin(1)

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 
 from cila.signal import Signal
-from cila.snapshot import CONTRACT_KEY, Contract
+from cila.snapshot import METADATA_KEY, Metadata
 from cila_export.builder import Builder, Shapes
 from cila_export.quantise import INPUT_SCALE, INPUT_ZERO, Convolution
 from cila_train.encoder import POOL_FLOOR
@@ -20,12 +20,12 @@ def feature_model(signal: Signal, frontend: Frontend, layers: list[Convolution])
     return graph.model(_windows(signal), {"features": ["count", "features"]})
 
 
-def snapshot_model(contract: Contract, frontend: Frontend, layers: list[Convolution], space: Space) -> bytes:
+def snapshot_model(metadata: Metadata, frontend: Frontend, layers: list[Convolution], space: Space) -> bytes:
     """From `windows` to `embedding`, and to `scores`, whose softmax is each class's probability."""
     graph = Builder()
     graph.rename(graph.traced(space, _features(graph, frontend, layers)), "embedding")
     prototypes = graph.constant(space.prototypes, "prototypes")
-    lengths, heat = space.prototypes.square().sum(1), contract.temperature
+    lengths, heat = space.prototypes.square().sum(1), metadata.temperature
     graph.node(
         "Gemm", "embedding", prototypes, lengths, output="scores", transB=1, alpha=2 / heat, beta=-1 / heat
     )
@@ -36,7 +36,7 @@ def snapshot_model(contract: Contract, frontend: Frontend, layers: list[Convolut
         "prototypes": [classes, dimensions],
     }
     return graph.model(
-        _windows(contract.signal), shapes, {CONTRACT_KEY: msgspec.json.encode(contract).decode()}
+        _windows(metadata.signal), shapes, {METADATA_KEY: msgspec.json.encode(metadata).decode()}
     )
 
 

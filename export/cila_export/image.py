@@ -21,10 +21,10 @@ Constants = dict[str, NDArray[Any]]
 
 def build_image(snapshot: Snapshot) -> bytes:
     """Raises `InputError` for a model that no board could hold. Each board also checks its own room."""
-    contract, signal = snapshot.contract, snapshot.contract.signal
+    metadata, signal = snapshot.metadata, snapshot.metadata.signal
     _at_most("channels", len(signal.channels), board.MAX_CHANNELS)
     _at_most("samples in a window", signal.window, board.MAX_WINDOW)
-    _at_most("classes", len(contract.labels), board.MAX_CLASSES)
+    _at_most("classes", len(metadata.labels), board.MAX_CLASSES)
     graph = onnx.load_from_string(snapshot.data).graph
     constants: Constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     if "bands" not in constants:
@@ -37,7 +37,7 @@ def build_image(snapshot: Snapshot) -> bytes:
 
     body = b"".join(
         [
-            *(bytes(board.Class(key=board.class_key(each), label=each.encode())) for each in contract.labels),
+            *(bytes(board.Class(key=board.class_key(each), label=each.encode())) for each in metadata.labels),
             snapshot.prototypes.astype("<f4").tobytes(),
             known.astype("<f4").tobytes(),
             *map(bytes, _rows(constants, len(signal.channels))),
@@ -64,11 +64,11 @@ def build_image(snapshot: Snapshot) -> bytes:
         layers=len(layers),
         features=features,
         dimensions=dimensions,
-        classes=len(contract.labels),
+        classes=len(metadata.labels),
         gravity=tuple(constants.get("gravity", ())),
         rate_hz=signal.rate_hz,
-        reach=contract.reach,
-        temperature=contract.temperature,
+        reach=metadata.unknown_threshold,
+        temperature=metadata.temperature,
         # Floats that round differently can flip an int8 level. A wrong step in the code moves far more.
         known_reach=0.1 + 1e-3 * float(known @ known),
         **{

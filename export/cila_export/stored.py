@@ -1,9 +1,5 @@
 """The one file that holds a state. Reading it needs no torch."""
 
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,12 +10,13 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from cila.errors import StateError
-from cila.files import Versioned, write_atomically
+from cila.files import write_atomically
+from cila.formats import Format
 from cila.signal import Signal
 from cila.snapshot import Snapshot
 from cila_train.settings import Settings
 
-FORMAT = 1
+FORMAT = Format("state", 1, "learn into a new folder")
 FILE_NAME = "state.safetensors"
 
 Arrays = dict[str, NDArray[Any]]
@@ -30,7 +27,7 @@ class Header:
     signal: Signal
     labels: tuple[str, ...]
     settings: Settings
-    format: int = FORMAT
+    format: int = FORMAT.version
 
 
 def exists(folder: Path) -> bool:
@@ -50,21 +47,8 @@ def read(folder: Path) -> tuple[Header, Arrays, Snapshot]:
     try:
         arrays = safetensors.numpy.load_file(path)
         text, snapshot = arrays.pop("header").tobytes(), arrays.pop("snapshot").tobytes()
-        msgspec.json.decode(text, type=Versioned).check(FORMAT, str(path))
-        return msgspec.json.decode(text, type=Header), arrays, Snapshot(snapshot, str(path))
+        return FORMAT.decode(text, Header, path), arrays, Snapshot(snapshot, str(path))
     except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, UnicodeDecodeError) as error:
         raise StateError(
             f"{path} is damaged; restore it from a backup, or learn into a new folder."
         ) from error
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Wait for other increments on this state, so that none overwrites another's."""
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila.errors import InputError, StateError
-from cila.files import write_atomically
+from cila.files import locked, write_atomically
 from cila.reading import gather
 from cila.reading.finding import Paths
 from cila_export import stored
 from cila_train.settings import Settings
 
 if TYPE_CHECKING:
-    from cila_export.state import Report
+    from cila_export.model import Report
 
 
 def learn(
@@ -38,17 +38,17 @@ def learn(
                 raise InputError(
                     f"{folder} has a {name} of {kept}, not {given}; for that, start a new state."
                 )
-    signal, stretches = gather(paths, before.signal if before else None, window=window, rate_hz=rate_hz)
+    signal, segments = gather(paths, before.signal if before else None, window=window, rate_hz=rate_hz)
 
-    from cila_export.state import State  # Only now, so that bad input is refused before torch has loaded.
+    from cila_export.model import Model  # Only now, so that bad input is refused before torch has loaded.
 
-    with stored.locked(folder):
-        current = State.load(folder) if stored.exists(folder) else State.new(signal, Settings(seed=seed or 0))
+    with locked(folder):
+        current = Model.load(folder) if stored.exists(folder) else Model.new(signal, Settings(seed=seed or 0))
         if current.signal != signal:
             raise StateError(f"Another command has just made {folder} for other recordings; try again.")
         if replay_windows is not None:
             current.limit_replay(replay_windows)
-        report = current.learn(stretches)
+        report = current.learn(segments)
         current.save(folder)
     return report
 

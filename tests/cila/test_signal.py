@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cila.errors import InputError
-from cila.signal import Block, Signal, Stretch, Windower
+from cila.signal import Block, Segment, Signal, Windower
 
 
 @given(st.lists(st.integers(0, 40), max_size=12), st.integers(1, 20), st.integers(1, 50))
@@ -12,12 +12,12 @@ def test_a_stream_gives_the_windows_of_the_whole(sizes, window, hop):
     samples = np.arange(sum(sizes), dtype=np.float32)[:, None]
     windower, windows, starts = Windower(Signal(("a",), ("",), 10.0, window), hop), [], []
     for size, stop in zip(sizes, np.cumsum(sizes), strict=True):
-        stretch = windower.join(
+        segment = windower.join(
             Block(samples[stop - size : stop], start_s=(stop - size) / 10, continues=True)
         )
-        windows += (found := stretch.windows(window, hop).tolist())
-        starts += [stretch.start_s + i * hop / 10 for i in range(len(found))]
-    assert windows == Stretch(samples).windows(window, hop).tolist()
+        windows += (found := segment.windows(window, hop).tolist())
+        starts += [segment.start_s + i * hop / 10 for i in range(len(found))]
+    assert windows == Segment(samples).windows(window, hop).tolist()
     assert starts == pytest.approx([w[0][0] / 10 for w in windows])
 
 

@@ -62,7 +62,7 @@ def test_a_signal_goes_through_every_verb(write, options, tmp_path, monkeypatch,
     answers(f"learn learned --state state {options}")
     answers("export model.onnx --state state")
     answers("teach model.onnx taught --head head")
-    assert Snapshot.load("model.onnx").contract.signal.kind == write.__name__
+    assert Snapshot.load("model.onnx").metadata.signal.kind == write.__name__
     for label in "low", "mid", "high":
         assert answers(f"predict model.onnx test/{label} --head head") == {label}
     assert answers("run test/mid --model model.onnx --state device") == {"mid"}

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from cila_cli.main import main
-from motions import stretch, write_csv
+from motions import segment, write_csv
 
 
 @pytest.fixture
@@ -18,8 +18,8 @@ def cila(capsys, monkeypatch, tmp_path, state_folder, snapshot):
     shutil.copytree(state_folder, "state")
     (tmp_path / "model.onnx").write_bytes(snapshot.data)
     for label in "walk", "spin":
-        write_csv(tmp_path / f"new/{label}.anna.csv", stretch(label, 6, seed=1))
-        write_csv(tmp_path / f"test/{label}/ben.csv", stretch(label, 4, seed=2))
+        write_csv(tmp_path / f"new/{label}.anna.csv", segment(label, 6, seed=1))
+        write_csv(tmp_path / f"test/{label}/ben.csv", segment(label, 4, seed=2))
 
     def run(line):
         main(line.split())
@@ -53,7 +53,7 @@ def test_teaching_turns_unknown_into_a_label(cila):
 
 
 def test_a_label_stays_text_in_a_spreadsheet(cila, tmp_path):
-    write_csv(tmp_path / "odd/=1+1/a.csv", stretch("spin", 5))
+    write_csv(tmp_path / "odd/=1+1/a.csv", segment("spin", 5))
     cila("teach model.onnx odd --head head")
     assert set(column(cila("predict model.onnx test/spin --head head"), "label")) == {"'=1+1"}
 

@@ -13,16 +13,16 @@ from pathlib import Path
 import pytest
 
 from cila.errors import CilaError, InputError
+from cila.head import Head
 from cila.identity import Enrolment
 from cila.link import Access
 from cila_cli.main import main
 from cila_device.deploy import Host, deploy
 from cila_device.deploy.wheel import PACKAGES, own_wheel
-from cila_device.head import Head
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.fleet import Fleet
 from linux_board import program, python_that_first, quick_board
-from motions import stretch, write_csv
+from motions import segment, write_csv
 from waiting import wait_until
 
 
@@ -47,7 +47,7 @@ def test_a_gateway_and_a_device_are_installed_upgraded_and_put_back(board, tmp_p
     flash(board, "--role", "gateway", listen, "--torch-index", (tmp_path / "index").as_uri())
 
     (tmp_path / "model.onnx").write_bytes(snapshot.data)
-    header, *rows = write_csv(tmp_path / "wave.csv", stretch("wave", 5)).read_text().splitlines()
+    header, *rows = write_csv(tmp_path / "wave.csv", segment("wave", 5)).read_text().splitlines()
     (tmp_path / "wave.csv").write_text("\n".join([f"{header},label", *(f"{row},wave" for row in rows)]))
     teaching = f"--args={tmp_path}/wave.csv --loop --speed 5 --model {tmp_path}/model.onnx"
     flash(board, "--gateway", board.address, "--name", "kitchen", teaching)

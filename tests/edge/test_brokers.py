@@ -1,4 +1,4 @@
-"""One contract for both brokers that a gateway can run, then what is each one's own."""
+"""One metadata for both brokers that a gateway can run, then what is each one's own."""
 
 import os
 import resource

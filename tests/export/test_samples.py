@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cila.signal import Stretch
+from cila.head import Head
+from cila.signal import Segment
 from cila.snapshot import Snapshot
-from cila_device.head import Head
-from cila_export.state import State
+from cila_export.model import Model
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "model"
 
@@ -15,7 +15,7 @@ SAMPLES = Path(__file__).parents[1] / "samples" / "model"
 def tone(label, seed):
     pace = {"slow": 0.3, "fast": 2.0, "own": 1.0, "new": 2.8}[label]
     noise = np.random.default_rng(seed).normal(0, 0.05, 320)
-    return Stretch(np.float32(np.sin(pace * np.arange(320)) + noise)[:, None], label)
+    return Segment(np.float32(np.sin(pace * np.arange(320)) + noise)[:, None], label)
 
 
 def answers(head, *labels):
@@ -28,7 +28,7 @@ def test_a_stored_snapshot_and_head_answer_as_they_did():
 
 
 def test_a_stored_state_learns_on():
-    state = State.load(SAMPLES / "state-1")
+    state = Model.load(SAMPLES / "state-1")
     assert len(state.remembered()) == 10
     state.learn([tone("new", 0)])
     assert answers(Head(state.snapshot), "slow", "fast", "new") == [{"slow"}, {"fast"}, {"new"}]

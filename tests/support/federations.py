@@ -16,7 +16,7 @@ from cila_edge.federation.site import join
 from cila_edge.fleet import Fleet
 from cila_edge.learning.round import adopt
 from cila_edge.store import Store
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings
 
 SETTINGS = settings.Settings(rollout=settings.Rollout(canaries=0))
@@ -24,8 +24,8 @@ QUICK = {"steps": 4, "replay_windows": 60, "prototype_views": 60, "carry_views":
 
 
 def first_state(folder, labels, seed=0, signal=motions.SIGNAL, **changes):
-    state = State.new(signal, Settings(seed=seed, **QUICK | changes))
-    state.learn([motions.stretch(label.lower(), 10, seed) for label in labels])
+    state = Model.new(signal, Settings(seed=seed, **QUICK | changes))
+    state.learn([motions.segment(label.lower(), 10, seed) for label in labels])
     state.labels = tuple(labels)
     state.save(folder)
     return folder
@@ -53,7 +53,7 @@ class Federation:
                 )
 
     def teach(self, name, label, seed=7):
-        self.gateways[name].teach(motions.SIGNAL, [motions.stretch(label, 10, seed)])
+        self.gateways[name].teach(motions.SIGNAL, [motions.segment(label, 10, seed)])
 
     def step(self):
         version = self.coordinator.step()
@@ -66,15 +66,15 @@ class Federation:
 
     def state(self, name):
         with Store(self.folder / name) as store:
-            return State.load(store.models.running().state)
+            return Model.load(store.models.running().state)
 
     def labels(self, name):
-        return {label.lower() for label in self.gateways[name].snapshot().contract.labels}
+        return {label.lower() for label in self.gateways[name].snapshot().metadata.labels}
 
     def recognises(self, name, *labels):
         snapshot = self.gateways[name].snapshot()
-        spellings = {label.lower(): label for label in snapshot.contract.labels}
-        unseen = [motions.stretch(label, 10, 99) for label in labels]
+        spellings = {label.lower(): label for label in snapshot.metadata.labels}
+        unseen = [motions.segment(label, 10, 99) for label in labels]
         found = score(snapshot, [type(it)(it.samples, spellings.get(it.label)) for it in unseen])
         return found.accuracy > 90 and found.unknown < 20
 

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 
 SIGNAL = Signal(("ax", "ay", "az", "gx", "gy", "gz"), ("",) * 6, 50.0, 128)
 
@@ -18,7 +18,7 @@ MOTIONS = {
 }
 
 
-def stretch(label, windows=20, seed=0):
+def segment(label, windows=20, seed=0):
     random = np.random.default_rng([seed, zlib.crc32(label.encode())])
     hertz, amplitudes = MOTIONS[label]
     count = windows * SIGNAL.window
@@ -26,15 +26,15 @@ def stretch(label, windows=20, seed=0):
     pace = hertz * (1 + 0.08 * np.sin(0.4 * seconds + random.uniform(0, 7)))
     phase = 2 * np.pi * np.cumsum(pace)[:, None] / SIGNAL.rate_hz + np.arange(6)
     samples = np.sin(phase) * amplitudes + random.normal(0, 0.05, (count, 6)) + [0, 0, 9.81, 0, 0, 0]
-    return Stretch(samples.astype(np.float32), label, f"{label}-{seed}")
+    return Segment(samples.astype(np.float32), label, f"{label}-{seed}")
 
 
 def windows(label, count=20, seed=0):
-    return stretch(label, count, seed).windows(SIGNAL.window, SIGNAL.window)
+    return segment(label, count, seed).windows(SIGNAL.window, SIGNAL.window)
 
 
-def write_csv(path, stretch):
+def write_csv(path, segment):
     path.parent.mkdir(parents=True, exist_ok=True)
-    table = np.column_stack([np.arange(len(stretch.samples)) * 1000 / SIGNAL.rate_hz, stretch.samples])
+    table = np.column_stack([np.arange(len(segment.samples)) * 1000 / SIGNAL.rate_hz, segment.samples])
     np.savetxt(path, table, "%.7g", ",", header=",".join(["time_ms", *SIGNAL.channels]), comments="")
     return path

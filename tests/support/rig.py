@@ -58,7 +58,7 @@ class Rig(ExitStack):
         return self.orders["release"]
 
     def play(self, motion, windows=4, *, label=None, seed=0, continues=False):
-        samples = motions.stretch(motion, windows, seed).samples[: windows * motions.SIGNAL.window]
+        samples = motions.segment(motion, windows, seed).samples[: windows * motions.SIGNAL.window]
         heard = self.device.hear(Block(samples, label, continues=continues), motions.SIGNAL)
         self.device.work()
         return [prediction.label for _, prediction in heard]
@@ -105,7 +105,7 @@ class Rig(ExitStack):
                 return Orders(message.beat, **self.orders)
             case Want(digest, offset):
                 return Chunk(digest, offset, self.parts[digest][offset : offset + CHUNK_BYTES])
-            case Upload(epoch, windows):
-                self.windows |= {(epoch, window.sequence): window for window in windows}
-                return Ack(epoch, windows[-1].sequence)
+            case Upload(session_id, windows):
+                self.windows |= {(session_id, window.sequence): window for window in windows}
+                return Ack(session_id, windows[-1].sequence)
         return None

@@ -105,7 +105,7 @@ class Puppet:
     def __init__(self, station, enrolment, *, trial=None, stage=None):
         self.station, self.enrolment, self.name = station, enrolment, enrolment.device
         self.trial, self.stage, self.online = trial, stage, True
-        self.channel, self.epoch = to_gateway(enrolment.secret), new_id()
+        self.channel, self.session_id = to_gateway(enrolment.secret), new_id()
         self.release, self.update, self.extras = b"", None, {}
         self.sequence, self.stream_s, self.heard = 0, 0.0, []
 
@@ -136,16 +136,16 @@ class Puppet:
         return self.say(message) if Hello() in answers else answers
 
     def beat(self, **fields):
-        recent = Span(self.epoch, max(0.0, self.stream_s - 600), self.stream_s)
+        recent = Span(self.session_id, max(0.0, self.stream_s - 600), self.stream_s)
         fields = {"release": self.release, "update": self.update} | self.extras | fields
         return self.say(Heartbeat(1, recent, **fields))
 
     def windows(self, label, count, motion=None, *, command=0, signal=SIGNAL):
         """The next `count` windows of its stream."""
         seed = self.sequence + sum(self.name.encode())
-        stretch = motions.stretch(motion or label or "still", count, seed)
+        segment = motions.segment(motion or label or "still", count, seed)
         made = []
-        for window in stretch.windows(signal.window, signal.window)[:count]:
+        for window in segment.windows(signal.window, signal.window)[:count]:
             self.sequence += 1
             made.append(Window(self.sequence, Samples.of(signal, self.stream_s, window.T), label, command))
             self.stream_s += WINDOW_S
@@ -154,7 +154,10 @@ class Puppet:
     def upload(self, windows):
         """Whether all of them were acknowledged."""
         parts = [tuple(windows[i : i + 24]) for i in range(0, len(windows), 24)]
-        return all(Ack(self.epoch, part[-1].sequence) in self.say(Upload(self.epoch, part)) for part in parts)
+        return all(
+            Ack(self.session_id, part[-1].sequence) in self.say(Upload(self.session_id, part))
+            for part in parts
+        )
 
     def teach(self, label, count=40, motion=None):
         assert self.upload(self.windows(label, count, motion))

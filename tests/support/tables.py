@@ -25,5 +25,5 @@ def write(path, lines, end="\n", encoding="utf-8"):
     return path
 
 
-def lengths(stretches):
-    return [len(stretch.samples) for stretch in stretches]
+def lengths(segments):
+    return [len(segment.samples) for segment in segments]

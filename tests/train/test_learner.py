@@ -6,14 +6,14 @@ import torch
 from cila_train.examples import Examples
 from cila_train.sensors import cut, sensor_learner
 from cila_train.settings import Settings
-from motions import SIGNAL, stretch, windows
+from motions import SIGNAL, segment, windows
 
 LABELS = ["still", "walk", "shake", "wave"]
 QUICK = Settings(steps=6, replay_windows=20, prototype_views=100, carry_views=400)
 
 
 def examples(*labels, seed=0):
-    return cut([stretch(label, 10, seed) for label in labels], LABELS, SIGNAL.window)
+    return cut([segment(label, 10, seed) for label in labels], LABELS, SIGNAL.window)
 
 
 def answers(learner, label):
@@ -57,15 +57,15 @@ def test_unlabelled_windows_train_the_encoder_but_make_no_class():
     learner = sensor_learner(SIGNAL, QUICK)
     learner.learn(examples("still", "walk"))
     before = learner.encoder.blocks[0][0].weight.clone()
-    learner.learn(cut([replace(stretch("shake"), label=None)], LABELS, SIGNAL.window))
+    learner.learn(cut([replace(segment("shake"), label=None)], LABELS, SIGNAL.window))
     assert not learner.encoder.blocks[0][0].weight.equal(before)
     assert len(learner.prototypes.counts) == 2
     assert answers(learner, "walk") == {"walk"}
 
 
 def test_a_long_recording_is_cut_evenly_and_boundedly():
-    long = stretch("walk", 1000)
-    found = cut([long, stretch("still", 1)], LABELS, SIGNAL.window)
+    long = segment("walk", 1000)
+    found = cut([long, segment("still", 1)], LABELS, SIGNAL.window)
     assert found.classes.bincount().tolist() == [1, 1500]
     assert found.inputs[1499].equal(torch.tensor(long.samples[-128:].T))
 

@@ -23,7 +23,7 @@ def tensors(learner: Learner) -> dict[str, Tensor]:
         "past_losses": torch.tensor(astuple(learner.past_losses), dtype=torch.float64),
         "importance": learner.importance,
     }
-    for prefix, prototypes in ("", learner.prototypes), ("borrowed.", learner.borrowed):
+    for prefix, prototypes in ("", learner.prototypes), ("borrowed.", learner.remote):
         found |= prototype_tensors(prototypes, prefix) if prototypes else {}
     if learner.replay and len(kept := learner.replay.examples):
         found |= _packed(kept.inputs) if kept.inputs.is_floating_point() else {"replay.levels": kept.inputs}
@@ -44,7 +44,7 @@ def restore(learner: Learner, saved: dict[str, Tensor]) -> None:
     learner.past_losses = Losses(*saved["past_losses"].tolist())
     learner.importance = saved["importance"].to(device)
     learner.prototypes = restored_prototypes(saved) if "means" in saved else None
-    learner.borrowed = restored_prototypes(saved, "borrowed.") if "borrowed.means" in saved else None
+    learner.remote = restored_prototypes(saved, "borrowed.") if "borrowed.means" in saved else None
     if "replay.levels" in saved:
         inputs = saved["replay.levels"]
         if "replay.step" in saved:

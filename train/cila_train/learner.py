@@ -34,7 +34,7 @@ class Learner:
         self.importance = torch.zeros(())
         self.replay: Replay | None = None
         self.prototypes: Prototypes | None = None
-        self.borrowed: Prototypes | None = None  # Other sites', in a federation.
+        self.remote: Prototypes | None = None  # Other sites', in a federation.
         self.frozen = False  # While set, increments change only the prototypes.
 
     @property
@@ -75,7 +75,7 @@ class Learner:
     def trusted(self) -> Prototypes:
         """The prototypes to classify by."""
         assert self.prototypes is not None, "no class has been learned"
-        prototypes = self.prototypes + self.borrowed if self.borrowed else self.prototypes
+        prototypes = self.prototypes + self.remote if self.remote else self.prototypes
         doubt = self.settings.doubt
         return prototypes.doubted(self.encoder.pooled, doubt) if doubt else prototypes
 
@@ -129,7 +129,7 @@ class Learner:
             inputs = self.sample(new, self.settings.carry_views).inputs
             features = teacher.features(inputs), self.encoder.features(inputs)
             self.prototypes = self.prototypes.carried(*features)
-            self.borrowed = self.borrowed and self.borrowed.carried(*features)
+            self.remote = self.remote and self.remote.carried(*features)
 
     def _add_prototypes(self, new: Examples) -> None:
         if not (most := _affordable(self.settings.prototype_views, new)):

@@ -1,4 +1,4 @@
-"""A learner for a signal, and its examples from stretches of that signal."""
+"""A learner for a signal, and its examples from segments of that signal."""
 
 import zlib
 from collections import defaultdict
@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cila.signal import DEFAULT_WINDOW, Signal, Stretch
+from cila.signal import DEFAULT_WINDOW, Segment, Signal
 from cila_train.encoder import SensorEncoder
 from cila_train.examples import UNLABELLED, Examples
 from cila_train.learner import Learner
@@ -58,17 +58,17 @@ def sensor_learner(signal: Signal, settings: Settings) -> Learner:
     return Learner(encoder, views, suited(settings, signal))
 
 
-def cut(stretches: Sequence[Stretch], labels: Sequence[str], window: int) -> Examples:
-    """Overlapping windows, spread evenly over each class's stretches. Classes are numbered as in `labels`."""
-    by_label: dict[str | None, list[Stretch]] = defaultdict(list)
-    for stretch in stretches:
-        if len(stretch.samples) >= window:
-            by_label[stretch.label].append(stretch)
-    window_bytes = 4 * window * stretches[0].samples.shape[1]
+def cut(segments: Sequence[Segment], labels: Sequence[str], window: int) -> Examples:
+    """Overlapping windows, spread evenly over each class's segments. Classes are numbered as in `labels`."""
+    by_label: dict[str | None, list[Segment]] = defaultdict(list)
+    for segment in segments:
+        if len(segment.samples) >= window:
+            by_label[segment.label].append(segment)
+    window_bytes = 4 * window * segments[0].samples.shape[1]
     most = min(CLASS_WINDOWS, max(8, INCREMENT_BYTES // window_bytes // len(by_label)))
     inputs, classes, sources = [], [], []
     for label, group in by_label.items():
-        views = [stretch.windows(window, max(1, window // 4)) for stretch in group]
+        views = [segment.windows(window, max(1, window // 4)) for segment in group]
         starts = np.cumsum([0, *map(len, views)])
         for chosen in np.linspace(0, starts[-1] - 1, min(most, starts[-1])).round().astype(int):
             index = starts.searchsorted(chosen, "right") - 1

@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from cila.energy.profiles import NRF52840
 from cila.errors import InputError
+from cila.head import Head
 from cila.reading import gather
 from cila.signal import Floats, Signal
 from cila.snapshot import Snapshot
@@ -17,7 +18,6 @@ from cila_bench.board.network import PLAIN, Networks, reference_network
 from cila_device.board import Board
 from cila_device.board.emulator import Emulator
 from cila_device.board.ports import Port, build, port_named
-from cila_device.head import Head
 from cila_export.image import build_image
 
 COMPARED_WINDOWS = 300
@@ -36,8 +36,8 @@ def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequ
         raise InputError("Recordings need the snapshot that was learned from them; add --model FILE.onnx.")
     snapshot = snapshot or _default_model()
     image = build_image(snapshot)
-    lessons, windows = _recorded(recordings, snapshot.contract.signal) if recordings else _made_up(snapshot)
-    figures: Figures = {"board": board, "basis": "emulated", "classes": len(snapshot.contract.labels)}
+    lessons, windows = _recorded(recordings, snapshot.metadata.signal) if recordings else _made_up(snapshot)
+    figures: Figures = {"board": board, "basis": "emulated", "classes": len(snapshot.metadata.labels)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         figures["reference_network_instructions"] = _reference_instructions(port, folder)
@@ -82,7 +82,7 @@ def _default_model() -> Snapshot:
 
 
 def _made_up(snapshot: Snapshot) -> tuple[dict[str, Floats], Floats]:
-    signal, labels = snapshot.contract.signal, snapshot.contract.labels
+    signal, labels = snapshot.metadata.signal, snapshot.metadata.labels
     shape = len(labels) + 4, len(signal.channels), signal.window
     noise = np.random.default_rng(0).standard_normal(shape, np.float32)
     return {label: noise[index : index + 1] for index, label in enumerate(labels)}, noise[-4:]
@@ -92,10 +92,10 @@ def _recorded(paths: Sequence[Path], signal: Signal) -> tuple[dict[str, Floats],
     """A few lessons for each label, and windows drawn from all the rest."""
     lessons: dict[str, list[Floats]] = defaultdict(list)
     rest: list[Floats] = []
-    for stretch in gather(paths, signal)[1]:
-        for window in stretch.windows(signal.window, signal.window):
-            is_lesson = stretch.label and len(lessons[stretch.label]) < LESSONS_PER_CLASS
-            (lessons[stretch.label or ""] if is_lesson else rest).append(window)
+    for segment in gather(paths, signal)[1]:
+        for window in segment.windows(signal.window, signal.window):
+            is_lesson = segment.label and len(lessons[segment.label]) < LESSONS_PER_CLASS
+            (lessons[segment.label or ""] if is_lesson else rest).append(window)
     if not rest:
         raise InputError(f"The recordings need more than {LESSONS_PER_CLASS} windows of some label.")
     chosen = np.random.default_rng(0).permutation(len(rest))[:COMPARED_WINDOWS]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from cila.errors import CilaError
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_bench.demo.processes import Processes
 from cila_bench.demo.watch import WINDOW_S, Watch
 from cila_bench.sensors.streams import sources
@@ -14,7 +14,7 @@ from cila_edge.fleet import Fleet
 from cila_edge.settings import SETTINGS_FILE
 from cila_edge.status import DeviceStatus, FleetStatus
 from cila_edge.store import Store
-from cila_edge.store.models import Model
+from cila_edge.store.models import ModelRecord
 
 Found = TypeVar("Found")
 
@@ -28,7 +28,7 @@ _WATCH = "heartbeat_s = 1\n"
 
 
 class Clinic:
-    def __init__(self, processes: Processes, recordings: Sequence[Stretch], steps: int | None) -> None:
+    def __init__(self, processes: Processes, recordings: Sequence[Segment], steps: int | None) -> None:
         self._processes, folder = processes, processes.folder
         self.fleet = Fleet(folder / "fleet")
         with Store(self.fleet.folder, create=True):
@@ -49,9 +49,9 @@ class Clinic:
             self.watches.append(Watch(name, runner, [each for each in recordings if each.source in wearers]))
         self.until("the watches to join", lambda: all(each.online for each in self.fleet.status().devices))
 
-    def tries(self, watch: Watch, stretches: Sequence[Stretch]) -> Counter[str]:
+    def tries(self, watch: Watch, segments: Sequence[Segment]) -> Counter[str]:
         """What `watch` makes of these recordings."""
-        places = watch.play(stretches)
+        places = watch.play(segments)
         return Counter(self.until(f"{watch.name}'s answers", lambda: watch.answers(places)))
 
     def label(self, watch: Watch, label: str, windows: int) -> int:
@@ -76,7 +76,7 @@ class Clinic:
 
         self.until("the next snapshot", is_settled)
 
-    def overrule(self, model: Model) -> None:
+    def overrule(self, model: ModelRecord) -> None:
         """Release what the gate objected to, and wait for that."""
         newest = self.fleet.models(1)[0].id
         self.fleet.overrule(model.id)

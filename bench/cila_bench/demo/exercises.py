@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cila.errors import InputError
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila_bench.sensors.recordings import Recordings
 
 SIGNAL = Signal(("ax", "ay", "az", "gx", "gy", "gz"), ("",) * 6, 50.0, 128)
@@ -35,7 +35,7 @@ def exercises(path: Path | None = None) -> Recordings:
     return Recordings(
         SIGNAL,
         [
-            Stretch(samples.astype(np.float32), _LABELS[found["y_labels"][number]], f"person{person}")
+            Segment(samples.astype(np.float32), _LABELS[found["y_labels"][number]], f"person{person}")
             for samples, number, person in zip(found["X"], found["y"], found["subject"], strict=True)
         ],
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from cila.energy import Cost
 from cila.messages import Spent
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila.snapshot import Snapshot
 from cila_bench.demo.clinic import NAMES, Clinic
 from cila_bench.demo.exercises import CREDIT, exercises
@@ -98,8 +98,8 @@ class Story:
             self._show(watch, "was never taught it", watch.recordings([label]))
         return update
 
-    def _show(self, watch: Watch, doing: str, stretches: Sequence[Stretch]) -> int:
-        answers = self.clinic.tries(watch, stretches)
+    def _show(self, watch: Watch, doing: str, segments: Sequence[Segment]) -> int:
+        answers = self.clinic.tries(watch, segments)
         self._say(f"   {watch.name} {doing}, and says: {_shares(answers)}")
         return answers.total()
 
@@ -120,7 +120,7 @@ class Story:
             seconds,
             [cost for each in models if each.history.training for cost in each.history.training.costs],
             fleet.status().devices[0].spent,
-            windows * 4 * snapshot.contract.signal.window * len(snapshot.contract.signal.channels),
+            windows * 4 * snapshot.metadata.signal.window * len(snapshot.metadata.signal.channels),
             recall(snapshot, self._unseen),
         )
         self._say(f"   After {seconds:.0f} s all watches run the new signed int8 snapshot.")

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from cila.signal import Floats, Stretch
+from cila.signal import Floats, Segment
 from cila_bench.demo.exercises import SIGNAL
 
 WINDOW_S = SIGNAL.window / SIGNAL.rate_hz
@@ -17,7 +17,7 @@ _PAUSE_SAMPLES = 2 * SIGNAL.window  # Between two recordings, so that no window 
 class Watch:
     """A window is known by its place in the watch's stream."""
 
-    def __init__(self, name: str, process: "subprocess.Popen[str]", recordings: list[Stretch]) -> None:
+    def __init__(self, name: str, process: "subprocess.Popen[str]", recordings: list[Segment]) -> None:
         assert process.stdin and process.stdout
         self.name, self._recordings = name, recordings
         self._sensor, self._samples = process.stdin, 0
@@ -27,16 +27,16 @@ class Watch:
         self._sensor.write(f"time_ms,{','.join(SIGNAL.channels)},label\n")
         threading.Thread(target=self._listen, args=[process.stdout], daemon=True).start()
 
-    def recordings(self, labels: Collection[str]) -> list[Stretch]:
+    def recordings(self, labels: Collection[str]) -> list[Segment]:
         return [each for each in self._recordings if each.label in labels]
 
-    def play(self, stretches: Iterable[Stretch], *, labelled: bool = False) -> list[int]:
-        """Send each stretch's whole windows at once. Returns their places."""
+    def play(self, segments: Iterable[Segment], *, labelled: bool = False) -> list[int]:
+        """Send each segment's whole windows at once. Returns their places."""
         places, self._idling = [], iter(())
-        for stretch in stretches:
+        for segment in segments:
             self._pause()
             places += [
-                self._send(window, stretch.label if labelled else None) for window in _windows(stretch)
+                self._send(window, segment.label if labelled else None) for window in _windows(segment)
             ]
         return places
 
@@ -69,5 +69,5 @@ class Watch:
                 self._answers[round(float(row["start_s"]) / WINDOW_S)] = row["label"]
 
 
-def _windows(stretch: Stretch) -> Floats:
-    return stretch.windows(SIGNAL.window, SIGNAL.window)
+def _windows(segment: Segment) -> Floats:
+    return segment.windows(SIGNAL.window, SIGNAL.window)

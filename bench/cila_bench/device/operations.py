@@ -7,19 +7,19 @@ import numpy as np
 
 from cila import release
 from cila.channel import Refused, to_device, to_gateway
+from cila.head import Head
 from cila.identity import new_secret
 from cila.messages import CHUNK_BYTES, Chunk, Want
 from cila.snapshot import Snapshot
 from cila_bench.device.timing import Work
 from cila_device.engine import HeadEngine
-from cila_device.head import Head
 
 BATCH, LESSONS_PER_CLASS = 32, 5
 
 
 def operations(snapshot: Snapshot, folder: Path) -> dict[str, tuple[Work, int]]:
     """Each with its bytes, on a head that was taught every class, since that is the slowest."""
-    signal, labels = snapshot.contract.signal, snapshot.contract.labels
+    signal, labels = snapshot.metadata.signal, snapshot.metadata.labels
     windows = np.random.default_rng(0).standard_normal(
         (BATCH, len(signal.channels), signal.window), np.float32
     )

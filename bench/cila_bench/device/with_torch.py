@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from cila.energy import Cost
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot, open_session
 from cila_bench.device.timing import Work
 from cila_bench.sensors.tscil_network import TscilNetwork
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -25,21 +25,21 @@ def increment(settings: Settings | None = None) -> tuple[Snapshot, tuple[Cost, .
     """Add classes to a model of made-up tones. Its costs depend on shapes, and hardly on the values."""
     log.info("Training a model of %d classes...", OLD_CLASSES + NEW_CLASSES)
     tones = [_tone(number) for number in range(OLD_CLASSES + NEW_CLASSES)]
-    state = State.new(SIGNAL, settings)
+    state = Model.new(SIGNAL, settings)
     state.learn(tones[:OLD_CLASSES])
     costs = state.learn(tones[OLD_CLASSES:]).costs
     return state.snapshot, costs
 
 
-def _tone(number: int) -> Stretch:
+def _tone(number: int) -> Segment:
     random, channels = np.random.default_rng(number), len(SIGNAL.channels)
     seconds = np.arange(WINDOWS_PER_CLASS * SIGNAL.window)[:, None] / SIGNAL.rate_hz
     samples = np.sin(seconds * random.uniform(3, 60, channels)) * random.uniform(0, 4, channels)
-    return Stretch(random.normal(samples, 0.2).astype(np.float32), f"tone {number}")
+    return Segment(random.normal(samples, 0.2).astype(np.float32), f"tone {number}")
 
 
 def peer_operations(snapshot: Snapshot) -> dict[str, tuple[Work, int]]:
-    signal, classes = snapshot.contract.signal, len(snapshot.contract.labels)
+    signal, classes = snapshot.metadata.signal, len(snapshot.metadata.labels)
     window = torch.randn(1, len(signal.channels), signal.window)
     embedding = torch.randn(1, snapshot.prototypes.shape[1])
     return {

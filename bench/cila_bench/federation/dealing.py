@@ -9,12 +9,12 @@ import numpy as np
 
 from cila.errors import InputError
 from cila.reading import gather
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_bench.sensors.recordings import Recordings, read_recordings
 from cila_bench.sensors.streams import of_classes, sources, split
 
 
-def read(folder: Path, seed: int) -> tuple[Recordings, list[Stretch]]:
+def read(folder: Path, seed: int) -> tuple[Recordings, list[Segment]]:
     """What to learn from, and the unseen people: those in `folder/test`, or else a seeded quarter."""
     test = folder / "test"
     parts = [each for each in sorted(folder.glob("[!.]*/")) if each != test] if test.is_dir() else [folder]
@@ -24,20 +24,20 @@ def read(folder: Path, seed: int) -> tuple[Recordings, list[Stretch]]:
     if test.is_dir() and parts:
         return recordings, [each for each in gather([test], recordings.signal)[1] if each.label]
     _, seen, unseen = split(recordings, seed)
-    return replace(recordings, stretches=seen), unseen
+    return replace(recordings, segments=seen), unseen
 
 
-def deal(stretches: Sequence[Stretch], sites: int, rounds: int, seed: int) -> list[list[list[Stretch]]]:
+def deal(segments: Sequence[Segment], sites: int, rounds: int, seed: int) -> list[list[list[Segment]]]:
     """For each site, what comes in each round: its own people, doing half of the classes, in any order."""
     random = np.random.default_rng(seed)
-    labels = random.permutation(sorted({str(each.label) for each in stretches})).tolist()
-    if not 2 <= sites <= len(people := random.permutation(sources(stretches))):
+    labels = random.permutation(sorted({str(each.label) for each in segments})).tolist()
+    if not 2 <= sites <= len(people := random.permutation(sources(segments))):
         raise InputError(f"These recordings have the people for 2 to {len(people)} sites, not {sites}.")
     hands = []
     for site, group in enumerate(np.array_split(people, sites)):
         first = site * len(labels) // sites
         classes = [labels[(first + each) % len(labels)] for each in range(math.ceil(len(labels) / 2))]
-        if not (own := [each for each in of_classes(stretches, classes) if each.source in group]):
+        if not (own := [each for each in of_classes(segments, classes) if each.source in group]):
             raise InputError(f"The people of site {site + 1} do none of its classes; try fewer sites.")
         hands.append(
             [[own[row] for row in rows] for rows in np.array_split(random.permutation(len(own)), rounds)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
 from cila_edge import labelling
 from cila_edge.federation import flower
@@ -30,9 +30,9 @@ class Gateway:
         self.bytes_up = self.bytes_down = 0
         self._thread: threading.Thread | None = None
 
-    def teach(self, signal: Signal, stretches: Sequence[Stretch]) -> None:
+    def teach(self, signal: Signal, segments: Sequence[Segment]) -> None:
         with Store(self.folder) as store:
-            labelling.add_stretches(store, "bench", signal, stretches)
+            labelling.add_segments(store, "bench", signal, segments)
             store.models.request("labels")
         self.work()
 

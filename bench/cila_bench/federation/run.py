@@ -12,7 +12,7 @@ from statistics import fmean
 from tqdm import tqdm
 
 from cila.errors import CilaError
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
 from cila_bench.federation.dealing import deal, read
 from cila_bench.federation.gateways import Gateway
@@ -21,7 +21,7 @@ from cila_edge import settings
 from cila_edge.federation import flower
 from cila_edge.federation.coordinator import Coordinator
 from cila_edge.federation.site import join
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings
 
 TARGET_POINTS = 3.0  # Below `pooled`.
@@ -69,7 +69,7 @@ class Figures:
 def compare(folder: Path, plan: Plan) -> Figures:
     flower.interpreter()
     recordings, unseen = read(folder, plan.seed)
-    signal, hands = recordings.signal, deal(recordings.stretches, plan.sites, plan.rounds, plan.seed)
+    signal, hands = recordings.signal, deal(recordings.segments, plan.sites, plan.rounds, plan.seed)
     chosen = settings.Settings(
         learning=settings.Learning(steps=plan.steps, seed=plan.seed), rollout=settings.Rollout(canaries=0)
     )
@@ -105,8 +105,8 @@ def federate(
     coordinator: Coordinator,
     gateways: Sequence[Gateway],
     signal: Signal,
-    hands: list[list[list[Stretch]]],
-    unseen: Sequence[Stretch],
+    hands: list[list[list[Segment]]],
+    unseen: Sequence[Segment],
     plan: Plan,
 ) -> Iterator[RoundFigures]:
     for number in tqdm(range(plan.rounds), "Rounds", leave=False, disable=None):
@@ -128,7 +128,7 @@ def federate(
         )
 
 
-def score(snapshot: Snapshot, unseen: Sequence[Stretch]) -> Score:
+def score(snapshot: Snapshot, unseen: Sequence[Segment]) -> Score:
     found = answers(snapshot, unseen)
     unknown = [each.label != each.nearest for each in chain(*found.values())]
     return Score(fmean(recalls(found).values()), 100 * fmean(unknown))
@@ -138,8 +138,8 @@ def _accuracy(scores: Sequence[Score]) -> float:
     return fmean(each.accuracy for each in scores)
 
 
-def _learned(signal: Signal, stretches: Sequence[Stretch], learner: Settings) -> Snapshot:
-    (state := State.new(signal, learner)).learn(stretches)
+def _learned(signal: Signal, segments: Sequence[Segment], learner: Settings) -> Snapshot:
+    (state := Model.new(signal, learner)).learn(segments)
     return state.snapshot
 
 

@@ -1,6 +1,6 @@
 """What one method has done so far on one stream, and the checkpoint that holds it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -8,11 +8,11 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from cila.errors import StateError
-from cila.files import Versioned, write_atomically
+from cila.files import write_atomically
+from cila.formats import Format
 from cila_bench.paper.theory.audit import Reading
 
-FORMAT = 1
+FORMAT = Format("paper run", 1, "delete it to start that run again")
 
 
 @dataclass
@@ -27,20 +27,21 @@ class Record:
     cpu_seconds: float = 0.0
     buffer_bytes: int = 0
     stored_bytes: int = 0  # All that is kept beside the encoder.
-    format: int = FORMAT
+    checksum: str = FORMAT.blank_checksum
+    format: int = FORMAT.version
 
 
 def save(path: Path, record: Record, tensors: dict[str, Tensor]) -> None:
     parts = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     parts["record"] = torch.tensor(list(msgspec.json.encode(record)), dtype=torch.uint8)
-    write_atomically(path, safetensors.torch.save(parts))
+    write_atomically(path, FORMAT.with_checksum(safetensors.torch.save(parts)))
 
 
 def load(path: Path) -> tuple[Record, dict[str, Tensor]]:
+    FORMAT.verify(data := path.read_bytes(), path)
     try:
-        tensors = safetensors.torch.load_file(path)
+        tensors = safetensors.torch.load(data)
         text = tensors.pop("record").numpy().tobytes()
-        msgspec.json.decode(text, type=Versioned).check(FORMAT, str(path))
-        return msgspec.json.decode(text, type=Record), tensors
-    except (safetensors.SafetensorError, msgspec.DecodeError, KeyError) as error:
-        raise StateError(f"{path} is damaged; delete it to start that run again.") from error
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise FORMAT.damaged(path) from error
+    return replace(FORMAT.decode(text, Record, path), checksum=FORMAT.blank_checksum), tensors

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cila.signal import Stretch
+from cila.head import Head
+from cila.signal import Segment
 from cila.snapshot import Snapshot
 from cila_bench.sensors.streams import Stream
-from cila_device.head import Head
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train import checkpoint
 from cila_train.examples import Examples
 from cila_train.settings import Settings
@@ -33,7 +33,7 @@ class Footprint:
 class Contestant(Protocol):
     """Windows are shaped (count, channels, time). A class is its place in the stream's labels."""
 
-    def learn(self, stretches: Sequence[Stretch]) -> None: ...
+    def learn(self, segments: Sequence[Segment]) -> None: ...
 
     def predict(self, windows: Tensor) -> Tensor: ...
 
@@ -47,11 +47,11 @@ class Product:
     """Cila as it ships: an increment ends in an int8 snapshot, and a device's head gives the answers."""
 
     def __init__(self, stream: Stream, settings: Settings) -> None:
-        self._stream, self.state = stream, State.new(stream.signal, settings)
+        self._stream, self.state = stream, Model.new(stream.signal, settings)
         self.snapshots: list[bytes] = []
 
-    def learn(self, stretches: Sequence[Stretch]) -> None:
-        self.state.learn(stretches)
+    def learn(self, segments: Sequence[Segment]) -> None:
+        self.state.learn(segments)
         self.snapshots.append(self.state.snapshot.data)
 
     def predict(self, windows: Tensor) -> Tensor:
@@ -74,11 +74,11 @@ class Product:
         return Footprint.of(kept, count_macs(encoder, lambda: encoder.features(window)) + head_macs)
 
 
-def back_to_back(stretches: Sequence[Stretch], stream: Stream) -> Examples:
+def back_to_back(segments: Sequence[Segment], stream: Stream) -> Examples:
     """Every window that overlaps no other, as scores count them."""
     window = stream.signal.window
-    parts = [each.windows(window, window) for each in stretches]
-    classes = np.repeat([stream.labels.index(str(each.label)) for each in stretches], list(map(len, parts)))
+    parts = [each.windows(window, window) for each in segments]
+    classes = np.repeat([stream.labels.index(str(each.label)) for each in segments], list(map(len, parts)))
     return Examples(torch.from_numpy(np.concatenate(parts)), torch.tensor(classes), torch.zeros(len(classes)))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_bench.sensors.contestant import Footprint
 from cila_bench.sensors.streams import Stream
 from cila_train.prototypes import Prototypes
@@ -20,8 +20,8 @@ class StreamingLda:
         self._stream, self._frontend = stream, frontend_and_views(stream.signal)[0]
         self._prototypes: Prototypes | None = None
 
-    def learn(self, stretches: Sequence[Stretch]) -> None:
-        new = cut(stretches, self._stream.labels, self._stream.signal.window)
+    def learn(self, segments: Sequence[Segment]) -> None:
+        new = cut(segments, self._stream.labels, self._stream.signal.window)
         if self._prototypes is None:
             self._frontend.calibrate(new.inputs)
         found = Prototypes.of(self._statistics(new.inputs), new.classes, torch.ones(len(new)))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_bench.methods import Method, Setup
 from cila_bench.sensors.contestant import Footprint, blank_window, count_macs
 from cila_bench.sensors.streams import Stream
@@ -40,8 +40,8 @@ class Peer:
         self._encoder = _AllFeatures(parts.encoder, parts.encoder.features(blank_window(stream)).shape[1])
         self._method = method(Setup(self._encoder, parts.views, parts.settings, len(stream.labels)))
 
-    def learn(self, stretches: Sequence[Stretch]) -> None:
-        self._method.learn(cut(stretches, self._stream.labels, self._stream.signal.window))
+    def learn(self, segments: Sequence[Segment]) -> None:
+        self._method.learn(cut(segments, self._stream.labels, self._stream.signal.window))
 
     def predict(self, windows: Tensor) -> Tensor:
         return self._method.scores(windows).argmax(1)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from cila.errors import InputError
-from cila.signal import DEFAULT_WINDOW, Signal, Stretch
+from cila.signal import DEFAULT_WINDOW, Segment, Signal
 from cila_bench.download import Download
 from cila_bench.sensors.recordings import Recordings
 
@@ -39,26 +39,26 @@ _WISDM_LEFT_OUT = {1629, 1637, 1638, 1639, 1640}  # The figures in the docs are 
 _WISDM_HZ = 20.0
 
 
-def _hapt(files: Files, found: list[re.Match[str]]) -> Iterator[Stretch]:
+def _hapt(files: Files, found: list[re.Match[str]]) -> Iterator[Segment]:
     """The six basic activities. A row of the labels is: experiment, person, activity, first and last line."""
     spans = _numbers(files[f"{found[0]['folder']}labels.txt"]).astype(int)
     for name in tqdm(found, "Reading", leave=False, disable=None):
         both = np.hstack([_numbers(files[name[0]]), _numbers(files[f"{name['folder']}gyro_{name['rest']}"])])
         for _, person, activity, first, last in spans[spans[:, 0] == int(name["experiment"])]:
             if activity <= len(_HAPT_LABELS):
-                yield _stretch(both[first - 1 : last], _HAPT_LABELS[activity - 1], person)
+                yield _segment(both[first - 1 : last], _HAPT_LABELS[activity - 1], person)
 
 
-def _dsads(files: Files, found: list[re.Match[str]]) -> Iterator[Stretch]:
+def _dsads(files: Files, found: list[re.Match[str]]) -> Iterator[Segment]:
     """The right arm's accelerometer and gyroscope. A person's five-second segments follow on unbroken."""
     segments = defaultdict(list)
     for name in tqdm(found, "Reading", leave=False, disable=None):
         segments[int(name["activity"]), int(name["person"])].append(_numbers(files[name[0]], ",")[:, 9:15])
     for (activity, person), parts in segments.items():
-        yield _stretch(np.concatenate(parts), _DSADS_LABELS[activity - 1], person)
+        yield _segment(np.concatenate(parts), _DSADS_LABELS[activity - 1], person)
 
 
-def _wisdm(files: Files, found: list[re.Match[str]]) -> Iterator[Stretch]:
+def _wisdm(files: Files, found: list[re.Match[str]]) -> Iterator[Segment]:
     """The watch. Its two sensors keep their own times, so both are interpolated where they overlap."""
     for name in tqdm(found, "Reading", leave=False, disable=None):
         if (person := int(name["person"])) in _WISDM_LEFT_OUT:
@@ -73,7 +73,7 @@ def _wisdm(files: Files, found: list[re.Match[str]]) -> Iterator[Stretch]:
                 start_ns, stop_ns = max(rows[0, 0] for rows in both), min(rows[-1, 0] for rows in both)
                 times_ns = np.arange(start_ns, stop_ns, 1e9 / _WISDM_HZ)
                 axes = [np.interp(times_ns, rows[:, 0], axis) for rows in both for axis in rows.T[1:]]
-                yield _stretch(np.column_stack(axes), label, person)
+                yield _segment(np.column_stack(axes), label, person)
 
 
 def _wisdm_rows(text: bytes) -> dict[str, NDArray[np.float64]]:
@@ -89,8 +89,8 @@ def _numbers(file: Callable[[], bytes], delimiter: str | None = None) -> NDArray
     return np.loadtxt(io.BytesIO(file()), delimiter=delimiter, ndmin=2)
 
 
-def _stretch(samples: NDArray[np.float64], label: str, person: int) -> Stretch:
-    return Stretch(samples.astype(np.float32), label, f"person{person}")
+def _segment(samples: NDArray[np.float64], label: str, person: int) -> Segment:
+    return Segment(samples.astype(np.float32), label, f"person{person}")
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class DataSet:
     download: Download  # With no checksum, since UCI publishes none. A zip's own show damage.
     rate_hz: float
     pattern: str  # Of the paths that `read` is handed.
-    read: Callable[[Files, list[re.Match[str]]], Iterator[Stretch]]
+    read: Callable[[Files, list[re.Match[str]]], Iterator[Segment]]
 
 
 DATA_SETS = {
@@ -138,8 +138,8 @@ def read_published(path: Path, window: int | None = None) -> Recordings | None:
         files = _zipped(zipfile.ZipFile(io.BytesIO(path.read_bytes()))) if is_zip else _unpacked(path)
         for data_set in DATA_SETS.values():
             if found := [name for each in sorted(files) if (name := re.fullmatch(data_set.pattern, each))]:
-                stretches = [each for each in data_set.read(files, found) if len(each.samples) >= window]
-                return Recordings(Signal(_CHANNELS, ("",) * 6, data_set.rate_hz, window), stretches)
+                segments = [each for each in data_set.read(files, found) if len(each.samples) >= window]
+                return Recordings(Signal(_CHANNELS, ("",) * 6, data_set.rate_hz, window), segments)
     except (zipfile.BadZipFile, zlib.error, ValueError, LookupError) as error:
         raise InputError(f"{path} is damaged or incomplete ({error}); fetch it again.") from error
     if is_zip:

@@ -13,7 +13,7 @@ from cila.errors import InputError
 from cila.labels import label_key
 from cila.reading import gather
 from cila.reading.reader import NO_LABELS
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +25,10 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 @dataclass(frozen=True)
 class Recordings:
-    """Every stretch has a label. Its `source` is its person or, where names do not tell, its file."""
+    """Every segment has a label. Its `source` is its person or, where names do not tell, its file."""
 
     signal: Signal
-    stretches: list[Stretch]
+    segments: list[Segment]
     source: Literal["person", "recording"] = "person"
 
 
@@ -37,20 +37,20 @@ def read_recordings(
 ) -> Recordings:
     """Labels are found as in `cila learn`, below any folders that only name a person or an increment."""
     roots = [root for path in paths for root in _roots(path)]
-    signal, stretches = gather(roots, window=window, rate_hz=rate_hz, max_bytes=MAX_BYTES)
-    if not (stretches := [each for each in stretches if each.label]):
+    signal, segments = gather(roots, window=window, rate_hz=rate_hz, max_bytes=MAX_BYTES)
+    if not (segments := [each for each in segments if each.label]):
         raise InputError(NO_LABELS)
-    stretches.sort(key=lambda each: natural_order(each.source))
-    top = os.path.commonpath([Path(each.source).absolute().parent for each in stretches])
-    names = [str(Path(each.source).absolute().relative_to(top).with_suffix("")) for each in stretches]
-    if people := _numbered(names) or _named(names, [str(each.label) for each in stretches]):
+    segments.sort(key=lambda each: natural_order(each.source))
+    top = os.path.commonpath([Path(each.source).absolute().parent for each in segments])
+    names = [str(Path(each.source).absolute().relative_to(top).with_suffix("")) for each in segments]
+    if people := _numbered(names) or _named(names, [str(each.label) for each in segments]):
         return Recordings(
-            signal, [replace(each, source=person) for each, person in zip(stretches, people, strict=True)]
+            signal, [replace(each, source=person) for each, person in zip(segments, people, strict=True)]
         )
     log.warning(
         "The files' names do not tell people apart, so scores are for new recordings, not new people."
     )
-    return Recordings(signal, stretches, "recording")
+    return Recordings(signal, segments, "recording")
 
 
 def natural_order(name: str) -> list[str | int]:

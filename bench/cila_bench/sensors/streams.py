@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cila.errors import InputError
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila_bench.sensors.recordings import Recordings, natural_order
 
 log = logging.getLogger(__name__)
@@ -21,9 +21,9 @@ class Stream:
     signal: Signal
     seed: int
     labels: tuple[str, ...]  # In order of arrival.
-    increments: list[list[Stretch]]
-    checks: list[list[Stretch]]  # For each increment, what shows whether it has been learned.
-    unseen: list[Stretch]  # Of people, or else whole recordings, that are in no increment.
+    increments: list[list[Segment]]
+    checks: list[list[Segment]]  # For each increment, what shows whether it has been learned.
+    unseen: list[Segment]  # Of people, or else whole recordings, that are in no increment.
     of_wearers: bool = False
 
 
@@ -39,7 +39,7 @@ def class_stream(recordings: Recordings, seed: int) -> Stream:
 def wearer_stream(recordings: Recordings, seed: int) -> Stream:
     """People come a few at a time, each with all their classes.
 
-    An increment is checked on the last quarter of its own stretches, which a window's gap sets apart.
+    An increment is checked on the last quarter of its own segments, which a window's gap sets apart.
     """
     if recordings.source != "person":
         raise InputError("A stream of wearers needs people in the files' names, as in walk/person1.csv.")
@@ -48,30 +48,30 @@ def wearer_stream(recordings: Recordings, seed: int) -> Stream:
     window, increments, checks = recordings.signal.window, [], []
     for group in np.array_split(people, min(WEARER_INCREMENTS, len(people))):
         learned, kept = [], []
-        for stretch in (each for each in seen if each.source in group):
-            if (quarter := len(stretch.samples) // 4) >= window:
-                kept.append(replace(stretch, samples=stretch.samples[-quarter:]))
-                stretch = replace(stretch, samples=stretch.samples[: -quarter - window])
-            learned.append(stretch)
+        for segment in (each for each in seen if each.source in group):
+            if (quarter := len(segment.samples) // 4) >= window:
+                kept.append(replace(segment, samples=segment.samples[-quarter:]))
+                segment = replace(segment, samples=segment.samples[: -quarter - window])
+            learned.append(segment)
         if not kept:
-            raise InputError(f"A stream of wearers needs a stretch of {4 * window} samples from {group[0]}.")
+            raise InputError(f"A stream of wearers needs a segment of {4 * window} samples from {group[0]}.")
         increments.append(learned)
         checks.append(kept)
     arrived = dict.fromkeys(str(each.label) for increment in increments for each in increment)
     return Stream(recordings.signal, seed, tuple(arrived), increments, checks, unseen, of_wearers=True)
 
 
-def split(recordings: Recordings, seed: int) -> tuple[tuple[str, ...], list[Stretch], list[Stretch]]:
-    """The classes in a seeded order, the stretches to learn from, and those never to learn from."""
-    stretches, random = recordings.stretches, np.random.default_rng(seed)
-    labels = random.permutation(sorted({str(each.label) for each in stretches})).tolist()
-    shuffled = random.permutation(sources(stretches)).tolist()
+def split(recordings: Recordings, seed: int) -> tuple[tuple[str, ...], list[Segment], list[Segment]]:
+    """The classes in a seeded order, the segments to learn from, and those never to learn from."""
+    segments, random = recordings.segments, np.random.default_rng(seed)
+    labels = random.permutation(sorted({str(each.label) for each in segments})).tolist()
+    shuffled = random.permutation(sources(segments)).tolist()
     if recordings.source == "person":
         kept_back = set(shuffled[: min(max(2, len(shuffled) // 4), len(shuffled) // 2)])
     else:
-        kept_back = _quarter_of_each_class(stretches, shuffled)
-    seen = [each for each in stretches if each.source not in kept_back]
-    unseen = [each for each in stretches if each.source in kept_back]
+        kept_back = _quarter_of_each_class(segments, shuffled)
+    seen = [each for each in segments if each.source not in kept_back]
+    unseen = [each for each in segments if each.source in kept_back]
 
     usable = {each.label for each in seen} & {each.label for each in unseen}
     if len(usable) < 2:
@@ -86,19 +86,19 @@ def split(recordings: Recordings, seed: int) -> tuple[tuple[str, ...], list[Stre
     return tuple(labels), of_classes(seen, labels), of_classes(unseen, labels)
 
 
-def of_classes(stretches: Sequence[Stretch], labels: Sequence[str]) -> list[Stretch]:
+def of_classes(segments: Sequence[Segment], labels: Sequence[str]) -> list[Segment]:
     """Class after class, in the order of `labels`."""
-    return [each for label in labels for each in stretches if each.label == label]
+    return [each for label in labels for each in segments if each.label == label]
 
 
-def sources(stretches: Sequence[Stretch]) -> list[str]:
-    return sorted({each.source for each in stretches}, key=natural_order)
+def sources(segments: Sequence[Segment]) -> list[str]:
+    return sorted({each.source for each in segments}, key=natural_order)
 
 
-def _quarter_of_each_class(stretches: Sequence[Stretch], files: Sequence[str]) -> set[str]:
+def _quarter_of_each_class(segments: Sequence[Segment], files: Sequence[str]) -> set[str]:
     """Whole files, taken in order, but never a class's last."""
     labels_in, files_of = defaultdict(set), defaultdict(set)
-    for each in stretches:
+    for each in segments:
         labels_in[each.source].add(each.label)
         files_of[each.label].add(each.source)
     taken: set[str] = set()

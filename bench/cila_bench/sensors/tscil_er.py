@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from tqdm import trange
 
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_bench.sensors.contestant import Footprint, back_to_back, blank_window, count_macs
 from cila_bench.sensors.streams import Stream
 from cila_bench.sensors.tscil_network import TscilNetwork
@@ -31,9 +31,9 @@ class TscilReplay:
         self._classes = 0
         self.epochs = 0
 
-    def learn(self, stretches: Sequence[Stretch]) -> None:
+    def learn(self, segments: Sequence[Segment]) -> None:
         """Train until the loss on a part of the increment stops falling, and go back to its lowest."""
-        new = back_to_back(stretches, self._stream)
+        new = back_to_back(segments, self._stream)
         self._classes = max(self._classes, int(new.classes.max()) + 1)
         new, held = new[self._shuffled(len(new))], max(1, round(VALIDATION_SHARE * len(new)))
         validation, training = new[:held], new[held:]

@@ -7,7 +7,7 @@ import numpy as np
 
 from cila.errors import InputError
 from cila.reading import gather, stretches
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila_bench.sensors.recordings import Recordings, natural_order
 from cila_bench.sensors.streams import Stream, class_stream
 
@@ -19,7 +19,7 @@ def gas(folder: Path, seed: int) -> Stream:
     batches = [_libsvm(path) for path in _listed(folder, "batch*.dat")]
     random, lessons = np.random.default_rng(seed), []
     for batch in batches:
-        lesson: list[Stretch] = []
+        lesson: list[Segment] = []
         for label in sorted({str(row.label) for row in batch}):
             rows = [row for row in batch if row.label == label]
             lesson += [
@@ -55,7 +55,7 @@ def csi_relabelled(folder: Path, seed: int) -> Stream:
     return replace(stream, increments=[stream.increments[0], *stream.checks[:-1]])
 
 
-def _in_turn(signal: Signal, seed: int, lessons: list[list[Stretch]], batches: list[list[Stretch]]) -> Stream:
+def _in_turn(signal: Signal, seed: int, lessons: list[list[Segment]], batches: list[list[Segment]]) -> Stream:
     """After each lesson, the next batch is scored."""
     labels = tuple(sorted({str(each.label) for batch in batches for each in batch}))
     return Stream(signal, seed, labels, lessons[: len(batches) - 1], batches[1:], [])
@@ -67,7 +67,7 @@ def _listed(folder: Path, pattern: str) -> list[Path]:
     return paths
 
 
-def _libsvm(path: Path) -> list[Stretch]:
+def _libsvm(path: Path) -> list[Segment]:
     """Lines of `gas 1:value 2:value ...`, where `;concentration` may follow the gas."""
     try:
         lines = [line.split() for line in path.read_text().splitlines() if line.strip()]
@@ -75,5 +75,5 @@ def _libsvm(path: Path) -> list[Stretch]:
     except ValueError as error:
         raise InputError(f"{path} is not a batch of the gas sensor set; unpack it again.") from error
     return [
-        Stretch(row[None], line[0].split(";")[0], path.name) for row, line in zip(values, lines, strict=True)
+        Segment(row[None], line[0].split(";")[0], path.name) for row, line in zip(values, lines, strict=True)
     ]

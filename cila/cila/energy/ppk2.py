@@ -57,7 +57,7 @@ def _samples(rows: Iterable[dict[str, str]], pin: int) -> Iterator[_Sample]:
 
 
 def _runs(samples: Iterable[_Sample], volts: float) -> Iterator[tuple[Cost, int]]:
-    """Each stretch at one level of the pin, with its number of samples. A sample holds until the next."""
+    """Each segment at one level of the pin, with its number of samples. A sample holds until the next."""
     for marked, pairs in groupby(pairwise(samples), key=lambda pair: pair[0].marked):
         count, span_ms, charge_nc = 0, 0.0, 0.0
         for sample, following in pairs:

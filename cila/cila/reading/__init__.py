@@ -1,4 +1,4 @@
-"""Recordings as people have them, read into stretches of a signal.
+"""Recordings as people have them, read into segments of a signal.
 
     finding -> text -> sniffing -> table, bulk | impulse | sound -> clock -> fitting -> blocks
 

@@ -61,7 +61,7 @@ class Fitter:
         self.resamples = abs(ratio - 1) > SAME_RATE
         self._rows_at_once = max(1, int(_BLOCK_VALUES / len(self.order) / max(1, ratio)))
         self._resampler: Resampler | None = None
-        self._next: Block | None = None  # What the stretch under way will yield next, but for the samples.
+        self._next: Block | None = None  # What the segment under way will yield next, but for the samples.
 
     def push(self, rows: Rows) -> list[Block]:
         blocks: list[Block] = []
@@ -87,7 +87,7 @@ class Fitter:
         return blocks
 
     def finish(self) -> list[Block]:
-        """End the stretch under way."""
+        """End the segment under way."""
         blocks = self._emit(self._resampler.finish()) if self._resampler else []
         self._next = self._resampler = None
         return blocks

@@ -12,14 +12,14 @@ import numpy as np
 from cila.reading.cells import listed
 from cila.reading.finding import Paths
 from cila.reading.reader import Reader, no_window
-from cila.signal import DEFAULT_WINDOW, Block, Signal, Stretch, check_window
+from cila.signal import DEFAULT_WINDOW, Block, Segment, Signal, check_window
 
 log = logging.getLogger(__name__)
 
 MAX_GATHERED_BYTES = 64_000_000
 _PART_WINDOWS, _SHORTEST_PART = 8, 256
 _PART_OVERHEAD_BYTES = 500
-_SHORTEST_CLASS = 16  # A class whose stretches are shorter is more likely a slip in a label column.
+_SHORTEST_CLASS = 16  # A class whose segments are shorter is more likely a slip in a label column.
 
 
 def gather(
@@ -29,8 +29,8 @@ def gather(
     window: int | None = None,
     rate_hz: float | None = None,
     max_bytes: int = MAX_GATHERED_BYTES,
-) -> tuple[Signal, list[Stretch]]:
-    """Stretches to learn from, and their signal. Unlabelled ones have the label None.
+) -> tuple[Signal, list[Segment]]:
+    """Segments to learn from, and their signal. Unlabelled ones have the label None.
 
     With no `signal`, the recordings decide one, at `rate_hz` and with `window` if those are given.
     `rate_hz` is also the rate of the files that have no time column.
@@ -43,26 +43,26 @@ def gather(
     for block in reader.blocks(paths, labelled=True):
         assert reader.signal is not None
         draw.add(block, reader.signal.rate_hz)
-    found = draw.stretches()
+    found = draw.segments()
     if reader.signal and reader.signal.kind == "audio":
         window = reader.signal.window
     window = window or default_window(found)
-    kept = [stretch for stretch in found if len(stretch.samples) >= window]
+    kept = [segment for segment in found if len(segment.samples) >= window]
     if not kept or reader.signal is None:
-        raise no_window(window, max((len(stretch.samples) for stretch in found), default=0))
-    labels = {stretch.label for stretch in kept if stretch.label}
-    if lost := sorted({stretch.label for stretch in found if stretch.label} - labels):
-        log.warning("Left out, as no stretch fills a window of %d samples: %s.", window, listed(lost))
+        raise no_window(window, max((len(segment.samples) for segment in found), default=0))
+    labels = {segment.label for segment in kept if segment.label}
+    if lost := sorted({segment.label for segment in found if segment.label} - labels):
+        log.warning("Left out, as no segment fills a window of %d samples: %s.", window, listed(lost))
     if draw.thinned:
         log.info("Learning from an even draw of %d MB of these recordings.", max_bytes // 10**6)
     return replace(reader.signal, window=window), kept
 
 
-def default_window(stretches: list[Stretch]) -> int:
-    """The longest window, up to 128 samples, that every class fills with all but its stray stretches."""
+def default_window(segments: list[Segment]) -> int:
+    """The longest window, up to 128 samples, that every class fills with all but its stray segments."""
     lengths = defaultdict(list)
-    for stretch in [s for s in stretches if s.label] or stretches:
-        lengths[stretch.label].append(len(stretch.samples))
+    for segment in [s for s in segments if s.label] or segments:
+        lengths[segment.label].append(len(segment.samples))
     allowed = []
     for of_class in map(np.sort, lengths.values()):
         share = np.cumsum(of_class) / of_class.sum()
@@ -72,13 +72,13 @@ def default_window(stretches: list[Stretch]) -> int:
 
 
 class _Draw:
-    """Keeps parts of stretches within a budget, by dropping a random part of the largest class."""
+    """Keeps parts of segments within a budget, by dropping a random part of the largest class."""
 
     def __init__(self, part_samples: int, max_bytes: int) -> None:
         self.thinned = False
         self._part_samples, self._room = part_samples, max_bytes
         self._random = random.Random(0)
-        self._parts: dict[str | None, list[tuple[float, int, Stretch]]] = defaultdict(list)
+        self._parts: dict[str | None, list[tuple[float, int, Segment]]] = defaultdict(list)
         self._bytes: Counter[str | None] = Counter()
         self._place = 0  # Parts with consecutive places follow on from each other.
 
@@ -86,7 +86,7 @@ class _Draw:
         self._place += not block.continues
         for start in range(0, len(block.samples), self._part_samples):
             samples = block.samples[start : start + self._part_samples].copy()
-            part = Stretch(samples, block.label, block.source, block.start_s + start / rate_hz)
+            part = Segment(samples, block.label, block.source, block.start_s + start / rate_hz)
             self._place += 1
             heapq.heappush(self._parts[part.label], (self._random.random(), self._place, part))
             self._account(part, 1)
@@ -95,12 +95,12 @@ class _Draw:
                 self._account(heapq.heappop(self._parts[largest])[-1], -1)
                 self.thinned = True
 
-    def _account(self, part: Stretch, sign: int) -> None:
+    def _account(self, part: Segment, sign: int) -> None:
         size = sign * (part.samples.nbytes + _PART_OVERHEAD_BYTES)
         self._bytes[part.label] += size
         self._room -= size
 
-    def stretches(self) -> list[Stretch]:
+    def segments(self) -> list[Segment]:
         """The parts that were kept, in order, with neighbours joined again."""
         kept = sorted(entry[1:] for parts in self._parts.values() for entry in parts)
         joined = []

@@ -1,4 +1,4 @@
-"""Recordings as stretches of one signal."""
+"""Recordings as segments of one signal."""
 
 import logging
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from cila.reading.recording import Recording, open_each
 from cila.reading.remarks import Remarks, about_names, tracked
 from cila.reading.sound import sound_window
 from cila.reading.units import pooled
-from cila.signal import Block, Signal, Stretch, Windower
+from cila.signal import Block, Segment, Signal, Windower
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class Reader:
 
 def no_window(window: int, longest: int) -> InputError:
     return InputError(
-        f"No recording fills a window of {window} samples; the longest unbroken stretch has {longest}."
+        f"No recording fills a window of {window} samples; the longest unbroken segment has {longest}."
     )
 
 
@@ -108,11 +108,11 @@ def stretches(
     rate_hz: float | None = None,
     labelled: bool = False,
     hop: int | None = None,
-) -> Iterator[Stretch]:
+) -> Iterator[Segment]:
     """The recordings in `signal`'s order and rate, lazily and in file order.
 
     A long one comes in parts, which overlap so that windows `hop` apart are neither lost nor repeated.
-    With `labelled`, unlabelled samples are left out; without it, no stretch has a label.
+    With `labelled`, unlabelled samples are left out; without it, no segment has a label.
     Labelled rows that stand alone, as windows of 1 do, come class by class.
     `rate_hz` is the rate of the files that have no time column.
     """
@@ -121,10 +121,10 @@ def stretches(
     for block in Reader(signal, rate_hz).blocks(paths, labelled=labelled):
         if labelled and block.label is None:
             continue
-        stretch = windower.join(block)
-        longest[block.source] = max(longest.get(block.source, 0), len(stretch.samples))
-        if len(stretch.samples) >= signal.window:
-            yield stretch
+        segment = windower.join(block)
+        longest[block.source] = max(longest.get(block.source, 0), len(segment.samples))
+        if len(segment.samples) >= signal.window:
+            yield segment
     if labelled and not longest:
         raise InputError(NO_LABELS)
     if (most := max(longest.values(), default=0)) < signal.window:

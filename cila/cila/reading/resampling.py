@@ -32,7 +32,7 @@ def _kernels(step: float) -> Floats:
 
 
 class Resampler:
-    """Windowed sinc, for any ratio. The first and last samples are held beyond a stretch's ends."""
+    """Windowed sinc, for any ratio. The first and last samples are held beyond a segment's ends."""
 
     def __init__(self, from_hz: float, to_hz: float) -> None:
         self._step = from_hz / to_hz

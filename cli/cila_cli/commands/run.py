@@ -43,10 +43,10 @@ def register(commands: Commands) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     from cila.errors import InputError
+    from cila.head import Prediction
     from cila.identity import Enrolment
     from cila.settings import commented, load_settings
     from cila.snapshot import Snapshot
-    from cila_device.head import Prediction
     from cila_device.runner import Settings, run
     from cila_device.sources import Source, open_source
 

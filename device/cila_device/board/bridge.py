@@ -11,6 +11,7 @@ import numpy as np
 
 from cila.energy import NRF52840, Cost
 from cila.errors import InputError, StateError
+from cila.head import Prediction
 from cila.labels import UNKNOWN, spelled
 from cila.microcontroller import CHUNK_BYTES, FORMAT, Image, Kind, Lesson, Report, Verdict, class_key
 from cila.signal import Floats
@@ -19,7 +20,6 @@ from cila_device.board.emulator import Emulator
 from cila_device.board.link import Link, SerialPort
 from cila_device.board.ports import PORTS, build
 from cila_device.board.sensor import Sensor
-from cila_device.head import Prediction
 
 
 class Board:

@@ -4,8 +4,7 @@ import ctypes
 from enum import IntEnum
 from typing import Any
 
-from cila import microcontroller
-from cila_device import head
+from cila import head, microcontroller
 from cila_device.board.ports import CORE
 
 HEADER = CORE / "cila_format.h"

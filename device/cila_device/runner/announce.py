@@ -2,8 +2,8 @@
 
 import msgspec
 
+from cila.head import Prediction
 from cila.identity import Enrolment
-from cila_device.head import Prediction
 
 _EXPIRES_S = 120
 

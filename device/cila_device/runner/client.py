@@ -83,7 +83,7 @@ class Client:
                 device.outbox.acknowledge(message)
                 self.acknowledged_at = device.clock()
                 sent = self._upload.message if self._upload else None
-                if isinstance(sent, Upload) and Ack(sent.epoch, sent.windows[-1].sequence) == message:
+                if isinstance(sent, Upload) and Ack(sent.session_id, sent.windows[-1].sequence) == message:
                     self._upload = None
             case Chunk():
                 device.updates.receive(message)

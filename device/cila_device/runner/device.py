@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from cila.energy import find_meter
 from cila.errors import CilaError, InputError
+from cila.head import Prediction
 from cila.labels import label_key, spelled
 from cila.messages import MAX_SAMPLE_BYTES, Command, Done, Fetch, Label, Samples, Span, Undo, Window, new_id
-from cila.signal import Block, Signal, Stretch, Windower
+from cila.signal import Block, Segment, Signal, Windower
 from cila.snapshot import Snapshot
 from cila_device.engine import Engine
-from cila_device.head import Prediction
 from cila_device.runner.ledger import Ledger
 from cila_device.runner.lessons import Lessons, same_windows
 from cila_device.runner.outbox import Outbox, refusal
@@ -44,12 +44,12 @@ class Device:
         load: Callable[[bytes], Snapshot] = Snapshot,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.settings, self.clock, self.epoch = settings, clock, new_id()
+        self.settings, self.clock, self.session_id = settings, clock, new_id()
         self.signal: Signal | None = None
         self.sample_every = 0
         self.ledger = Ledger(find_meter(), clock)
-        self.watch = Watch(self.epoch)
-        self.outbox = Outbox(store, self.epoch, settings.outbox_mb * 1e6)
+        self.watch = Watch(self.session_id)
+        self.outbox = Outbox(store, self.session_id, settings.outbox_mb * 1e6)
         self.updates = Updates(store, engine, self.ledger, release_key, load)
         self._uploads = bool(release_key) and not settings.private
         self._lessons = Lessons(store, engine, self.outbox if self._uploads else None, self.ledger, clock)
@@ -63,7 +63,7 @@ class Device:
     @property
     def recent(self) -> Span:
         now_s = self._end_s + self.clock() - self._heard_at
-        return Span(self.epoch, min(self._recent.start_s, now_s) if self.signal else now_s, now_s)
+        return Span(self.session_id, min(self._recent.start_s, now_s) if self.signal else now_s, now_s)
 
     def hear(self, block: Block, signal: Signal) -> list[tuple[float, Prediction]]:
         """Classify the windows that `block` completes, each with its start, and then learn from its label."""
@@ -91,7 +91,7 @@ class Device:
                 self._watched = snapshot, self.updates.release
                 self.watch.begin(snapshot)
             with self.surviving():
-                self._lessons.teach(snapshot.contract.signal)
+                self._lessons.teach(snapshot.metadata.signal)
 
     def rest(self) -> None:
         """Before stopping. If this is missed, the latest lessons are taught again at the next start."""
@@ -144,28 +144,30 @@ class Device:
         self._end_s, self._heard_at, self._broken = start_s + length_s, self.clock(), False
         return block
 
-    def _classify(self, stretch: Stretch, signal: Signal) -> list[tuple[float, Prediction]]:
-        if not self.updates.snapshot or len(stretch.samples) < signal.window:
+    def _classify(self, segment: Segment, signal: Signal) -> list[tuple[float, Prediction]]:
+        if not self.updates.snapshot or len(segment.samples) < signal.window:
             return []
-        windows = stretch.windows(signal.window, self._hop)
+        windows = segment.windows(signal.window, self._hop)
         with self.ledger.spending("inference", windows.nbytes, self._engine):
             predictions, embeddings = self._engine.classify(windows)
-        starts_s = [stretch.start_s + index * self._hop / signal.rate_hz for index in range(len(windows))]
-        spans = [Span(self.epoch, start_s, start_s + signal.window / signal.rate_hz) for start_s in starts_s]
+        starts_s = [segment.start_s + index * self._hop / signal.rate_hz for index in range(len(windows))]
+        spans = [
+            Span(self.session_id, start_s, start_s + signal.window / signal.rate_hz) for start_s in starts_s
+        ]
         self.watch.see(predictions, embeddings, spans)
-        self.updates.see(windows, stretch.label)
+        self.updates.see(windows, segment.label)
         return list(zip(starts_s, predictions, strict=True))
 
-    def _keep(self, stretch: Stretch, signal: Signal) -> None:
-        if stretch.label is not None:
-            if windows := _cut(stretch, signal, stretch.label):
+    def _keep(self, segment: Segment, signal: Signal) -> None:
+        if segment.label is not None:
+            if windows := _cut(segment, signal, segment.label):
                 self.ledger.dropped += len(windows)  # Stands if the store fails.
                 dropped = self._lessons.from_stream(windows, teach=self.updates.snapshot is not None)
                 self.ledger.dropped -= len(windows) - dropped
                 if dropped:
                     self.ledger.complain(refusal(windows[0]))
         elif self.sample_every and self._uploads:
-            windows = _cut(stretch, signal, None)
+            windows = _cut(segment, signal, None)
             chosen = windows[-self._unlabelled % self.sample_every :: self.sample_every]
             self._unlabelled += len(windows)
             if chosen:  # Half of the outbox is kept for labelled windows.
@@ -175,13 +177,11 @@ class Device:
         if (count := self._lessons.applied(command.command)) is not None:
             return count
         label = spelled(command.label)
-        signal, stretches = self._held(command.span)
-        windows = [
-            window for stretch in stretches for window in _cut(stretch, signal, label, command.command)
-        ]
+        signal, segments = self._held(command.span)
+        windows = [window for segment in segments for window in _cut(segment, signal, label, command.command)]
         if not windows:
             raise InputError(
-                f"That stretch is too short; mark at least {signal.window / signal.rate_hz:.3g} s."
+                f"That segment is too short; mark at least {signal.window / signal.rate_hz:.3g} s."
             )
         self._lessons.from_command(windows, command.command)
         self.watch.labelled(command.span)
@@ -190,17 +190,17 @@ class Device:
     def _excerpt(self, span: Span) -> Samples:
         if self.settings.private:
             raise InputError("This device is private: no signal leaves it.")
-        signal, stretches = self._held(span)
-        stretch = max(reversed(stretches), key=lambda stretch: len(stretch.samples))
-        skipped = max(0, len(stretch.samples) - MAX_SAMPLE_BYTES // stretch.samples[0].nbytes)
-        return Samples.of(signal, stretch.start_s + skipped / signal.rate_hz, stretch.samples[skipped:])
+        signal, segments = self._held(span)
+        segment = max(reversed(segments), key=lambda segment: len(segment.samples))
+        skipped = max(0, len(segment.samples) - MAX_SAMPLE_BYTES // segment.samples[0].nbytes)
+        return Samples.of(signal, segment.start_s + skipped / signal.rate_hz, segment.samples[skipped:])
 
-    def _held(self, span: Span) -> tuple[Signal, list[Stretch]]:
-        if span.epoch != self.epoch:
-            raise InputError("The device has restarted since, and no longer holds that stretch.")
-        if not self.signal or not (stretches := list(self._recent.between(span.start_s, span.stop_s))):
-            raise InputError("The device holds no signal from that time; choose a more recent stretch.")
-        return self.signal, stretches
+    def _held(self, span: Span) -> tuple[Signal, list[Segment]]:
+        if span.session_id != self.session_id:
+            raise InputError("The device has restarted since, and no longer holds that segment.")
+        if not self.signal or not (segments := list(self._recent.between(span.start_s, span.stop_s))):
+            raise InputError("The device holds no signal from that time; choose a more recent segment.")
+        return self.signal, segments
 
     def _is_convenient(self) -> bool:
         if self.settings.update_when == "charging":
@@ -211,11 +211,11 @@ class Device:
         return True
 
 
-def _cut(stretch: Stretch, signal: Signal, label: str | None, command: int = 0) -> list[Window]:
+def _cut(segment: Segment, signal: Signal, label: str | None, command: int = 0) -> list[Window]:
     """Windows end to end, which the outbox will number."""
     windows = []
-    for start in range(0, len(stretch.samples) - signal.window + 1, signal.window):
-        start_s = stretch.start_s + start / signal.rate_hz
-        samples = Samples.of(signal, start_s, stretch.samples[start : start + signal.window])
+    for start in range(0, len(segment.samples) - signal.window + 1, signal.window):
+        start_s = segment.start_s + start / signal.rate_hz
+        samples = Samples.of(signal, start_s, segment.samples[start : start + signal.window])
         windows.append(Window(0, samples, label, command))
     return windows

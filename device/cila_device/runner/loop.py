@@ -9,10 +9,10 @@ from pathlib import Path
 from threading import Event
 
 from cila.errors import InputError
+from cila.head import Prediction
 from cila.identity import Enrolment
 from cila.snapshot import Snapshot
 from cila_device.engine import Engine, HeadEngine
-from cila_device.head import Prediction
 from cila_device.runner.device import Device
 from cila_device.runner.member import Member
 from cila_device.runner.settings import Settings
@@ -45,7 +45,7 @@ def run(
         raise InputError("There is nothing to run: give --model FILE.onnx, --enrolment FILE, or both.")
     stop = stop or Event()
     if model:
-        source.check(model.contract.signal)
+        source.check(model.metadata.signal)
     with ExitStack() as stack:
         store = stack.enter_context(Store(state / "runner.sqlite" if state else None))
         engine = engine or HeadEngine(state / "lessons.head" if state else None)
@@ -68,18 +68,18 @@ def run(
 
 def _load(source: Source, data: bytes) -> Snapshot:
     snapshot = Snapshot(data, "The release")
-    source.check(snapshot.contract.signal)
+    source.check(snapshot.metadata.signal)
     return snapshot
 
 
 def _listen(source: Source, device: Device, show: Show) -> list[Prediction] | None:
     """Pass one block through the device. None means that the source has ended."""
     snapshot = device.updates.snapshot
-    block = source.read(snapshot.contract.signal if snapshot else None)
+    block = source.read(snapshot.metadata.signal if snapshot else None)
     if block is None:
         return None
     device.ledger.sensor_is_away = not source.connected
-    signal = snapshot.contract.signal if snapshot else source.signal
+    signal = snapshot.metadata.signal if snapshot else source.signal
     heard = device.hear(block, signal) if signal else []
     for start_s, prediction in heard:
         show(start_s, prediction)

@@ -5,9 +5,9 @@ import math
 from collections.abc import Iterable
 from functools import partial
 
+from cila.head import Prediction
 from cila.identity import Enrolment
 from cila.link import Link
-from cila_device.head import Prediction
 from cila_device.runner import announce
 from cila_device.runner.client import Client
 from cila_device.runner.device import Device

@@ -23,8 +23,8 @@ def refusal(window: Window) -> str:
 class Outbox:
     """New windows carry `epoch`, which no other process shares, not even a clone with a copy of the disk."""
 
-    def __init__(self, store: Store, epoch: int, capacity_bytes: float) -> None:
-        self._store, self._epoch, self._capacity_bytes = store, epoch, capacity_bytes
+    def __init__(self, store: Store, session_id: int, capacity_bytes: float) -> None:
+        self._store, self._session_id, self._capacity_bytes = store, session_id, capacity_bytes
 
     @property
     def waiting(self) -> int:
@@ -42,7 +42,7 @@ class Outbox:
             row = msgspec.msgpack.encode(window)
             if (room := room - len(row)) < 0 or len(window.samples.data) > MAX_SAMPLE_BYTES:
                 break
-            rows.append((self._epoch, row))
+            rows.append((self._session_id, row))
         with self._store.writing() as database:
             database.executemany("INSERT INTO outbox (epoch, window) VALUES (?, ?)", rows)
         return len(rows)
@@ -54,14 +54,16 @@ class Outbox:
         )
         if not sizes:
             return None
-        last, epoch, total = sizes[0]
+        last, session_id, total = sizes[0]
         for sequence, its_epoch, size in sizes[1:]:
-            if its_epoch != epoch or (total := total + size) > MAX_SAMPLE_BYTES:
+            if its_epoch != session_id or (total := total + size) > MAX_SAMPLE_BYTES:
                 break
             last = sequence
         rows = self._store.read("SELECT sequence, window FROM outbox WHERE sequence <= ? ORDER BY 1", last)
         windows = (msgspec.structs.replace(_WINDOW.decode(row), sequence=sequence) for sequence, row in rows)
-        return Upload(epoch, tuple(windows))
+        return Upload(session_id, tuple(windows))
 
     def acknowledge(self, ack: Ack) -> None:
-        self._store.write("DELETE FROM outbox WHERE sequence <= ? AND epoch = ?", ack.sequence, ack.epoch)
+        self._store.write(
+            "DELETE FROM outbox WHERE sequence <= ? AND epoch = ?", ack.sequence, ack.session_id
+        )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cila.signal import Block, Signal, Stretch
+from cila.signal import Block, Segment, Signal
 
 _MAX_BYTES = 16_000_000
 
@@ -19,7 +19,7 @@ class Recent:
         length = min(math.ceil(seconds * signal.rate_hz), _MAX_BYTES // (4 * len(signal.channels)))
         self._ring = np.empty((length, len(signal.channels)), np.float32)
         self._count = 0
-        self._starts: deque[tuple[int, float]] = deque(maxlen=4096)  # Of unbroken stretches: sample, seconds.
+        self._starts: deque[tuple[int, float]] = deque(maxlen=4096)  # Of unbroken segments: sample, seconds.
 
     @property
     def start_s(self) -> float:
@@ -37,8 +37,8 @@ class Recent:
         while len(self._starts) > 1 and self._starts[1][0] <= self._count - len(self._ring):
             self._starts.popleft()
 
-    def between(self, start_s: float, stop_s: float) -> Iterator[Stretch]:
-        """Copies of the unbroken stretches that are still held, oldest first."""
+    def between(self, start_s: float, stop_s: float) -> Iterator[Segment]:
+        """Copies of the unbroken segments that are still held, oldest first."""
         ends = [*(first for first, _ in self._starts), self._count][1:]
         for (first, first_s), end in zip(self._starts, ends, strict=True):
             length_s = (end - first) / self._rate_hz
@@ -49,4 +49,4 @@ class Recent:
             start = max(start, self._count - len(self._ring))
             if start < stop:
                 samples = self._ring.take(np.arange(start, stop), axis=0, mode="wrap")
-                yield Stretch(samples, start_s=first_s + (start - first) / self._rate_hz)
+                yield Segment(samples, start_s=first_s + (start - first) / self._rate_hz)

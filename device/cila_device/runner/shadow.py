@@ -2,17 +2,17 @@
 
 from collections import Counter
 
+from cila.head import Head
 from cila.labels import UNKNOWN, label_key
 from cila.messages import Trial
 from cila.signal import Floats
 from cila.snapshot import Snapshot
-from cila_device.head import Head
 
 
 class Shadow:
     def __init__(self, running: Snapshot, candidate: Snapshot) -> None:
         self._heads = Head(running), Head(candidate)
-        self._old_classes = {label_key(label) for label in (*running.contract.labels, UNKNOWN)}
+        self._old_classes = {label_key(label) for label in (*running.metadata.labels, UNKNOWN)}
         self._tally: Counter[str] = Counter()
 
     @property

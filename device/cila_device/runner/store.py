@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from cila.errors import StateError
-from cila.files import Versioned
+from cila.formats import Format
 
-FORMAT = 1
+FORMAT = Format("runner store", 1, "move it away to start afresh")
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE outbox (sequence INTEGER PRIMARY KEY AUTOINCREMENT, epoch INTEGER, window BLOB);
@@ -24,7 +24,7 @@ CREATE TABLE lessons (mark TEXT, windows BLOB, command INTEGER);
 CREATE TABLE commands (command INTEGER UNIQUE, windows INTEGER);
 CREATE TABLE chunks (digest BLOB, offset INTEGER, data BLOB, UNIQUE (digest, offset));
 CREATE TABLE running AS SELECT x'' AS release;
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = {FORMAT.version};
 COMMIT;
 """
 
@@ -44,7 +44,7 @@ class Store:
                 PRAGMA wal_autocheckpoint = 256; PRAGMA synchronous = {"FULL" if flush else "OFF"};
             """)
             [(version,)] = self._database.execute("PRAGMA user_version")
-            Versioned(version).check(FORMAT, str(path))
+            FORMAT.check_version(version, path)
             if not version:  # Opening writes nothing otherwise, so that a runner starts on a full disk.
                 self._database.executescript(_SCHEMA)
         except sqlite3.Error as error:

@@ -157,7 +157,7 @@ class Updates:
         self._ledger.add(replace(offer.transfer.stop(), operation="candidate"))
         data, *_ = [self._whole(part) for part in self._parts(manifest)]
         offer.snapshot = self._load(data)
-        if self.snapshot and self.snapshot.contract.signal == offer.snapshot.contract.signal:
+        if self.snapshot and self.snapshot.metadata.signal == offer.snapshot.metadata.signal:
             offer.shadow = Shadow(self.snapshot, offer.snapshot)
         return True
 
@@ -165,7 +165,7 @@ class Updates:
         image = self._whole(manifest.image) if self._engine.needs_image and manifest.image else None
         self._engine.install(snapshot, image)
         self.release, self._manifest, self.snapshot = release, manifest, snapshot
-        log.info("Running release %d, which knows %s.", manifest.counter, ", ".join(snapshot.contract.labels))
+        log.info("Running release %d, which knows %s.", manifest.counter, ", ".join(snapshot.metadata.labels))
 
     def _record(self, also: Manifest | None = None) -> None:
         """Name the running release in the store, and drop the chunks that neither it nor `also` needs."""

@@ -7,29 +7,29 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cila.head import Head, Prediction
 from cila.labels import UNKNOWN
 from cila.messages import Guess, Span, Statistics
 from cila.signal import Floats
 from cila.snapshot import Snapshot
-from cila_device.head import Head, Prediction
 
 BLOCK_WINDOWS = 8  # Few enough to fill within a short bout, and too many to reveal one window.
-_KEPT = 16  # Of blocks and of unknown stretches; older ones make way.
+_KEPT = 16  # Of blocks and of unknown segments; older ones make way.
 _MIN_UNKNOWN_WINDOWS = 2  # A lone unknown window is mostly a change from one class to another.
 
 
 class Watch:
     """Counts and statistics leave the device's lessons out, so that those cannot mask drift."""
 
-    def __init__(self, epoch: int) -> None:
+    def __init__(self, session_id: int) -> None:
         self.guess: Guess | None = None
         self.windows = self.unknown = 0
         self.blocks: deque[Statistics] = deque(maxlen=_KEPT)
         self.unknowns: deque[Span] = deque(maxlen=_KEPT)
-        self._epoch = epoch
+        self._session_id = session_id
         self._numbers = itertools.count(1)
         self._filling: dict[str, list[tuple[Prediction, Floats]]] = {}
-        self._run_windows, self._run = 0, Span(epoch, 0, 0)
+        self._run_windows, self._run = 0, Span(session_id, 0, 0)
 
     def begin(self, snapshot: Snapshot) -> None:
         self._fleet = Head(snapshot)
@@ -49,7 +49,7 @@ class Watch:
         )
 
     def labelled(self, span: Span) -> None:
-        """Stop offering the unknown stretches that `span` touches."""
+        """Stop offering the unknown segments that `span` touches."""
         apart = [old for old in self.unknowns if old.stop_s <= span.start_s or span.stop_s <= old.start_s]
         self.unknowns = deque(apart, _KEPT)
         self._run_windows = 0
@@ -68,7 +68,7 @@ class Watch:
         distance = float(np.mean([plain.distance for plain, _ in block]))
         if np.isfinite([*mean, distance]).all():  # An overflow must not make every heartbeat malformed.
             unknown = sum(plain.label == UNKNOWN for plain, _ in block)
-            encoder_id = self._fleet.snapshot.contract.encoder_id
+            encoder_id = self._fleet.snapshot.metadata.encoder_id
             number = next(self._numbers)
             self.blocks.append(
                 Statistics(
@@ -84,7 +84,7 @@ class Watch:
         if not self._run_windows or span.start_s > self._run.stop_s + (span.stop_s - span.start_s):
             self._run_windows, self._run = 0, span
         self._run_windows += 1
-        self._run = Span(self._epoch, self._run.start_s, span.stop_s)
+        self._run = Span(self._session_id, self._run.start_s, span.stop_s)
         if self._run_windows > _MIN_UNKNOWN_WINDOWS:
             self.unknowns.pop()
         if self._run_windows >= _MIN_UNKNOWN_WINDOWS:

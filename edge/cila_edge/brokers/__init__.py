@@ -8,8 +8,8 @@ from typing import Protocol
 
 import msgspec
 
-from cila.errors import StateError
-from cila.files import Versioned, read_or_create, write_atomically
+from cila.files import read_or_create, write_atomically
+from cila.formats import Format
 from cila.link import Access
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.brokers.embedded import Embedded
@@ -21,7 +21,7 @@ __all__ = ["Broker", "BrokerSettings", "open_broker"]
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = Format("broker file", 1, "restore a backup, or delete it and name the broker")
 
 
 class Broker(Protocol):
@@ -46,18 +46,14 @@ class Broker(Protocol):
 class _Choice(msgspec.Struct):
     settings: BrokerSettings
     embedded_port: int  # Chosen once, since enrolments hold it.
-    format: int = FORMAT
+    format: int = FORMAT.version
 
 
 def open_broker(folder: Path, settings: BrokerSettings | None = None) -> Broker:
     """The broker that `settings` choose. With empty ones, it is the one that `folder` last had."""
     path, unset = folder / "broker.json", BrokerSettings()
-    try:
-        stored = read_or_create(path, lambda: msgspec.json.encode(_Choice(unset, spare_port())))
-        msgspec.json.decode(stored, type=Versioned).check(FORMAT, str(path))
-        choice = msgspec.json.decode(stored, type=_Choice)
-    except ValueError as error:
-        raise StateError(f"{path} is damaged; restore a backup, or delete it and name the broker.") from error
+    stored = read_or_create(path, lambda: msgspec.json.encode(_Choice(unset, spare_port())))
+    choice = FORMAT.decode(stored, _Choice, path)
     if settings and settings.ca:
         settings = replace(settings, ca=str(Path(settings.ca).resolve()))
     if settings is None or settings in (unset, choice.settings):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cila.messages import Spent
 from cila_edge.fleet import Fleet
-from cila_edge.store.models import Model
+from cila_edge.store.models import ModelRecord
 
 _SHOWN = 50
 
@@ -27,7 +27,7 @@ def history(fleet: Fleet, chosen: str) -> dict[str, object]:
     first = {release.model: release.counter for release in releases}
     last = {release.model: release.counter for release in reversed(releases)}
 
-    def entry(model: Model, counter: int | None, at: float) -> Entry:
+    def entry(model: ModelRecord, counter: int | None, at: float) -> Entry:
         standing: str = model.status
         if standing == "released":
             standing = "running" if model == running and counter == last[model.id] else "earlier"
@@ -61,7 +61,9 @@ def history(fleet: Fleet, chosen: str) -> dict[str, object]:
     }
 
 
-def _rollback_target(entry: Entry, running: Model | None, fallbacks: list[Model]) -> Model | None:
+def _rollback_target(
+    entry: Entry, running: ModelRecord | None, fallbacks: list[ModelRecord]
+) -> ModelRecord | None:
     """Away from what runs or is on trial, or back to an earlier release."""
     if entry.standing == "trial":
         return running

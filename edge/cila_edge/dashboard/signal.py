@@ -1,4 +1,4 @@
-"""A stretch of a device's signal, fetched and thinned for drawing."""
+"""A segment of a device's signal, fetched and thinned for drawing."""
 
 import math
 import time
@@ -16,13 +16,13 @@ _MAX_PIECES = 40
 _PATIENCE_S = 10
 
 
-def trace(fleet: Fleet, device: str, stretch: Span | float) -> dict[str, object]:
-    span = stretch if isinstance(stretch, Span) else fleet.last(device, stretch)
+def trace(fleet: Fleet, device: str, segment: Span | float) -> dict[str, object]:
+    span = segment if isinstance(segment, Span) else fleet.last(device, segment)
     pieces = _pieces(fleet, device, span)
     step = math.ceil(sum(len(piece.array) for piece in pieces) / POINTS_SHOWN)
     return {
         "signal": pieces[0].signal,
-        "span": Span(span.epoch, pieces[0].start_s, _stop_s(pieces[-1])),
+        "span": Span(span.session_id, pieces[0].start_s, _stop_s(pieces[-1])),
         "pieces": [
             {
                 "start_s": piece.start_s,
@@ -64,7 +64,10 @@ def _pieces(fleet: Fleet, device: str, span: Span) -> list[Samples]:
 
 def _beside(piece: Samples, span: Span) -> list[Span]:
     """The parts of `span` before and after `piece` that have room for a window."""
-    parts = Span(span.epoch, span.start_s, piece.start_s), Span(span.epoch, _stop_s(piece), span.stop_s)
+    parts = (
+        Span(span.session_id, span.start_s, piece.start_s),
+        Span(span.session_id, _stop_s(piece), span.stop_s),
+    )
     return [
         part for part in parts if part.stop_s - part.start_s >= piece.signal.window / piece.signal.rate_hz
     ]

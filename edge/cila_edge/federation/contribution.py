@@ -19,7 +19,7 @@ from cila_edge.learning.round import try_out
 from cila_edge.settings import Settings
 from cila_edge.store import Store
 from cila_export import sharing
-from cila_export.state import State
+from cila_export.model import Model
 
 
 def reply(
@@ -30,8 +30,8 @@ def reply(
             verdict, snapshot = try_out(store, settings, request.candidate)
         except CilaError as error:
             return Vote(str(error), 0.0)
-        return Vote(" ".join(verdict.objections), snapshot.contract.reach)
-    state = State.load(running)
+        return Vote(" ".join(verdict.objections), snapshot.metadata.unknown_threshold)
+    state = Model.load(running)
     match request:
         case Train(start):
             weights, windows = sharing.trained(state, unpack(start) if start else None)

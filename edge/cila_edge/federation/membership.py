@@ -8,12 +8,12 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
-from cila.errors import StateError
-from cila.files import Versioned, write_atomically
+from cila.files import write_atomically
+from cila.formats import Format
 from cila_edge.federation.messages import Shared
 from cila_edge.store import Store
 
-FORMAT = 1
+FORMAT = Format("site file", 1, "make one with `cila coordinator enrol`")
 
 
 def new_keys() -> tuple[str, str]:
@@ -31,21 +31,14 @@ class Membership:
     address: str  # The coordinator's, as host:port.
     authority: str  # The certificate that signed the coordinator's.
     key: str = field(repr=False)
-    format: int = FORMAT
+    format: int = FORMAT.version
 
     def save(self, path: Path) -> None:
         write_atomically(path, msgspec.json.format(msgspec.json.encode(self)) + b"\n", private=True)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            text = path.read_bytes()
-            msgspec.json.decode(text, type=Versioned).check(FORMAT, str(path))
-            return msgspec.json.decode(text, type=cls)
-        except ValueError as error:
-            raise StateError(
-                f"{path} is not a site's file; make one with `cila coordinator enrol`."
-            ) from error
+        return FORMAT.decode(path.read_bytes(), cls, path)
 
 
 def joined(store: Store) -> Membership | None:

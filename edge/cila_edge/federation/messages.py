@@ -6,10 +6,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cila.errors import InputError
-from cila.files import Versioned
+from cila.formats import Format
 from cila.signal import Signal
 
-FORMAT = 1
+FORMAT = Format("federation message", 1, "run the same Cila at every site")
 Size = Annotated[float, Meta(ge=0, le=1e30)]
 # A site's words must not steer the operator's terminal.
 Sentence = Annotated[str, Meta(max_length=2000, pattern=r"\A[^\x00-\x1f\x7f-\x9f]*\Z")]
@@ -109,14 +109,14 @@ class _Envelope(Struct):
 
 
 def encode(body: Struct) -> bytes:
-    return msgspec.msgpack.encode({"format": FORMAT, "body": body})
+    return msgspec.msgpack.encode({"format": FORMAT.version, "body": body})
 
 
 def decode(data: bytes, kind: Any, name: str = "The message") -> Any:
     """What `encode` was given, if it is of this `kind`: a struct, or a union of some."""
     try:
         envelope = msgspec.msgpack.decode(data, type=_Envelope)
-        Versioned(envelope.format).check(FORMAT, name)
+        FORMAT.check_version(envelope.format, name)
         return msgspec.msgpack.decode(envelope.body, type=kind)
     except ValueError as error:
         raise InputError(f"{name} is damaged: {error}.") from error

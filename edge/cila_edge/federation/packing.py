@@ -6,8 +6,8 @@ import torch
 from cila.errors import InputError
 from cila.labels import label_key, spelled
 from cila_edge.federation.messages import Labelled, Shared
-from cila_export.sharing import Loan
-from cila_export.state import MAX_CLASSES
+from cila_export.model import MAX_CLASSES
+from cila_export.sharing import GlobalModel
 from cila_train.checkpoint import prototype_tensors, restored_prototypes
 from cila_train.sharing import Classes, Weights
 
@@ -44,6 +44,6 @@ def unpack_classes(packed: Labelled) -> Classes:
     return Classes(tuple(map(spelled, packed.labels)), restored_prototypes(tensors))
 
 
-def unpack_loan(shared: Shared) -> Loan:
+def unpack_global_model(shared: Shared) -> GlobalModel:
     others = unpack_classes(shared.others) if shared.others else None
-    return Loan(unpack(shared.encoder), others, torch.tensor(shared.peaks), shared.reach)
+    return GlobalModel(unpack(shared.encoder), others, torch.tensor(shared.peaks), shared.reach)

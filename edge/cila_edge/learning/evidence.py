@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
+from cila.head import Head
 from cila.signal import Floats
 from cila.snapshot import Snapshot
-from cila_device.head import Head
 from cila_edge.store.windows import Stored
 
 FEWEST_WINDOWS = 5  # Nothing is concluded from fewer.
@@ -41,13 +41,13 @@ def examine(
     """Both answer as a device with no lessons would, so a window called unknown counts as missed."""
     labelled = [window for window in windows if window.label]
     old, new = (
-        dict(zip(each.contract.labels, each.prototypes, strict=True)) for each in (running, candidate)
+        dict(zip(each.metadata.labels, each.prototypes, strict=True)) for each in (running, candidate)
     )
     for window, (before, was), (after, now) in zip(
         labelled, _guesses(running, labelled), _guesses(candidate, labelled), strict=True
     ):
         label = str(window.label)
-        is_far = label in old and bool(np.square(was - old[label]).sum() > running.contract.reach)
+        is_far = label in old and bool(np.square(was - old[label]).sum() > running.metadata.unknown_threshold)
         offsets = was - old.get(before, 0), now - new.get(before, 0)
         yield Answer(source, label, window.device, window.batch, before, after, *offsets, is_far)
 

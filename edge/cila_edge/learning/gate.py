@@ -23,7 +23,7 @@ def judge(
     older: Collection[str],
     labels: Collection[str],
     limits: settings.Gate,
-    borrowed: Collection[str] = (),
+    remote: Collection[str] = (),
 ) -> Verdict:
     """Compare a candidate that has `labels` with a snapshot whose `older` classes must be kept.
 
@@ -37,7 +37,7 @@ def judge(
 
     new = {label: offered(classes[label]) for label in labels if label not in older}
     allowances = {
-        label: _MOST_TAKEN if label in borrowed else min(_MOST_TAKEN, _recall(own) - _MARGIN)
+        label: _MOST_TAKEN if label in remote else min(_MOST_TAKEN, _recall(own) - _MARGIN)
         for label, own in new.items()
     }
     scores = [_score(label, own, is_new=True) for label, own in new.items()]

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila_edge.intake import RATE_TOLERANCE
 from cila_edge.store.windows import Stored
 
@@ -37,7 +37,7 @@ def runs(windows: Iterable[Stored], signal: Signal) -> list[list[Stored]]:
     slack_s = max(0.5 / signal.rate_hz, RATE_TOLERANCE * length_s)
     streams: dict[tuple[str, int, str | None], list[Stored]] = defaultdict(list)
     for window in windows:
-        streams[window.device, window.epoch, window.label].append(window)
+        streams[window.device, window.session_id, window.label].append(window)
     found: list[list[Stored]] = []
     for stream in streams.values():
         expected_s = -np.inf
@@ -49,10 +49,10 @@ def runs(windows: Iterable[Stored], signal: Signal) -> list[list[Stored]]:
     return found
 
 
-def joined(windows: Iterable[Stored], signal: Signal) -> list[Stretch]:
-    """Each run as one stretch, from which the learner can crop at any offset."""
+def joined(windows: Iterable[Stored], signal: Signal) -> list[Segment]:
+    """Each run as one segment, from which the learner can crop at any offset."""
     return [
-        Stretch(np.concatenate([w.samples for w in run]), run[0].label, run[0].device, run[0].start_s)
+        Segment(np.concatenate([w.samples for w in run]), run[0].label, run[0].device, run[0].start_s)
         for run in runs(windows, signal)
     ]
 
@@ -69,7 +69,7 @@ def split(windows: Iterable[Stored], held: Iterable[Stored], bound: int, signal:
         owed, taken = 0.0, {_place(window, signal) for window in already[label]}
         for run in runs(own, signal):
             if len(run) >= _SHORTEST_TO_CUT and _place(run[0], signal, -1) in taken:
-                result.gaps.append(run.pop(0))  # The last round cut this stretch, and holds its end.
+                result.gaps.append(run.pop(0))  # The last round cut this segment, and holds its end.
             owed += share * len(run)
             if len(run) >= _SHORTEST_TO_CUT and (count := min(int(owed), len(run) // 3)):
                 result.learned += run[: -count - 1]
@@ -98,7 +98,7 @@ def surplus(held: Iterable[Stored], bound: int) -> list[Stored]:
 
 def _place(window: Stored, signal: Signal, shift: int = 0) -> tuple[str, int, float]:
     """Where in its stream `window` starts, or the one `shift` windows later."""
-    return window.device, window.epoch, round(window.start_s * signal.rate_hz, 0) + shift * signal.window
+    return window.device, window.session_id, round(window.start_s * signal.rate_hz, 0) + shift * signal.window
 
 
 def _by_label(windows: Iterable[Stored]) -> dict[str | None, list[Stored]]:

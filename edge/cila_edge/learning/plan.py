@@ -9,7 +9,7 @@ from cila.signal import Signal
 from cila_edge.federation.membership import joined, offered
 from cila_edge.federation.messages import Shared
 from cila_edge.store import Store
-from cila_edge.store.models import Model, Request
+from cila_edge.store.models import ModelRecord, Request
 from cila_edge.store.windows import Stored
 
 ROUND_BYTES = 64_000_000
@@ -21,8 +21,8 @@ class Plan:
     revision: int | None  # Changes when an operator does something that makes this plan wrong.
     signal: Signal
     limit: int  # Windows in one increment.
-    running: Model | None
-    base: Model | None  # The running model or, in a rebuild, the last from before a withdrawn batch.
+    running: ModelRecord | None
+    base: ModelRecord | None  # The running model or, in a rebuild, the last from before a withdrawn batch.
     windows: list[Stored]
     held: list[Stored]
     offer: Shared | None = None  # A federation's version, to be taken in place of any window.

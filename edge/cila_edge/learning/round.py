@@ -18,7 +18,7 @@ from cila.snapshot import Snapshot
 from cila_edge import settings
 from cila_edge.federation.membership import joined
 from cila_edge.federation.messages import Shared
-from cila_edge.federation.packing import unpack_loan
+from cila_edge.federation.packing import unpack_global_model
 from cila_edge.learning import holdout
 from cila_edge.learning.evidence import Source, examine
 from cila_edge.learning.gate import judge
@@ -30,7 +30,7 @@ from cila_edge.store.models import History, Request, Status, Training
 from cila_edge.store.windows import Stored
 from cila_export import sharing
 from cila_export.image import build_image
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings as LearnerSettings
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 
 def adopt(store: Store, source: Path) -> None:
     """Make a copy of `cila learn`'s state the fleet's first model. `source` is only read."""
-    state = State.load(source)
+    state = Model.load(source)
     with store.training():
         folder, image = _save(store, state), _image(state.snapshot)
         with store.db.transaction():
@@ -75,14 +75,14 @@ class _Round:
     def __init__(self, store: Store, plan: Plan, chosen: settings.Settings) -> None:
         self._store, self._plan, self._chosen = store, plan, chosen
         if plan.base and plan.base.state:
-            self._state = State.load(plan.base.state)
+            self._state = Model.load(plan.base.state)
         else:
-            self._state = State.new(plan.signal, _learner_settings(chosen.learning))
+            self._state = Model.new(plan.signal, _learner_settings(chosen.learning))
         # Borrowed classes would not survive training on this site's windows alone, so that waits for a round.
-        self._state.learner.frozen = bool(self._state.learner.borrowed and joined(store))
+        self._frozen = bool(self._state.learner.remote and joined(store))
         replaced = plan.running.state if plan.running and plan.is_rebuild else None
-        self._running = State.load(replaced) if replaced else self._state
-        self._lent = sharing.borrowed_labels(self._running)
+        self._running = Model.load(replaced) if replaced else self._state
+        self._lent = sharing.remote_labels(self._running)
         bound = chosen.gate.hold_out_windows
         if bound is None:
             classes = len({window.label for window in (*plan.held, *plan.windows)})
@@ -91,7 +91,7 @@ class _Round:
 
     def take(self, offer: Shared) -> tuple[Verdict, Snapshot]:
         replayed = self._replayed()
-        sharing.borrow(self._state, unpack_loan(offer))
+        self._state.adopt(unpack_global_model(offer))
         return self._judge({"held": self._plan.held, "replayed": replayed}), self._state.snapshot
 
     def run(self) -> None:
@@ -140,22 +140,22 @@ class _Round:
     def _replayed(self) -> list[Stored]:
         """Some of each class in the learner's memory, for classes that have no hold-out."""
         found, counts = [], Counter[str | None]()
-        for stretch in self._state.remembered():
-            counts[stretch.label] += 1
-            if counts[stretch.label] <= holdout.DEFAULT_WINDOWS:
-                samples = stretch.samples[: self._plan.signal.window]
-                found.append(Stored(0, "", 0, 0.0, None, None, stretch.label, samples))
+        for segment in self._state.remembered():
+            counts[segment.label] += 1
+            if counts[segment.label] <= holdout.DEFAULT_WINDOWS:
+                samples = segment.samples[: self._plan.signal.window]
+                found.append(Stored(0, "", 0, 0.0, None, None, segment.label, samples))
         return found
 
     def _learn(self, windows: list[Stored]) -> Training | None:
         plan, report = self._plan, None
         for earlier in plan.relearned(self._store):
             if self._state.labels or any(window.label for window in earlier):
-                report = self._state.learn(holdout.joined(earlier, plan.signal))
+                report = self._state.learn(holdout.joined(earlier, plan.signal), freeze_encoder=self._frozen)
         if windows:
-            report = self._state.learn(holdout.joined(windows, plan.signal))
-        if plan.is_rebuild and (loan := sharing.loan_of(self._running)):
-            sharing.borrow(self._state, loan)
+            report = self._state.learn(holdout.joined(windows, plan.signal), freeze_encoder=self._frozen)
+        if plan.is_rebuild and (global_model := sharing.global_model_of(self._running)):
+            self._state.adopt(global_model)
         if report is None:
             return None
         losses = report.contrastive_loss, report.distillation_loss
@@ -166,13 +166,13 @@ class _Round:
         # With no older class to keep, a first model is compared with itself only for its recalls.
         running = Snapshot(self._store.models.parts(model.id)[0]) if model else candidate
         answers = [it for source, own in evidence.items() for it in examine(source, own, running, candidate)]
-        labels = candidate.contract.labels
+        labels = candidate.metadata.labels
         may_go = self._store.batches.withdrawn_labels() | set(map(label_key, self._lent))
         meant_to_go = may_go - set(map(label_key, labels))
         older = (
             [label for label in model.history.labels if label_key(label) not in meant_to_go] if model else []
         )
-        return judge(answers, older, labels, self._chosen.gate, sharing.borrowed_labels(self._state))
+        return judge(answers, older, labels, self._chosen.gate, sharing.remote_labels(self._state))
 
     def _reject(self, history: History, reason: str, suspects: Sequence[int]) -> None:
         store, plan, batches = self._store, self._plan, set(suspects)
@@ -238,7 +238,7 @@ def _learner_settings(chosen: settings.Learning) -> LearnerSettings:
     return replace(learner, steps=chosen.steps or learner.steps)
 
 
-def _save(store: Store, state: State) -> Path:
+def _save(store: Store, state: Model) -> Path:
     state.save(folder := store.models.states / secrets.token_hex(8))
     return folder
 
@@ -255,7 +255,7 @@ def _accept(
     store: Store,
     model: int,
     status: Status,
-    state: State,
+    state: Model,
     folder: Path,
     image: bytes | None,
     *,

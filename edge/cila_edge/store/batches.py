@@ -1,4 +1,4 @@
-"""A batch is one act of labelling: a stretch of one device with one label. It is withdrawn as a whole."""
+"""A batch is one act of labelling: a segment of one device with one label. It is withdrawn as a whole."""
 
 from dataclasses import dataclass
 
@@ -32,7 +32,7 @@ class Batches:
         cursor = self._db.run(
             "INSERT INTO batches (device, label, at, command, epoch, start_s, stop_s) "
             "VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(device, label, self._db.clock(), command, span.epoch, span.start_s, span.stop_s),
+            *(device, label, self._db.clock(), command, span.session_id, span.start_s, span.stop_s),
         )
         return cursor.lastrowid or 0
 
@@ -44,10 +44,10 @@ class Batches:
             *(device, command),
         ).fetchone()
         if newest:
-            batch, its_label, epoch, stop_s, withdrawn = newest
+            batch, its_label, session_id, stop_s, withdrawn = newest
             if command:
                 return batch, bool(withdrawn)
-            if (its_label, epoch) == (label, span.epoch) and abs(span.start_s - stop_s) < _PAUSE_S:
+            if (its_label, session_id) == (label, span.session_id) and abs(span.start_s - stop_s) < _PAUSE_S:
                 self._db.run("UPDATE batches SET stop_s = ? WHERE id = ?", span.stop_s, batch)
                 return batch, bool(withdrawn)
         return self.open(device, label, span, command), False

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from cila.errors import StateError
-from cila.files import Versioned
+from cila.formats import Format
 from cila.release import new_signing_key
 
-FORMAT = 1
+FORMAT = Format("store", 1, "use `cila fleet restore` on a backup")
 KEPT_EVENTS = 1000
 Value = TypeVar("Value")
 
@@ -120,8 +120,8 @@ class Database:
                     for statement in (files(__package__) / "schema.sql").read_text().split(";"):
                         self.run(statement)
                     self.set("signing_key", new_signing_key())
-                    self.run(f"PRAGMA user_version = {FORMAT}")
-        Versioned(self.one("PRAGMA user_version")).check(FORMAT, str(self.path))
+                    self.run(f"PRAGMA user_version = {FORMAT.version}")
+        FORMAT.check_version(self.one("PRAGMA user_version"), self.path)
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:

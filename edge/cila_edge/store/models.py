@@ -50,7 +50,7 @@ class History(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelRecord:
     id: int
     status: Status
     reason: str  # Why it is not released.
@@ -118,7 +118,7 @@ class Models:
         )
         return counter
 
-    def promote(self, model: Model) -> None:
+    def promote(self, model: ModelRecord) -> None:
         self._db.run("UPDATE models SET status = 'released' WHERE id = ?", model.id)
 
     def stop_trial(self, reason: str, windows: Literal["waiting", "quarantined"]) -> None:
@@ -127,7 +127,7 @@ class Models:
             self._windows.take_back(model.id, windows)
             self._db.tell(f"Model {model.id} is stopped: {reason} Its labelled windows are {windows}.")
 
-    def roll_back(self, target: Model, reason: str) -> int:
+    def roll_back(self, target: ModelRecord, reason: str) -> int:
         """Release `target` again, and quarantine what was learned since. Returns the release's counter."""
         self.stop_trial(reason, "quarantined")
         self._db.run(
@@ -145,25 +145,25 @@ class Models:
     def taint(self, first_model: int) -> None:
         self._db.run("UPDATE models SET tainted = TRUE WHERE id >= ?", first_model)
 
-    def get(self, model: int) -> Model:
+    def get(self, model: int) -> ModelRecord:
         if not 0 < model < 2**63 or not (found := self._select("id = ?", model)):
             raise InputError(f"There is no model {model}; `cila fleet models` lists them.")
         return found[0]
 
-    def newest(self, limit: int) -> list[Model]:
+    def newest(self, limit: int) -> list[ModelRecord]:
         return self._select("TRUE", limit=limit)
 
-    def running(self) -> Model | None:
+    def running(self) -> ModelRecord | None:
         return next(iter(self._select("status = 'released'", limit=1)), None)
 
-    def on_trial(self) -> Model | None:
+    def on_trial(self) -> ModelRecord | None:
         return next(iter(self._select("status = 'trial'", limit=1)), None)
 
-    def sound(self) -> list[Model]:
+    def sound(self) -> list[ModelRecord]:
         """The models that can be returned to or built on again, newest first."""
         return self._select("status = 'released' AND state IS NOT NULL AND NOT tainted")
 
-    def fallbacks(self) -> list[Model]:
+    def fallbacks(self) -> list[ModelRecord]:
         running = self.running()
         return [model for model in self.sound() if model != running]
 
@@ -183,7 +183,7 @@ class Models:
             for counter, of, at, manifest, spent in rows
         ]
 
-    def release_of(self, model: Model) -> Release:
+    def release_of(self, model: ModelRecord) -> Release:
         """Its newest, since a model that was rolled back to has several."""
         return self.releases(1, model.id)[0]
 
@@ -212,14 +212,14 @@ class Models:
         for folder in set(self.states.glob("*")) - {model.state for model in kept}:
             shutil.rmtree(folder)
 
-    def _select(self, condition: str, *values: object, limit: int = -1) -> list[Model]:
+    def _select(self, condition: str, *values: object, limit: int = -1) -> list[ModelRecord]:
         rows = self._db.run(
             f"SELECT id, status, reason, tainted, state, history FROM models WHERE {condition} "
             "ORDER BY id DESC LIMIT ?",
             *(*values, limit),
         )
         return [
-            Model(
+            ModelRecord(
                 *(model, status, reason, bool(tainted)),
                 self.states / state if state else None,
                 msgspec.msgpack.decode(history, type=History),

@@ -14,7 +14,7 @@ from cila_edge.store.database import Database
 
 WindowState = Literal["waiting", "unlabelled", "learned", "held", "spare", "quarantined", "withdrawn"]
 DROPPED_FIRST: tuple[WindowState, ...] = ("withdrawn", "spare", "unlabelled", "learned")
-KEPT_EPOCHS = 256  # For each device. An outbox empties oldest first, so older ones do not come back.
+KEPT_SESSIONS = 256  # For each device. An outbox empties oldest first, so older ones do not come back.
 _USED = "state IN ('learned', 'held', 'spare')"
 
 
@@ -22,7 +22,7 @@ _USED = "state IN ('learned', 'held', 'spare')"
 class Stored:
     id: int
     device: str
-    epoch: int
+    session_id: int
     start_s: float
     batch: int | None
     model: int | None
@@ -39,43 +39,43 @@ class Windows:
         """What every stored window is a window of."""
         return self._db.get("signal", Signal)
 
-    def unseen(self, device: str, epoch: int, windows: Sequence[Window]) -> list[Window]:
+    def unseen(self, device: str, session_id: int, windows: Sequence[Window]) -> list[Window]:
         """Those of `windows` that never came before. From now on they have."""
-        mark = self._db.one("SELECT sequence FROM marks WHERE device = ? AND epoch = ?", device, epoch)
+        mark = self._db.one("SELECT sequence FROM marks WHERE device = ? AND epoch = ?", device, session_id)
         if mark is None:
             self._db.run(
                 "DELETE FROM marks WHERE rowid IN "
                 "(SELECT rowid FROM marks WHERE device = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-                *(device, KEPT_EPOCHS),
+                *(device, KEPT_SESSIONS),
             )
         fresh = []
         for window in windows:
             if mark is None or window.sequence > mark:
                 fresh.append(window)
                 mark = window.sequence
-        self._db.run("REPLACE INTO marks VALUES (?, ?, ?)", device, epoch, mark)
+        self._db.run("REPLACE INTO marks VALUES (?, ?, ?)", device, session_id, mark)
         return fresh
 
-    def receive(self, device: str, epoch: int, window: Window, samples: Floats) -> None:
+    def receive(self, device: str, session_id: int, window: Window, samples: Floats) -> None:
         """Store an uploaded window. A labelled one takes the place of unlabelled ones that it overlaps."""
         start_s, length_s = window.samples.start_s, len(samples) / window.samples.signal.rate_hz
         batch = None
         state: WindowState = "unlabelled"
         if window.label is not None:
-            span = Span(epoch, start_s, start_s + length_s)
+            span = Span(session_id, start_s, start_s + length_s)
             batch, withdrawn = self._batches.extend(device, window.label, span, window.command)
             state = "withdrawn" if withdrawn else "waiting"
             self._db.run(
                 "DELETE FROM windows WHERE batch IS NULL AND device = ? AND epoch = ? "
                 "AND start_s BETWEEN ? AND ?",
-                *(device, epoch, start_s - length_s / 2, start_s + length_s / 2),
+                *(device, session_id, start_s - length_s / 2, start_s + length_s / 2),
             )
-        self.add(device, epoch, window.sequence, start_s, batch, state, samples)
+        self.add(device, session_id, window.sequence, start_s, batch, state, samples)
 
     def add(
         self,
         device: str,
-        epoch: int,
+        session_id: int,
         sequence: int,
         start_s: float,
         batch: int | None,
@@ -84,7 +84,7 @@ class Windows:
     ) -> None:
         row = self._db.run(
             "INSERT INTO windows (device, epoch, sequence, start_s, batch, state) VALUES (?, ?, ?, ?, ?, ?)",
-            *(device, epoch, sequence, start_s, batch, state),
+            *(device, session_id, sequence, start_s, batch, state),
         )
         self._db.run("INSERT INTO samples VALUES (?, ?)", row.lastrowid, samples.astype("<f4").tobytes())
 
@@ -96,7 +96,7 @@ class Windows:
         joined = self._db.run(
             "UPDATE windows SET batch = ?, state = 'waiting', model = NULL "
             "WHERE batch IS NULL AND device = ? AND epoch = ? AND start_s BETWEEN ? AND ?",
-            *(batch.id, batch.device, span.epoch, span.start_s - slack_s),
+            *(batch.id, batch.device, span.session_id, span.start_s - slack_s),
             span.stop_s - signal.window / signal.rate_hz + slack_s,
         ).rowcount
         self._db.increment("revision", joined)
@@ -126,9 +126,16 @@ class Windows:
         shape = signal.window, len(signal.channels)
         return [
             Stored(
-                window, device, epoch, start_s, batch, model, label, np.frombuffer(data, "<f4").reshape(shape)
+                window,
+                device,
+                session_id,
+                start_s,
+                batch,
+                model,
+                label,
+                np.frombuffer(data, "<f4").reshape(shape),
             )
-            for window, device, epoch, start_s, batch, model, label, data in rows
+            for window, device, session_id, start_s, batch, model, label, data in rows
         ]
 
     def move(self, windows: Iterable[Stored], state: WindowState, model: int | None = None) -> None:

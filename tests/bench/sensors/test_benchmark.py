@@ -25,19 +25,19 @@ from cila_bench.sensors.streams import Stream, class_stream, wearer_stream
 from cila_bench.sensors.tscil_network import TscilNetwork
 from cila_cli.main import main
 from cila_train.settings import Settings
-from motions import SIGNAL, stretch, write_csv
+from motions import SIGNAL, segment, write_csv
 
 LABELS = "still", "walk", "shake", "wave"
 QUICK = Settings(steps=2, first_steps=None, batch=16, replay_windows=20, prototype_views=50, carry_views=200)
 
 
 def made(windows=8, people=4):
-    stretches = [
-        replace(stretch(label, windows, person), source=f"person{person}")
+    segments = [
+        replace(segment(label, windows, person), source=f"person{person}")
         for label in LABELS
         for person in range(people)
     ]
-    return Recordings(SIGNAL, stretches)
+    return Recordings(SIGNAL, segments)
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def stream():
 
 
 def test_the_command_reports_and_draws(tmp_path, capsys):
-    for each in made().stretches:
+    for each in made().segments:
         write_csv(tmp_path / "data" / each.label / f"{each.source}.csv", each)
     command = ["bench", "sensors", str(tmp_path / "data"), "--steps=2"]
     main([*command, "--methods", "lda", "--seeds", "3", "--json", f"--plots={tmp_path}"])
@@ -104,7 +104,7 @@ def test_tscil_has_its_published_size_and_stops_early(stream, monkeypatch):
 
 def test_the_speed_report_runs_the_command_beside_its_peer():
     tiny = made(windows=2, people=2)
-    tiny = Recordings(replace(SIGNAL, window=32), tiny.stretches[:4])
+    tiny = Recordings(replace(SIGNAL, window=32), tiny.segments[:4])
     result = benchmark(tiny, Plan([], ["speed"], [0]))
     speed = {name: each.mean for name, each in result.reports["speed"].items()}
     assert list(result.methods) == ["tscil-er"] and speed["learn_peak_mb"] > 100
@@ -112,7 +112,7 @@ def test_the_speed_report_runs_the_command_beside_its_peer():
 
 
 def test_reports_find_a_class_that_the_earlier_snapshot_lacks(snapshot, later_snapshot):
-    unseen = made(people=6).stretches[5::6]
+    unseen = made(people=6).segments[5::6]
     stream = Stream(SIGNAL, 0, LABELS, [], [], unseen)
     taught, rejected = (report(stream, [snapshot, later_snapshot]) for report in (teaching, unknown))
     assert taught["new_class_recall"] == 100 and taught["new_class_others_gain"] == 0
@@ -121,8 +121,8 @@ def test_reports_find_a_class_that_the_earlier_snapshot_lacks(snapshot, later_sn
 
 def test_teaching_mends_a_wearer_and_scores_no_taught_window(later_snapshot):
     """This wearer's walk is a spin. The sixth window would count against them if it were not the gap."""
-    odd = np.concatenate([stretch(*part).samples for part in (("spin", 5), ("still", 1), ("spin", 4, 1))])
-    unseen = [replace(stretch("walk"), samples=odd, source="person1")]
+    odd = np.concatenate([segment(*part).samples for part in (("spin", 5), ("still", 1), ("spin", 4, 1))])
+    unseen = [replace(segment("walk"), samples=odd, source="person1")]
     figures = teaching(Stream(SIGNAL, 0, LABELS, [], [], unseen), [later_snapshot])
     assert figures["before"] == 0 and figures["after"] == 100
 
@@ -136,7 +136,7 @@ def test_auroc_counts_pairs(positives, negatives):
 @pytest.mark.parametrize(("percent", "windows"), [(100, 40), (10, 4), (1, 1)])
 def test_regimes_differ_only_in_when_the_same_labels_come(percent, windows):
     six = made(windows=20)
-    six.stretches.extend(replace(each, label=f"{each.label} again") for each in six.stretches[:8])
+    six.segments.extend(replace(each, label=f"{each.label} again") for each in six.segments[:8])
     stream = class_stream(six, 0)
     found = {regime: labels.arrivals(stream, regime, percent) for regime in labels.REGIMES}
     given = {

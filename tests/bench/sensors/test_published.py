@@ -48,14 +48,14 @@ def zipped(files):
 
 @pytest.fixture(params=["zip", "folder"])
 def read(request, tmp_path):
-    def only_stretch(files):
+    def only_segment(files):
         (path := tmp_path / "set.zip").write_bytes(zipped(files))
         if request.param == "folder":
             zipfile.ZipFile(path).extractall(path := tmp_path / "set")
-        [stretch] = load([path]).stretches
-        return stretch
+        [segment] = load([path]).segments
+        return segment
 
-    return only_stretch
+    return only_segment
 
 
 def test_hapt_gives_the_labelled_lines_of_its_basic_activities(read):
@@ -83,7 +83,7 @@ def test_a_set_asked_for_by_name_is_fetched_once(tmp_path, monkeypatch):
         download = replace(DATA_SETS["wisdm"].download, url=f"{url}/outer.zip")
         monkeypatch.setitem(DATA_SETS, "wisdm", replace(DATA_SETS["wisdm"], download=download))
         assert load([Path("wisdm")], cache=tmp_path / "cache").signal.rate_hz == 20
-    assert load([Path("wisdm")], cache=tmp_path / "cache").stretches[0].label == "jogging"
+    assert load([Path("wisdm")], cache=tmp_path / "cache").segments[0].label == "jogging"
 
 
 @pytest.mark.parametrize(
@@ -114,9 +114,9 @@ def test_real_excerpts_match_the_recordings_behind_the_published_figures(tmp_pat
         )
     found = read_published(tmp_path)
     whole = dict(np.load(data / "sensors" / f"{prepared}.npz"))
-    assert found.signal.rate_hz == whole["rate"] and len(found.stretches) >= 6
+    assert found.signal.rate_hz == whole["rate"] and len(found.segments) >= 6
     parts = np.split(whole["samples"], whole["length"].cumsum()[:-1])
-    for ours in found.stretches:
+    for ours in found.segments:
         same = (whole["label"] == ours.label) & (whole["subject"] == int(ours.source[6:]))
         errors = [
             np.abs(parts[i][:128] * whole["scale"] - ours.samples[:128]).max() for i in same.nonzero()[0]

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cila.errors import InputError
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_bench.sensors.recordings import Recordings, read_recordings
 from cila_bench.sensors.streams import class_stream, sources, split, wearer_stream
-from motions import SIGNAL, stretch, write_csv
+from motions import SIGNAL, segment, write_csv
 
 NAMES = "anna", "björn", "cleo"
 
@@ -20,17 +20,17 @@ def written(folder, pattern):
     for label in "walk", "shake":
         for number, name in enumerate(NAMES):
             path = folder / pattern.format(label=label, number=9 + number, name=name)
-            write_csv(path, stretch(label, 1, number))
+            write_csv(path, segment(label, 1, number))
     return folder
 
 
 def numbered(classes, people, samples=SIGNAL.window):
     """Every sample has a value of its own."""
     values = np.arange(classes * people * samples, dtype=np.float32).reshape(classes, people, samples, 1)
-    stretches = [
-        Stretch(values[c, p], f"class{c:02}", f"person{p + 1}") for c in range(classes) for p in range(people)
+    segments = [
+        Segment(values[c, p], f"class{c:02}", f"person{p + 1}") for c in range(classes) for p in range(people)
     ]
-    return Recordings(SIGNAL, stretches)
+    return Recordings(SIGNAL, segments)
 
 
 @pytest.mark.parametrize(
@@ -44,19 +44,19 @@ def numbered(classes, people, samples=SIGNAL.window):
 )
 def test_numbered_people_are_found_in_files_and_folders(tmp_path, pattern):
     found = read_recordings([written(tmp_path / "user7", pattern)])
-    assert sources(found.stretches) == ["person9", "person10", "person11"]
-    assert {each.label for each in found.stretches} == {"walk", "shake"}
+    assert sources(found.segments) == ["person9", "person10", "person11"]
+    assert {each.label for each in found.segments} == {"walk", "shake"}
 
 
 @pytest.mark.parametrize("pattern", ["{label}/{name}_{label}2.csv", "{label}.{name}.csv"])
 def test_named_people_are_found(tmp_path, pattern):
-    assert sources(read_recordings([written(tmp_path, pattern)]).stretches) == list(NAMES)
+    assert sources(read_recordings([written(tmp_path, pattern)]).segments) == list(NAMES)
 
 
 def test_a_folder_for_each_name_is_given_as_several_paths(tmp_path):
     found = read_recordings(list(written(tmp_path, "{name}/{label}.csv").iterdir()))
-    assert sources(found.stretches) == list(NAMES)
-    assert {each.label for each in found.stretches} == {"walk", "shake"}
+    assert sources(found.segments) == list(NAMES)
+    assert {each.label for each in found.segments} == {"walk", "shake"}
 
 
 @pytest.mark.parametrize("pattern", ["{label}/take{number}.csv", "{label}/{number}.csv"])
@@ -71,16 +71,14 @@ def test_without_people_whole_files_are_kept_back(tmp_path, pattern):
 
 
 def test_one_recording_of_each_class_is_refused_and_not_cut_in_two():
-    lone = Recordings(SIGNAL, [stretch("walk"), stretch("shake")], "recording")
+    lone = Recordings(SIGNAL, [segment("walk"), segment("shake")], "recording")
     with pytest.raises(InputError, match="more than one person or file"):
         split(lone, 0)
 
 
 def test_a_class_that_cannot_be_scored_is_left_out_aloud(caplog):
-    stretches = [stretch(label, 1, seed) for label in ("walk", "shake") for seed in (0, 1)] + [
-        stretch("wave")
-    ]
-    stream = class_stream(Recordings(SIGNAL, stretches, "recording"), 0)
+    segments = [segment(label, 1, seed) for label in ("walk", "shake") for seed in (0, 1)] + [segment("wave")]
+    stream = class_stream(Recordings(SIGNAL, segments, "recording"), 0)
     assert sorted(stream.labels) == ["shake", "walk"]
     assert "wave" in caplog.text
 

@@ -80,8 +80,8 @@ FORMS = {
 def test_forms(form, tidying_from, tmp_path, monkeypatch):
     monkeypatch.setattr(bulk, "_WORTH_TIDYING", tidying_from)
     path = write(tmp_path / "walk.csv", FORMS[form])
-    (stretch,) = stretches([path], XYZ)
-    np.testing.assert_array_equal(stretch.samples, VALUES.astype(np.float32))
+    (segment,) = stretches([path], XYZ)
+    np.testing.assert_array_equal(segment.samples, VALUES.astype(np.float32))
     report = inspect(path)
     assert (report.rate_hz, report.rejected_lines, report.labels) == (50, 0, {"walk": 96})
 
@@ -93,9 +93,9 @@ def test_forms(form, tidying_from, tmp_path, monkeypatch):
 )
 def test_encodings_and_line_ends(encoding, label, end, tmp_path):
     table = ["time_ms,ax (m/s²),ay,az,label", *(f"{row},{label}" for row in ROWS)]
-    signal, (stretch,) = gather(write(tmp_path / "a.csv", table, end, encoding))
-    assert (signal.channels, signal.units[0], stretch.label) == (XYZ.channels, "m/s²", label)
-    assert len(stretch.samples) == 96
+    signal, (segment,) = gather(write(tmp_path / "a.csv", table, end, encoding))
+    assert (signal.channels, signal.units[0], segment.label) == (XYZ.channels, "m/s²", label)
+    assert len(segment.samples) == 96
 
 
 @pytest.mark.parametrize("header", ["ecg", None])

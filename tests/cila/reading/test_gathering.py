@@ -9,7 +9,7 @@ import pytest
 from cila.errors import InputError
 from cila.reading import gather, inspect, stretches
 from cila.reading.gathering import default_window
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_cli.main import main
 from tables import XYZ, lengths, lines, noise, write
 
@@ -58,7 +58,7 @@ def test_an_apps_export(tmp_path):
             "has channels ax, ay; this model also needs az",
         ),
         ("a.csv", lines(noise(96, 2), header=None), "has 2 channels; this model needs 3"),
-        ("a.csv", lines(noise(31)), "window of 32 samples; the longest unbroken stretch has 31"),
+        ("a.csv", lines(noise(31)), "window of 32 samples; the longest unbroken segment has 31"),
         ("unknown.csv", lines(noise()), "choose another label"),
         ("unlabelled/a.csv", lines(noise()), "no labels"),
         ("a.csv", labelled(range(1001)), "over 1000"),
@@ -85,7 +85,7 @@ def test_refusals(name, table, message, tmp_path):
 )
 def test_default_window(classes, window):
     assert (
-        default_window([Stretch(np.zeros((n, 1)), k) for k, sizes in classes.items() for n in sizes])
+        default_window([Segment(np.zeros((n, 1)), k) for k, sizes in classes.items() for n in sizes])
         == window
     )
 
@@ -143,9 +143,9 @@ def test_too_much_is_thinned_evenly_and_small_classes_stay_whole(tmp_path):
     assert 70_000 < sum(s.samples.nbytes for s in found) <= 100_000
     assert lengths(s for s in found if s.label == "short") == [1000]
     assert len(Counter(s.start_s // 200 for s in found if s.label == "long")) == 3
-    for stretch in found:
+    for segment in found:
         np.testing.assert_array_equal(
-            stretch.samples, ramp[round(stretch.start_s * 50) :][: len(stretch.samples)]
+            segment.samples, ramp[round(segment.start_s * 50) :][: len(segment.samples)]
         )
 
 
@@ -176,5 +176,5 @@ def test_real_files(folder, rate_hz, window, count, classes):
     path = Path(os.environ["CILA_DATA"], "as-users-save", folder)
     signal, found = gather(path, rate_hz=119 if folder == "arduino" else None)
     assert (signal.rate_hz, signal.window, len(found)) == (rate_hz, window, count)
-    assert len({stretch.label for stretch in found}) == classes
+    assert len({segment.label for segment in found}) == classes
     assert sum(lengths(found)) == inspect(path).samples

@@ -42,9 +42,9 @@ CLOCKS = {
 def test_62_5_hz_reads_as_62_5_and_every_sample_is_kept(clock, tmp_path):
     name, times = CLOCKS[clock]
     values = noise(COUNT)
-    signal, (stretch,) = gather(write(tmp_path / "a.csv", lines(values, times, f"{name},ax,ay,az")))
+    signal, (segment,) = gather(write(tmp_path / "a.csv", lines(values, times, f"{name},ax,ay,az")))
     assert (signal.rate_hz, signal.channels) == (62.5, XYZ.channels)
-    np.testing.assert_array_equal(stretch.samples, values.astype(np.float32))
+    np.testing.assert_array_equal(segment.samples, values.astype(np.float32))
 
 
 def read(tmp_path, times, values=None, header="time_ms,ax,ay,az"):
@@ -63,18 +63,18 @@ def test_stamps_in_whole_seconds(tmp_path):
     assert (signal.rate_hz, lengths(found)) == (50, [COUNT])
 
 
-def test_gaps_and_restarts_part_stretches(tmp_path):
+def test_gaps_and_restarts_part_segments(tmp_path):
     path = read(tmp_path, np.concatenate([np.arange(100), np.arange(102, 150), np.arange(60)]) * 20)
     found = list(stretches(path, XYZ))
     assert lengths(found) == [100, 48, 60]
-    assert [stretch.start_s for stretch in found] == pytest.approx([0, 2.04, 3.0])
+    assert [segment.start_s for segment in found] == pytest.approx([0, 2.04, 3.0])
     assert [(gap.line, gap.seconds) for gap in inspect(path).files[0].gaps] == [(102, 0.06), (150, None)]
 
 
 def test_repeated_rows_are_dropped(tmp_path):
     rows = np.sort([*range(200), *range(5, 200, 20)])
-    (stretch,) = stretches(path := read(tmp_path, rows * 20, noise(200)[rows]), XYZ)
-    np.testing.assert_array_equal(stretch.samples, noise(200).astype(np.float32))
+    (segment,) = stretches(path := read(tmp_path, rows * 20, noise(200)[rows]), XYZ)
+    np.testing.assert_array_equal(segment.samples, noise(200).astype(np.float32))
     assert (inspect(path).rate_hz, inspect(path).files[0].repeats) == (50, 10)
 
 
@@ -88,9 +88,9 @@ def sine(seconds, hertz=1.0):
     ids=["a lossy link", "a rate that changes"],
 )
 def test_samples_that_drift_are_put_back_in_time(seconds, tmp_path):
-    (stretch,) = gather(read(tmp_path, seconds * 1000, sine(seconds)), XYZ)[1]
-    assert len(stretch.samples) == pytest.approx(50 * seconds[-1], abs=3)
-    np.testing.assert_allclose(stretch.samples, sine(np.arange(len(stretch.samples)) / 50), atol=0.1)
+    (segment,) = gather(read(tmp_path, seconds * 1000, sine(seconds)), XYZ)[1]
+    assert len(segment.samples) == pytest.approx(50 * seconds[-1], abs=3)
+    np.testing.assert_allclose(segment.samples, sine(np.arange(len(segment.samples)) / 50), atol=0.1)
 
 
 @pytest.mark.parametrize("header", ["ax,ay,az", "sample,ax,ay,az", "time,ax,ay,az"])
@@ -107,9 +107,9 @@ def test_without_time_a_new_model_needs_a_rate_and_an_old_one_lends_its_own(head
 @pytest.mark.parametrize("rate_hz", [20, 62.5, 100, 1000])
 def test_another_rate_is_resampled(rate_hz, tmp_path):
     seconds = np.arange(4 * rate_hz) / rate_hz
-    (stretch,) = gather(read(tmp_path, seconds * 1000, 9.81 + sine(seconds, 3)), XYZ)[1]
-    assert len(stretch.samples) == 200
-    np.testing.assert_allclose(stretch.samples[20:-20], 9.81 + sine(np.arange(20, 180) / 50, 3), atol=0.005)
+    (segment,) = gather(read(tmp_path, seconds * 1000, 9.81 + sine(seconds, 3)), XYZ)[1]
+    assert len(segment.samples) == 200
+    np.testing.assert_allclose(segment.samples[20:-20], 9.81 + sine(np.arange(20, 180) / 50, 3), atol=0.005)
 
 
 @pytest.mark.parametrize("hertz", [26, 30, 49, 120])

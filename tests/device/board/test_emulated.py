@@ -98,7 +98,7 @@ def test_a_board_joins_a_fleet_and_remembers_its_lessons(tmp_path, state_folder)
     fleet, output = Fleet(tmp_path / "fleet"), tmp_path / "out.csv"
     fleet.enrol("board", tmp_path / "board.json")
     (tmp_path / "run.toml").write_text("heartbeat_s = 0.2\n")
-    spin = motions.write_csv(tmp_path / "spin.csv", motions.stretch("spin", 3))
+    spin = motions.write_csv(tmp_path / "spin.csv", motions.segment("spin", 3))
     run = "run", spin, "--board", "qemu-m4", "--enrolment", tmp_path / "board.json"
 
     with ExitStack() as stack:

@@ -62,7 +62,7 @@ def test_the_arduino_example_classifies_and_learns(tmp_path, image):
     subprocess.run(words, cwd=tmp_path, check=True)
 
     walk, spin = (
-        [" ".join(map(str, row)) for row in motions.stretch(each, 1).samples] for each in ("walk", "spin")
+        [" ".join(map(str, row)) for row in motions.segment(each, 1).samples] for each in ("walk", "spin")
     )
     typed = "\n".join([*walk, *spin, "spin", *spin])
     printed = subprocess.check_output([tmp_path / "sketch"], input=typed, text=True, timeout=60)

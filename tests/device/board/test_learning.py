@@ -9,16 +9,16 @@ import pytest
 import motions
 from boards import assert_agrees
 from cila.errors import InputError
-from cila.signal import Signal, Stretch
-from cila_device.head import LESSONS_KEPT, Head
+from cila.head import LESSONS_KEPT, Head
+from cila.signal import Segment, Signal
 from cila_export.image import build_image
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings
 
 
-def learned(signal, stretches):
-    state = State.new(signal, Settings(steps=2))
-    state.learn(stretches)
+def learned(signal, segments):
+    state = Model.new(signal, Settings(steps=2))
+    state.learn(segments)
     return state.snapshot
 
 
@@ -46,22 +46,22 @@ def test_both_heads_learn_the_same_from_the_same_lessons(board, snapshot, mixed)
 def test_any_shape_of_window(host, channels, window):
     random = np.random.default_rng(0)
     time = np.arange(60 * window)[:, None] + np.arange(len(channels))
-    stretches = [
-        Stretch(
+    segments = [
+        Segment(
             random.normal(300 * np.sin(time * pace) + 1000 * pace, 40).astype(np.float32), f"class {pace}"
         )
         for pace in (0.3, 1.1)
     ]
-    snapshot = learned(Signal(tuple(channels), ("",) * len(channels), 10.0, window), stretches)
+    snapshot = learned(Signal(tuple(channels), ("",) * len(channels), 10.0, window), segments)
     (board := host.boot()).install(snapshot, build_image(snapshot))
     assert_agrees(
-        board, Head(snapshot), np.concatenate([each.windows(window, window)[:5] for each in stretches])
+        board, Head(snapshot), np.concatenate([each.windows(window, window)[:5] for each in segments])
     )
 
 
 def test_a_model_of_another_kind_of_signal_gets_no_image():
     rows = np.random.default_rng(0).random((40, 2), np.float32)
-    table = learned(Signal(("p", "q"), ("", ""), 1.0, 1), [Stretch(rows, "low"), Stretch(rows + 1, "high")])
+    table = learned(Signal(("p", "q"), ("", ""), 1.0, 1), [Segment(rows, "low"), Segment(rows + 1, "high")])
     with pytest.raises(InputError, match="no front end"):
         build_image(table)
 
@@ -123,13 +123,13 @@ def test_full_flash_takes_from_the_largest_class(host, snapshot, image, mixed):
 def test_firmware_windows_and_teaches_its_own_samples(host, board):
     host.boot(hop=50)
     assert host.library.teach(b"spin") != 0  # There is no window yet.
-    host.feed(motions.stretch("walk").samples[: 128 + 3 * 50 + 49])
+    host.feed(motions.segment("walk").samples[: 128 + 3 * 50 + 49])
     assert (host.predictions.value, host.last_label) == (4, "walk")
-    host.feed(motions.stretch("spin").samples[:150])
+    host.feed(motions.segment("spin").samples[:150])
     assert [host.library.teach(label) == 0 for label in (b"Unknown", b"", b"x" * 64, b"spin")] == [0, 0, 0, 1]
-    assert np.ascontiguousarray(motions.stretch("spin").samples[22:150]).tobytes() in host.store.tobytes()
+    assert np.ascontiguousarray(motions.segment("spin").samples[22:150]).tobytes() in host.store.tobytes()
     host.boot()
-    host.feed(motions.stretch("spin").samples[22:150])
+    host.feed(motions.segment("spin").samples[22:150])
     assert host.last_label == "spin"
 
 
@@ -137,11 +137,11 @@ def test_firmware_windows_and_teaches_its_own_samples(host, board):
 def test_real_recordings_get_the_same_labels(host):
     data = np.load(Path(os.environ["CILA_DATA"]) / "sensors" / "shoulder.npz")
     parts = np.split((data["samples"] * data["scale"]).astype(np.float32), np.cumsum(data["length"])[:-1])
-    stretches = [Stretch(part, str(label)) for part, label in zip(parts, data["label"], strict=True)]
-    snapshot = learned(Signal(tuple(map(str, data["channels"])), ("",) * 6, 50.0, 128), stretches[::5])
+    segments = [Segment(part, str(label)) for part, label in zip(parts, data["label"], strict=True)]
+    snapshot = learned(Signal(tuple(map(str, data["channels"])), ("",) * 6, 50.0, 128), segments[::5])
     (board := host.boot()).install(snapshot, build_image(snapshot))
-    head, windows = Head(snapshot), np.concatenate([each.windows(128, 128) for each in stretches[1::3]])
-    for lessons in [], stretches[2::7]:
+    head, windows = Head(snapshot), np.concatenate([each.windows(128, 128) for each in segments[1::3]])
+    for lessons in [], segments[2::7]:
         for each in lessons:
             for learner in board, head:
                 learner.teach(each.windows(128, 128)[:2], each.label)

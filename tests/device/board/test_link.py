@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 import motions
 from boards import assert_agrees, compile_core
 from cila.errors import InputError
+from cila.head import Head
 from cila_device.board import Board
 from cila_device.board.flashing import CHECK_IMAGE
 from cila_device.board.frames import Frame, Receiver
 from cila_device.board.header import HEADER, header
 from cila_device.board.link import Link, SerialPort
-from cila_device.head import Head
 
 bodies = st.lists(st.sampled_from([0xC0, 0xDB, 0xDC, 0xDD, 0, 7]), max_size=20).map(bytes)
 frames = st.builds(Frame, st.integers(0, 255), st.integers(0, 65535), bodies, st.integers(0, 255))
@@ -91,7 +91,7 @@ def test_a_port_is_opened_again_after_any_failure_and_gets_small_packets(monkeyp
 
 
 def test_a_board_shows_its_sensor_and_lends_its_window(host, board):
-    sensor, walk = board.sensor(), motions.stretch("walk").samples
+    sensor, walk = board.sensor(), motions.segment("walk").samples
     assert len(sensor.read(motions.SIGNAL).samples) == 0
     host.feed(walk[:100])
     host.read()  # Lost on the line.
@@ -127,7 +127,7 @@ def test_a_silent_or_reset_board_is_asked_again(host, board, caplog, monkeypatch
     host.boot()
     sensor.read(motions.SIGNAL)
     assert not sensor.connected
-    host.feed(motions.stretch("walk").samples[:5])
+    host.feed(motions.segment("walk").samples[:5])
     assert (len(sensor.read(motions.SIGNAL).samples), sensor.connected) == (5, True)
 
 

@@ -12,10 +12,10 @@ import pytest
 import motions
 from boards import assert_agrees
 from cila.errors import InputError, StateError
+from cila.head import Head
 from cila.microcontroller import Image, Kind
 from cila.signal import Signal
 from cila_device.board.flashing import CHECK_IMAGE
-from cila_device.head import Head
 from cila_export.image import build_image
 
 
@@ -81,9 +81,9 @@ def test_too_little_memory_or_worn_flash_is_named(host, image):
 
 
 def test_a_model_past_the_limits_gets_no_image(snapshot):
-    contract = replace(snapshot.contract, signal=Signal(tuple(map(str, range(65))), ("",) * 65, 1.0, 8))
+    metadata = replace(snapshot.metadata, signal=Signal(tuple(map(str, range(65))), ("",) * 65, 1.0, 8))
     with pytest.raises(InputError, match="65 channels and a microcontroller takes at most 64"):
-        build_image(SimpleNamespace(contract=contract))
+        build_image(SimpleNamespace(metadata=metadata))
 
 
 def test_a_slot_that_decays_gives_way_to_the_other(host, board, image, later_image):

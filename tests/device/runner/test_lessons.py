@@ -11,9 +11,9 @@ import pytest
 import motions
 from cila.channel import to_device
 from cila.errors import StateError
+from cila.head import Head
 from cila.messages import Ack, Fetch, Label, Orders, Samples, Span, Undo, Upload, Window
 from cila.signal import Block
-from cila_device.head import Head
 from cila_device.runner.lessons import Lessons
 from cila_device.runner.store import Store
 from rig import SECRET, Rig
@@ -32,7 +32,7 @@ def test_a_device_with_no_model_uploads_what_its_stream_labels(tmp_path):
         rig.play("still", 5)
         assert rig.run().waiting == 0
         sent = np.concatenate([window.samples.array for window in rig.windows.values()])
-        assert np.array_equal(sent, motions.stretch("walk", 70).samples[: 70 * 128])
+        assert np.array_equal(sent, motions.segment("walk", 70).samples[: 70 * 128])
         assert len(rig.all(Upload)) == 3  # As few as fit in a message each.
 
 
@@ -141,7 +141,7 @@ def test_an_interrupted_lesson_counts_once(rig, monkeypatch, snapshot, step, cra
     rig.run()
     once = Head(snapshot)
     once.teach(spin.windows(128, 128), "spin")
-    probe = motions.stretch("spin", 4, seed=1).windows(128, 128)
+    probe = motions.segment("spin", 4, seed=1).windows(128, 128)
     distances = [
         [guess.distance for guess in head.classify(probe)]
         for head in (once, Head.load(rig.folder / "head", snapshot))
@@ -180,28 +180,30 @@ def test_a_long_labelled_stream_loses_no_lesson(rig):
 @pytest.mark.parametrize(
     ("span", "label", "complaint"),
     [
-        (lambda epoch: Span(epoch + 1, 0, 99), "spin", "restarted"),
-        (lambda epoch: Span(epoch, 1e300, 1e308), "spin", "no signal"),
-        (lambda epoch: Span(epoch, 0, 1), "spin", "at least 2.56 s"),
-        (lambda epoch: Span(epoch, 0, 99), "unknown", "another label"),
+        (lambda session_id: Span(session_id + 1, 0, 99), "spin", "restarted"),
+        (lambda session_id: Span(session_id, 1e300, 1e308), "spin", "no signal"),
+        (lambda session_id: Span(session_id, 0, 1), "spin", "at least 2.56 s"),
+        (lambda session_id: Span(session_id, 0, 99), "unknown", "another label"),
     ],
 )
 def test_a_label_that_cannot_apply_says_why(rig, span, label, complaint):
     rig.play("spin")
-    assert complaint in rig.command(Label(11, span(rig.device.epoch), label)).error
+    assert complaint in rig.command(Label(11, span(rig.device.session_id), label)).error
     assert (rig.taught, rig.device.outbox.waiting) == ([], 0)
 
 
 def test_the_last_seconds_do_not_reach_back_across_an_unplugging(rig):
     rig.play("spin")
     now = rig.run(100).recent
-    assert "no signal" in rig.command(Label(11, Span(now.epoch, now.stop_s - 10, now.stop_s), "spin")).error
+    assert (
+        "no signal" in rig.command(Label(11, Span(now.session_id, now.stop_s - 10, now.stop_s), "spin")).error
+    )
 
 
-def test_a_fetch_gives_the_end_of_a_long_stretch(rig):
+def test_a_fetch_gives_the_end_of_a_long_segment(rig):
     rig.play("walk", 60)
     samples = rig.command(Fetch(11, rig.device.recent)).samples
-    assert np.array_equal(samples.array, motions.stretch("walk", 60).samples[: 60 * 128][-4000:])
+    assert np.array_equal(samples.array, motions.segment("walk", 60).samples[: 60 * 128][-4000:])
     assert samples.start_s == pytest.approx((60 * 128 - 4000) / 50)
 
 

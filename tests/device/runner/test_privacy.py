@@ -52,7 +52,7 @@ class Tap(ExitStack):
         self.other = self.enter_context(Link(observer, "cila/+/predictions/+", "homeassistant/#"))
         self.channel, self.sample_every = to_device(SECRET), sample_every
         self.bytes, self.messages, self.plain = b"", [], []
-        self.samples = {motion: motions.stretch(motion, 20).samples[:2560] for motion in MOTIONS}
+        self.samples = {motion: motions.segment(motion, 20).samples[:2560] for motion in MOTIONS}
         self.until(lambda: self.member.client.answered and self.other.connected)
         for motion, label in MOTIONS.items():
             heard = self.device.hear(Block(self.samples[motion], label), motions.SIGNAL)
@@ -101,7 +101,7 @@ class Tap(ExitStack):
             if isinstance(message, Heartbeat):
                 self.tell(Orders(message.beat, sample_every=self.sample_every))
             elif isinstance(message, Upload):
-                self.tell(Ack(message.epoch, message.windows[-1].sequence))
+                self.tell(Ack(message.session_id, message.windows[-1].sequence))
 
 
 def test_by_default_unlabelled_signal_leaves_only_on_request(broker, snapshot):

@@ -19,9 +19,9 @@ def test_the_ring_agrees_with_a_list_of_every_sample(blocks, start, length):
         times = range(now + gap, now := now + gap + size)
         recent.add(Block(np.float32(times)[:, None], start_s=times[0] / 10, continues=not gap))
         everything += times
-    stretches = list(recent.between(start / 10, (start + length) / 10))
-    held = [value for stretch in stretches for value in stretch.samples[:, 0]]
+    segments = list(recent.between(start / 10, (start + length) / 10))
+    held = [value for segment in segments for value in segment.samples[:, 0]]
     assert held == [time for time in everything[-25:] if start <= time < start + length]
-    for stretch in stretches:
-        assert np.allclose(stretch.samples[:, 0], 10 * stretch.start_s + np.arange(len(stretch.samples)))
+    for segment in segments:
+        assert np.allclose(segment.samples[:, 0], 10 * segment.start_s + np.arange(len(segment.samples)))
     assert not everything or np.isclose(10 * recent.start_s, everything[-25:][0])

@@ -45,7 +45,7 @@ def recording(path, motion, windows=6, seed=0, label=None):
 
 
 def lines(motion, windows, seed=0, label=None):
-    samples = motions.stretch(motion, windows, seed).samples[: windows * 128]
+    samples = motions.segment(motion, windows, seed).samples[: windows * 128]
     return "".join(
         ",".join([*(f"{value:.3f}" for value in row), *([label] if label else [])]) + "\n" for row in samples
     )

@@ -34,7 +34,7 @@ def test_a_release_is_run_after_a_restart_with_no_gateway(rig, later_snapshot):
 
 def test_a_swap_loses_no_window_and_no_lesson(rig, later_snapshot):
     rig.play("spin", 6, label="spin")
-    samples = motions.stretch("spin", 8, seed=1).samples[:512]
+    samples = motions.segment("spin", 8, seed=1).samples[:512]
     heard = rig.device.hear(Block(samples[:200]), motions.SIGNAL)
     release = rig.offer(6, later_snapshot.data)
     assert rig.run().release == release

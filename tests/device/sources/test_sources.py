@@ -48,7 +48,7 @@ def heard(*arrivals, signal=None, rate_hz=None, channels=(), baud=115_200):
 
 
 def runs(blocks):
-    """The unbroken stretches of samples."""
+    """The unbroken segments of samples."""
     found = []
     for block in blocks:
         if len(block.samples):
@@ -201,11 +201,11 @@ def test_what_is_recorded_is_learned(board, tmp_path):
         path = record(source, "Wave 2.0", tmp_path / "out", seconds=3)
     signal, found = gather(tmp_path / "out", window=32)
     assert (signal, path.name) == (XYZ, "Wave 2.0.001.csv")
-    assert [(stretch.label, len(stretch.samples)) for stretch in found] == [
+    assert [(segment.label, len(segment.samples)) for segment in found] == [
         ("Wave 2.0", 70),
         ("Wave 2.0", 80),
     ]
-    np.testing.assert_array_equal(np.concatenate([stretch.samples for stretch in found]), VALUES[:150])
+    np.testing.assert_array_equal(np.concatenate([segment.samples for segment in found]), VALUES[:150])
 
 
 def test_record_overwrites_nothing_and_stays_in_its_folder(tmp_path, capsys):

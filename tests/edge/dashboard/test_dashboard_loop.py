@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 
 import motions
 from browser import PHONE, fits_its_screen, visiting
+from cila.head import Head
 from cila.snapshot import Snapshot
-from cila_device.head import Head
 from cila_edge.fleet import Fleet
 from waiting import wait_until
 
@@ -33,7 +33,7 @@ class Sketch:
         self.port = os.ttyname(host)
 
     def play(self, motion, windows):
-        rows = motions.stretch(motion, windows, seed=5).samples
+        rows = motions.segment(motion, windows, seed=5).samples
         lines = ["Started", *("\t".join(f"{value:.3f}" for value in row) for row in rows), ""]
         with open(self._board, "w", newline="", closefd=False) as port:
             port.write("\r\n".join(lines))
@@ -143,10 +143,10 @@ def test_the_next_release_knows_a_label_given_in_the_browser(browser, bench, tmp
         page.get_by_role("button", name="Roll back to release 1").click()
         page.get_by_role("button", name="Roll back", exact=True).click()
         expect(page.locator("#device-list")).to_contain_text("Release 3")
-        assert "Spin" not in Snapshot(bench.fleet.snapshot()).contract.labels
+        assert "Spin" not in Snapshot(bench.fleet.snapshot()).metadata.labels
 
 
-def test_a_stretch_is_marked_by_touch_and_by_keyboard(browser, bench, tmp_path):
+def test_a_segment_is_marked_by_touch_and_by_keyboard(browser, bench, tmp_path):
     bench.start(tmp_path)
     with visiting(browser, bench.link, PHONE) as page:
         page.get_by_role("button", name="Fetch signal").tap()
@@ -164,7 +164,7 @@ def test_a_stretch_is_marked_by_touch_and_by_keyboard(browser, bench, tmp_path):
             finger.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         wait_until(lambda: marked_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1))
 
-        end = page.get_by_role("slider", name="End of the stretch")
+        end = page.get_by_role("slider", name="End of the segment")
         end.press("Home")
         expect(page.locator("#marked")).to_contain_text("Mark at least 2.56 s")
         expect(page.get_by_role("button", name="Label", exact=True)).to_be_disabled()

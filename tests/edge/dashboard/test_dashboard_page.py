@@ -88,7 +88,7 @@ def test_labels_stay_text_and_fit_a_phone(browser, station, link):
     device.extras = {
         "guess": Guess(MARKUP, MARKUP, 0.9),
         "trouble": MARKUP,
-        "unknowns": (Span(device.epoch, 0, 6),),
+        "unknowns": (Span(device.session_id, 0, 6),),
         "spent": (Spent(MARKUP, 1, 1.0, 1, 1.0, "estimated"),),
     }
     station.run(4)
@@ -156,7 +156,7 @@ def test_rolling_back_and_overruling_ask_first(browser, station, link):
 def test_undoing_what_the_fleet_has_learned_rebuilds_its_model(browser, station, link):
     wrist = station.device("wrist")
     station.plant()
-    batch = station.fleet.label("wrist", "wave", Span(wrist.epoch, 0, 13))
+    batch = station.fleet.label("wrist", "wave", Span(wrist.session_id, 0, 13))
     wrist.upload(wrist.windows("wave", 5, command=batch.command))
     station.plant()
     station.run()

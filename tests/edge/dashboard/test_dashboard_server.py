@@ -110,11 +110,11 @@ def test_bad_requests_get_a_reason_and_change_nothing(station, link):
     labels, backwards = "/api/devices/wrist/labels", '{"epoch": 1, "start_s": 9, "stop_s": 2}'
     for method, path, body, reason in [
         ("POST", labels, b"\xff{", "JSON"),
-        ("POST", labels, '{"stretch": 5}', "label"),
-        ("POST", labels, '{"stretch": -5, "label": "walk"}', "stretch"),
-        ("POST", labels, '{"stretch": 5, "label": "Unknown"}', "choose another label"),
-        ("POST", labels, f'{{"stretch": {backwards}, "label": "walk"}}', "end after it starts"),
-        ("POST", "/api/devices/ankle/signal", '{"stretch": 5}', "No device"),
+        ("POST", labels, '{"segment": 5}', "label"),
+        ("POST", labels, '{"segment": -5, "label": "walk"}', "segment"),
+        ("POST", labels, '{"segment": 5, "label": "Unknown"}', "choose another label"),
+        ("POST", labels, f'{{"segment": {backwards}, "label": "walk"}}', "end after it starts"),
+        ("POST", "/api/devices/ankle/signal", '{"segment": 5}', "No device"),
         ("DELETE", f"/api/labels/{10**30}", None, "no batch"),
         ("POST", "/api/rollback", '{"model": 1}', "no earlier model"),
         ("POST", "/api/overrule", '{"model": 1}', "quarantine"),

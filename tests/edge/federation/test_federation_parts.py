@@ -18,7 +18,7 @@ from cila_edge.federation import flower, screening
 from cila_edge.federation.ledger import KEPT_VERSIONS, Ledger, Version
 from cila_edge.federation.membership import Membership
 from cila_edge.federation.messages import Labelled, Offer, Refusal, Reply, Request, decode, encode
-from cila_edge.federation.packing import pack_classes, unpack_classes, unpack_loan
+from cila_edge.federation.packing import pack_classes, unpack_classes, unpack_global_model
 from cila_edge.federation.round import shares
 from cila_train.prototypes import Prototypes
 from cila_train.sharing import Classes, carried, paired
@@ -81,7 +81,7 @@ def test_the_first_formats_open(tmp_path):
     status = (ledger := Ledger(tmp_path / "coordinator")).status()
     assert status.versions[0].labels == ["high", "low", "mid"] and status.sites["a"].offered == 1
     offer = decode((tmp_path / "offer").read_bytes(), Request)
-    assert isinstance(offer, Offer) and unpack_loan(offer.shared).classes.labels == ("high",)
+    assert isinstance(offer, Offer) and unpack_global_model(offer.shared).classes.labels == ("high",)
     assert offer.shared.encoder == shares(ledger.current(), ["a"])["a"].encoder
     assert Membership.load(tmp_path / "a.site").site == "a"
 
@@ -121,13 +121,11 @@ def test_mistakes_get_one_line(tmp_path, monkeypatch, words, complaint):
 
 
 def test_each_site_is_dealt_its_own_people_and_half_of_the_classes():
-    stretches = [
-        motions.Stretch(None, label, f"person{person}") for person in range(9) for label in "abcdefg"
-    ]
-    hands = [[it for part in hand for it in part] for hand in deal(stretches, 4, 3, seed=0)]
+    segments = [motions.Segment(None, label, f"person{person}") for person in range(9) for label in "abcdefg"]
+    hands = [[it for part in hand for it in part] for hand in deal(segments, 4, 3, seed=0)]
     people = [{it.source for it in hand} for hand in hands]
     assert sum(map(len, people)) == len(set().union(*people)) == 9
     assert [len({it.label for it in hand}) for hand in hands] == [4] * 4
     assert {it.label for hand in hands for it in hand} == set("abcdefg")
     with pytest.raises(InputError, match="2 to 9 sites"):
-        deal(stretches, 10, 3, seed=0)
+        deal(segments, 10, 3, seed=0)

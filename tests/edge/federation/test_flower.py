@@ -107,7 +107,7 @@ def test_the_benchmark_loses_a_site_in_mid_round(tmp_path, capsys):
     for person in range(4):
         for label in "still", "walk", "shake", "wave":
             folder = tmp_path / ("increment1" if person else "test") / label
-            motions.write_csv(folder / f"person{person}-0.csv", motions.stretch(label, 8, person))
+            motions.write_csv(folder / f"person{person}-0.csv", motions.segment(label, 8, person))
     options = "--sites", 3, "--rounds", 1, "--steps", 2, "--lose-one", "--json"
     main(["bench", "federation", str(tmp_path), *map(str, options)])
     figures = json.loads(capsys.readouterr().out)

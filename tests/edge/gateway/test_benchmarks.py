@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import motions
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila_bench.gate import offer
 from cila_bench.sensors.streams import of_classes
 from cila_cli.main import main
@@ -22,7 +22,7 @@ def people(tmp_path_factory):
     folder = tmp_path_factory.mktemp("people")
     for person in range(4):
         for label in "still", "walk", "shake":
-            motions.write_csv(folder / label / f"person{person}.csv", motions.stretch(label, 72, person))
+            motions.write_csv(folder / label / f"person{person}.csv", motions.segment(label, 72, person))
     return folder
 
 
@@ -48,12 +48,12 @@ def test_real_sitting_gets_in_beside_standing_but_a_strangers_wrong_labels_do_no
     signal = Signal(tuple(map(str, data["channels"])), ("",) * 6, float(data["rate"]), 128)
     parts = np.split((data["samples"] * data["scale"]).astype(np.float32), np.cumsum(data["length"])[:-1])
     everyone = list(zip(parts, map(str, data["label"]), data["subject"], strict=True))
-    known = [Stretch(samples, label, f"p{person}") for samples, label, person in everyone if person <= 8]
-    stranger = [Stretch(samples, label, "p9") for samples, label, person in everyone if person == 9]
+    known = [Segment(samples, label, f"p{person}") for samples, label, person in everyone if person <= 8]
+    stranger = [Segment(samples, label, "p9") for samples, label, person in everyone if person == 9]
     settings = Settings(learning=Learning(steps=30), rollout=Rollout(canaries=0))
 
     def calls(motion, label):
-        batch = [replace(stretch, label=label) for stretch in of_classes(stranger, [motion])]
+        batch = [replace(segment, label=label) for segment in of_classes(stranger, [motion])]
         return offer(shutil.copytree(tmp_path / "fleet", tmp_path / label), signal, batch, settings)
 
     offer(tmp_path / "fleet", signal, of_classes(known, ["standing", "walking"]), settings)

@@ -44,11 +44,11 @@ def test_consecutive_windows_of_one_device_and_label_are_joined(station):
     anna.teach("shake", 3)
     anna.stream_s += 1.0
     anna.teach("shake", 2)
-    stretches = joined(station.store.windows.load("waiting"), SIGNAL)
-    assert [(s.source, s.label, len(s.samples) // 128) for s in stretches] == [
+    segments = joined(station.store.windows.load("waiting"), SIGNAL)
+    assert [(s.source, s.label, len(s.samples) // 128) for s in segments] == [
         ("anna", "walk", 30), ("ben", "walk", 4), ("anna", "shake", 3), ("anna", "shake", 2)
     ]  # fmt: skip
-    np.testing.assert_array_equal(stretches[0].samples, np.concatenate([w.samples.array for w in first]))
+    np.testing.assert_array_equal(segments[0].samples, np.concatenate([w.samples.array for w in first]))
 
 
 def test_bad_senders_are_counted_while_others_are_served(station):
@@ -57,7 +57,7 @@ def test_bad_senders_are_counted_while_others_are_served(station):
     def smuggle(data):
         [window] = anna.windows("walk", 1)
         force_setattr(window.samples, "data", data)
-        anna.put(anna.channel.seal(Upload(anna.epoch, (window,))))
+        anna.put(anna.channel.seal(Upload(anna.session_id, (window,))))
 
     smuggle(np.full((128, 6), np.nan, "<f4").tobytes())
     smuggle(np.zeros((127, 6), "<f4").tobytes())
@@ -65,7 +65,7 @@ def test_bad_senders_are_counted_while_others_are_served(station):
     anna.put(bytes(1_000_000))
     anna.put(b"")
     anna.put(to_gateway(new_secret()).seal(Want(bytes(32), 0)))
-    anna.put(ben.channel.seal(Upload(ben.epoch, tuple(ben.windows("walk", 1)))))
+    anna.put(ben.channel.seal(Upload(ben.session_id, tuple(ben.windows("walk", 1)))))
     anna.put(frame := anna.channel.seal(Want(bytes(32), 2**62)))
     anna.put(frame)
     station.frames.append((anna.enrolment.topics.up("nobody"), b"hello"))
@@ -183,7 +183,7 @@ def test_a_label_is_repeated_until_it_is_answered_and_can_be_undone(station):
     station.run(1)
     station.now += 2
     batch = station.fleet.label("anna", " wave ", 10)
-    command = Label(batch.command, Span(anna.epoch, 92.0, 102.0), "wave")
+    command = Label(batch.command, Span(anna.session_id, 92.0, 102.0), "wave")
     assert command in anna.beat()
     station.restart()
     assert command in anna.beat()
@@ -202,7 +202,7 @@ def test_a_late_label_joins_the_stored_windows_that_it_covers(station):
     anna.teach(None, 10)
     anna.stream_s += 3600  # The device has long forgotten them.
     station.run()
-    batch = station.fleet.label("anna", "still", Span(anna.epoch, 1.5 * WINDOW_S, 6 * WINDOW_S))
+    batch = station.fleet.label("anna", "still", Span(anna.session_id, 1.5 * WINDOW_S, 6 * WINDOW_S))
     assert batch.windows == {"waiting": 4} and station.fleet.wait(batch.command).windows == 4
     assert [round(w.start_s / WINDOW_S) for w in station.store.windows.load("waiting")] == [2, 3, 4, 5]
 
@@ -211,10 +211,10 @@ def test_a_late_label_is_counted_once_whether_the_device_can_or_cannot_apply_it(
     anna = station.device("anna")
     anna.teach(None, 10)
     station.run()
-    applied = station.fleet.label("anna", "still", Span(anna.epoch, 0.0, 3 * WINDOW_S))
+    applied = station.fleet.label("anna", "still", Span(anna.session_id, 0.0, 3 * WINDOW_S))
     anna.stream_s = 0.1
     anna.upload(anna.windows("still", 3, command=applied.command))
-    failed = station.fleet.label("anna", "still", Span(anna.epoch, 8 * WINDOW_S, 10 * WINDOW_S))
+    failed = station.fleet.label("anna", "still", Span(anna.session_id, 8 * WINDOW_S, 10 * WINDOW_S))
     anna.say(Done(failed.command, error="I have restarted since."))
     assert station.fleet.wait(failed.command) == Done(failed.command, windows=2)
     assert station.status().windows == {"waiting": 5, "unlabelled": 5}
@@ -244,14 +244,14 @@ def test_old_drift_is_thinned_but_keeps_its_alarms(station, monkeypatch):
 def test_labelling_refuses_what_cannot_be_meant(station):
     anna = station.device("anna")
     station.run()
-    for name, label, stretch in [
+    for name, label, segment in [
         ("nobody", "walk", 5),
         ("anna", "unknown", 5),
         ("anna", "walk", float("nan")),
-        ("anna", "walk", Span(anna.epoch, 5.0, 1.0)),
+        ("anna", "walk", Span(anna.session_id, 5.0, 1.0)),
     ]:
         with pytest.raises(InputError):
-            station.fleet.label(name, label, stretch)
+            station.fleet.label(name, label, segment)
     anna.online = False
     station.run(40)
     with pytest.raises(InputError, match="not online"):

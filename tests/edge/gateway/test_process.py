@@ -68,7 +68,7 @@ def test_killing_the_job_and_the_gateway_in_training_loses_and_repeats_nothing(s
     wait_until(lambda: fleet.status().gateway_running, 240)
     assert {link.laddr.ip for link in gateway.net_connections() if link.status == "LISTEN"} == {"127.0.0.1"}
 
-    fleet.add([motions.write_csv(tmp_path / "wave.csv", motions.stretch("wave", 10))])
+    fleet.add([motions.write_csv(tmp_path / "wave.csv", motions.segment("wave", 10))])
     wait_until(lambda: training_job(gateway), 240).kill()
     wait_until(lambda: "killed by signal 9" in fleet.status().trouble)
     job = wait_until(lambda: training_job(gateway), 240)

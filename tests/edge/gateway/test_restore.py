@@ -35,7 +35,7 @@ def test_a_runner_that_is_ahead_of_the_backup_loses_nothing_and_takes_the_next_r
             yield lambda condition: wait_until(lambda: gateway.step(0.01) or anna.step() or condition())
 
     def sense(label):
-        anna.device.hear(Block(motions.stretch(label, 8).samples, label), motions.SIGNAL)
+        anna.device.hear(Block(motions.segment(label, 8).samples, label), motions.SIGNAL)
 
     def learn(until, label):
         until(lambda: not anna.device.outbox.waiting)
@@ -44,7 +44,7 @@ def test_a_runner_that_is_ahead_of_the_backup_loses_nothing_and_takes_the_next_r
 
     def knows():
         snapshot = anna.device.updates.snapshot
-        return snapshot.contract.labels if snapshot else ()
+        return snapshot.metadata.labels if snapshot else ()
 
     with ExitStack() as stack:
         store = stack.enter_context(RunnerStore(tmp_path / "runner.sqlite"))
@@ -66,5 +66,5 @@ def test_a_runner_that_is_ahead_of_the_backup_loses_nothing_and_takes_the_next_r
             until(lambda: fleet.status().devices[0].release == fleet.status().release == 3)
         # The fleet never heard of shake, but the device's own lesson stands.
         assert knows() == ("still", "walk", "wave")
-        [(_, guess)] = device.hear(Block(motions.stretch("shake", 1, seed=9).samples), motions.SIGNAL)
+        [(_, guess)] = device.hear(Block(motions.segment("shake", 1, seed=9).samples), motions.SIGNAL)
         assert guess.label == "shake"

@@ -6,11 +6,11 @@ import pytest
 
 import motions
 from cila.errors import InputError, StateError
+from cila.head import Head
 from cila.messages import Orders, Statistics
 from cila.snapshot import Snapshot
-from cila_device.head import Head
 from cila_edge.fleet import Fleet
-from cila_export.state import State
+from cila_export.model import Model
 from station import SIGNAL, Station
 
 QUICK = {"trains": True, "rollout": {"canaries": 0}, "triggers": {"labels": 9999, "quiet_s": 1}}
@@ -119,13 +119,13 @@ def test_a_rebuild_that_would_lose_a_class_waits_for_the_operator(station):
 
 
 def test_a_round_whose_labels_are_withdrawn_under_it_is_run_again(station, monkeypatch):
-    learn = State.learn
+    learn = Model.learn
 
-    def interrupted(state, stretches):
+    def interrupted(state, segments, **options):
         station.fleet.withdraw(next(b.id for b in station.fleet.batches() if b.label == "oops"))
-        return learn(state, stretches)
+        return learn(state, segments, **options)
 
-    monkeypatch.setattr(State, "learn", interrupted)
+    monkeypatch.setattr(Model, "learn", interrupted)
     station.anna.teach("oops", 10, "spin"), station.anna.teach("wave", 10)
     station.run(3)
     assert [model.history.labels for model in station.fleet.models()] == [
@@ -145,9 +145,11 @@ def test_more_classes_than_a_model_holds_do_not_block_other_labels(station):
 
 
 def test_drift_trains_on_the_unlabelled_windows_that_wait(station, monkeypatch):
-    given, learn = [], State.learn
+    given, learn = [], Model.learn
     monkeypatch.setattr(
-        State, "learn", lambda state, stretches: given.extend(stretches) or learn(state, stretches)
+        Model,
+        "learn",
+        lambda state, segments, **options: given.extend(segments) or learn(state, segments, **options),
     )
     station.anna.teach(None, 40, "walk")
     for number in range(1, 31):
@@ -156,7 +158,7 @@ def test_drift_trains_on_the_unlabelled_windows_that_wait(station, monkeypatch):
         block = Statistics(number, "walk", "id", 16, 0, 32 + 32 * shift**2, (shift,) * 32)
         station.anna.beat(statistics=(block,)), station.anna.beat(statistics=(block,))
         station.run(1)
-    assert [(stretch.label, len(stretch.samples)) for stretch in given] == [(None, 40 * 128)]
+    assert [(segment.label, len(segment.samples)) for segment in given] == [(None, 40 * 128)]
     assert station.fleet.models()[0].history.trigger == "drift"
     assert any("anna has drifted" in event.text for event in station.fleet.events())
     levels = [level for (level,) in station.store.db.run("SELECT level FROM drift")]
@@ -185,9 +187,9 @@ def test_a_state_from_cila_learn_is_copied_and_its_replay_guards_it(state_folder
 def test_recordings_can_be_added_to_learn_or_to_verify(state_folder, tmp_path):
     with Station(tmp_path / "fleet", **QUICK) as station:
         station.adopt(state_folder)
-        held = motions.write_csv(tmp_path / "walk.csv", motions.stretch("walk", 150, seed=5))
+        held = motions.write_csv(tmp_path / "walk.csv", motions.segment("walk", 150, seed=5))
         assert station.fleet.add([held], hold_out=True) == 75
-        assert station.fleet.add([motions.write_csv(tmp_path / "wave.csv", motions.stretch("wave"))]) == 20
+        assert station.fleet.add([motions.write_csv(tmp_path / "wave.csv", motions.segment("wave"))]) == 20
         station.run()
         assert findings(station.fleet.models()[0]).items() >= {"walk": "kept", "wave": "unverified"}.items()
 

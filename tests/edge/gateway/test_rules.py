@@ -79,7 +79,7 @@ def test_the_hold_out_of_many_classes_of_large_windows_stays_small():
     assert [holdout.default_bound(large, classes) for classes in (0, 5, 20, 100)] == [100, 100, 34, 10]
 
 
-def test_a_stretch_that_two_rounds_share_keeps_its_gap():
+def test_a_segment_that_two_rounds_share_keeps_its_gap():
     first = holdout.split(stream([50]), [], 100, SIGNAL)
     second = holdout.split(stream([50], first=50), first.held, 100, SIGNAL)
     assert min(w.start_s for w in second.learned) == max(w.start_s for w in first.held) + 2

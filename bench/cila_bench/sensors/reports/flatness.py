@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from cila_bench.sensors.run import Figures
 from cila_bench.sensors.streams import Stream, sources
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings
 
 INCREMENTS = 50
@@ -30,10 +30,10 @@ def flatness(stream: Stream, settings: Settings, increments: int = INCREMENTS) -
     cpu_s, state_kb = [], []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for stretches in tqdm(in_turn, "Increments", increments, leave=False, disable=None):
+        for segments in tqdm(in_turn, "Increments", increments, leave=False, disable=None):
             start_s = time.process_time()
-            state = State.load(folder) if State.exists(folder) else State.new(stream.signal, settings)
-            state.learn(stretches)
+            state = Model.load(folder) if Model.exists(folder) else Model.new(stream.signal, settings)
+            state.learn(segments)
             state.save(folder)
             cpu_s.append(time.process_time() - start_s)
             state_kb.append(sum(each.stat().st_size for each in folder.iterdir()) / 1e3)

@@ -15,7 +15,7 @@ from itertools import chain, groupby
 
 import numpy as np
 
-from cila.signal import Stretch
+from cila.signal import Segment
 from cila_bench.metrics import mean_recall
 from cila_bench.sensors.contestant import Product, back_to_back
 from cila_bench.sensors.streams import Stream
@@ -32,7 +32,7 @@ def score(stream: Stream, settings: Settings, regime: str, percent: int) -> floa
     return mean_recall(model.predict(unseen.inputs), unseen.classes)
 
 
-def arrivals(stream: Stream, regime: str, percent: int) -> list[list[Stretch]]:
+def arrivals(stream: Stream, regime: str, percent: int) -> list[list[Segment]]:
     """The increments as the learner gets them. Every regime labels the same windows."""
     random = np.random.default_rng(stream.seed)
     partial = [_thinned(each, percent, stream.signal.window, random) for each in stream.increments]
@@ -51,20 +51,20 @@ def arrivals(stream: Stream, regime: str, percent: int) -> list[list[Stretch]]:
 
 
 def _thinned(
-    stretches: Sequence[Stretch], percent: int, window: int, random: np.random.Generator
-) -> list[Stretch]:
+    segments: Sequence[Segment], percent: int, window: int, random: np.random.Generator
+) -> list[Segment]:
     """Keeps the label on so many of each class's back-to-back windows, and on at least one."""
     by_label = defaultdict(list)
-    for stretch in stretches:
-        by_label[stretch.label].append(stretch)
+    for segment in segments:
+        by_label[segment.label].append(segment)
     pieces = []
     for label, group in by_label.items():
         total = sum(len(each.samples) // window for each in group)
         lots = iter(random.permutation(total) < max(1, round(total * percent / 100)))
-        for stretch in group:
-            start, marks = 0, [next(lots) for _ in range(len(stretch.samples) // window)]
+        for segment in group:
+            start, marks = 0, [next(lots) for _ in range(len(segment.samples) // window)]
             for marked, run in groupby(marks):
                 stop = start + window * len(list(run))
-                pieces.append(Stretch(stretch.samples[start:stop], label if marked else None, stretch.source))
+                pieces.append(Segment(segment.samples[start:stop], label if marked else None, segment.source))
                 start = stop
     return pieces

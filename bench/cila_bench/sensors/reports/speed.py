@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from cila.errors import CilaError
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila_bench.sensors.isolation import peak_mb
 from cila_bench.sensors.run import Figures
 from cila_bench.sensors.streams import Stream
@@ -35,10 +35,10 @@ def through_the_command(stream: Stream, settings: Settings) -> Figures:
     with tempfile.TemporaryDirectory() as scratch:
         for number, increment in enumerate(stream.increments):
             folder = Path(scratch, str(number))
-            for index, stretch in enumerate(increment):
+            for index, segment in enumerate(increment):
                 # Classes go by number, since a label need not be fit to name a folder.
-                path = folder / f"{stream.labels.index(str(stretch.label)):03}" / f"{index:05}.csv"
-                _write(path, stretch, stream.signal)
+                path = folder / f"{stream.labels.index(str(segment.label)):03}" / f"{index:05}.csv"
+                _write(path, segment, stream.signal)
             start_s = time.perf_counter()
             done = subprocess.run(
                 [*learn, str(folder), f"--state={scratch}/state"], capture_output=True, text=True
@@ -49,8 +49,8 @@ def through_the_command(stream: Stream, settings: Settings) -> Figures:
     return {"learn_s": seconds, "learn_peak_mb": peak_mb(resource.RUSAGE_CHILDREN)}
 
 
-def _write(path: Path, stretch: Stretch, signal: Signal) -> None:
+def _write(path: Path, segment: Segment, signal: Signal) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    table = np.column_stack([np.arange(len(stretch.samples)) * 1000 / signal.rate_hz, stretch.samples])
+    table = np.column_stack([np.arange(len(segment.samples)) * 1000 / signal.rate_hz, segment.samples])
     formats = ["%.12g"] + ["%.7g"] * len(signal.channels)
     np.savetxt(path, table, formats, ",", header=",".join(["time_ms", *signal.channels]), comments="")

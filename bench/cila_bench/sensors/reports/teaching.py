@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from cila.signal import Floats, Stretch
+from cila.head import Head
+from cila.signal import Floats, Segment
 from cila.snapshot import Snapshot
 from cila_bench.sensors.run import Figures
 from cila_bench.sensors.streams import Stream, sources
-from cila_device.head import Head
 
 LESSON_WINDOWS = 5
 
@@ -18,13 +18,13 @@ LESSON_WINDOWS = 5
 class _Wearer:
     """Teaches their first windows of a class, and is scored on those that follow after a window's gap."""
 
-    def __init__(self, stretches: Sequence[Stretch], snapshot: Snapshot) -> None:
-        window = snapshot.contract.signal.window
+    def __init__(self, segments: Sequence[Segment], snapshot: Snapshot) -> None:
+        window = snapshot.metadata.signal.window
         self._snapshot = snapshot
         self._lessons: dict[str, list[Floats]] = defaultdict(list)
         rest: dict[str, list[Floats]] = defaultdict(list)
-        for stretch in stretches:
-            label, windows = str(stretch.label), stretch.windows(window, window)
+        for segment in segments:
+            label, windows = str(segment.label), segment.windows(window, window)
             taught = windows[: LESSON_WINDOWS - len(self._lessons[label])]
             self._lessons[label].extend(taught)
             rest[label].extend(windows[len(taught) + 1 :] if len(taught) else windows)
@@ -60,7 +60,7 @@ def teaching(stream: Stream, snapshots: Sequence[Snapshot]) -> Figures:
             found["half_taught_gain"].append(_change(wearer, taught, taught))
             found["half_others_gain"].append(_change(wearer, others, taught))
         if len(snapshots) > 1:
-            wearer, known = _Wearer(own, snapshots[-2]), snapshots[-2].contract.labels
+            wearer, known = _Wearer(own, snapshots[-2]), snapshots[-2].metadata.labels
             for new in (label for label in labels if label not in known):
                 found["new_class_recall"].append(wearer.recall([new], [new], strict=True))
                 found["new_class_others_gain"].append(_change(wearer, known, [new]))

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cila.head import Head
 from cila.labels import UNKNOWN
 from cila.signal import Floats
 from cila.snapshot import Snapshot
 from cila_bench.sensors.contestant import back_to_back
 from cila_bench.sensors.run import Figures
 from cila_bench.sensors.streams import Stream
-from cila_device.head import Head
 
 FAULTY_WINDOWS = 100  # Of each kind.
 NOISE_STRENGTHS = 0.3, 1, 3, 10  # Times each channel's deviation over all classes.

@@ -6,7 +6,7 @@ import { ago, clock, counted, duration, percent, short, whole } from "./format.j
 import { ask, fleet, look, view } from "./gateway.js";
 import { Plot } from "./plot.js";
 
-const CONTEXT_S = 5; // Shown on each side of an unknown stretch.
+const CONTEXT_S = 5; // Shown on each side of an unknown segment.
 const FEW_LABELS = 2;
 
 const plot = new Plot($("#plot"), draw);
@@ -56,8 +56,8 @@ function turnTo(name) {
   draw();
 }
 
-async function fetchSignal(stretch, mark) {
-  const request = (fetching = ask("POST", `devices/${view.device}/signal`, { stretch }));
+async function fetchSignal(segment, mark) {
+  const request = (fetching = ask("POST", `devices/${view.device}/signal`, { segment }));
   draw();
   const [trace, why] = await request.then(
     (trace) => [trace, ""],
@@ -72,12 +72,12 @@ async function fetchSignal(stretch, mark) {
 
 async function label() {
   const device = view.device;
-  const stretch = plot.mark ?? Number($("#seconds").value);
+  const segment = plot.mark ?? Number($("#seconds").value);
   isLabelling = true;
   draw();
   try {
     const { label, windows } = await ask("POST", `devices/${device}/labels`, {
-      stretch,
+      segment,
       label: form.label.value,
     });
     form.reset();
@@ -134,7 +134,7 @@ function drawWorkbench({ status: device, labels }, classes) {
 
 function caption({ signal, span }, { recent, heard_at: heardAt }) {
   const until = recent.epoch === span.epoch ? ` until ${clock(heardAt - recent.stop_s + span.stop_s)}` : "";
-  return `${duration(span.stop_s - span.start_s)} at ${short(signal.rate_hz)} Hz${until}. Drag to mark a stretch.`;
+  return `${duration(span.stop_s - span.start_s)} at ${short(signal.rate_hz)} Hz${until}. Drag to mark a segment.`;
 }
 
 function marked() {
@@ -154,7 +154,7 @@ function placeholder(device) {
     return empty("This device is private", "No signal leaves it, but it can still be taught.");
   return empty(
     "The signal stays on the device until you ask",
-    "Fetch it, mark a stretch, and say what it is.",
+    "Fetch it, mark a segment, and say what it is.",
   );
 }
 
@@ -170,7 +170,7 @@ const welcome = () =>
       h("li", "Run it on a serial port or a recording.", runCommand("wrist")),
       h(
         "li",
-        "Fetch its signal here and label a few stretches. The gateway makes the first release from them.",
+        "Fetch its signal here and label a few segments. The gateway makes the first release from them.",
       ),
     ),
   );

@@ -1,4 +1,4 @@
-// The two lists that lead to a device: all of them, and the stretches that they could not name.
+// The two lists that lead to a device: all of them, and the segments that they could not name.
 
 import { choose, review } from "./device.js";
 import { $, chip, empty, h, show } from "./dom.js";

@@ -1,4 +1,4 @@
-// A fetched signal, on which a stretch is marked by pointer, touch or keyboard.
+// A fetched signal, on which a segment is marked by pointer, touch or keyboard.
 
 import { h, show } from "./dom.js";
 import { short } from "./format.js";
@@ -71,8 +71,8 @@ export class Plot {
           "div.lanes",
           this.#lanes.map(drawLane),
           h("div.mark"),
-          this.#handle("start_s", "Start of the stretch"),
-          this.#handle("stop_s", "End of the stretch"),
+          this.#handle("start_s", "Start of the segment"),
+          this.#handle("stop_s", "End of the segment"),
         ),
         h("div.axis", ticks(span.stop_s - span.start_s)),
         unseen > 0 && h("p.soft", `${unseen} more channels are labelled too, but not drawn.`),

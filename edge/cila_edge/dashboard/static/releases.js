@@ -44,7 +44,7 @@ function draw({ entries, chosen }) {
       ? details(chosen)
       : empty(
           "No release yet",
-          "Label a few stretches of signal above, or give the gateway recordings: ",
+          "Label a few segments of signal above, or give the gateway recordings: ",
           h("code", "cila fleet add PATH"),
         ),
   );

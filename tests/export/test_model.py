@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from cila.errors import InputError, StateError
-from cila.signal import Signal, Stretch
-from cila_device.head import Head
+from cila.head import Head
+from cila.signal import Segment, Signal
 from cila_export import calibrate, stored
 from cila_export.builder import Builder
-from cila_export.state import State
+from cila_export.model import Model
 from cila_train.settings import Settings
 from cila_train.signals.motion import MotionFrontend
-from motions import SIGNAL, stretch, windows
+from motions import SIGNAL, segment, windows
 
 QUICK = Settings(steps=5, replay_windows=40)
 
@@ -46,7 +46,7 @@ def test_a_snapshot_is_small_int8_and_runs_in_stock_onnxruntime(later_snapshot):
     batch = windows("wave", 3, seed=1).copy()
     scores = onnxruntime.InferenceSession(later_snapshot.data).run(["scores"], {"windows": batch})[0]
     confidences = [each.confidence for each in Head(later_snapshot).classify(batch)]
-    assert [later_snapshot.contract.labels[i] for i in scores.argmax(1)] == 3 * ["wave"]
+    assert [later_snapshot.metadata.labels[i] for i in scores.argmax(1)] == 3 * ["wave"]
     assert torch.tensor(scores).softmax(1).amax(1).tolist() == pytest.approx(confidences, abs=1e-4)
 
 
@@ -73,10 +73,10 @@ def test_all_of_a_snapshots_products_fit_in_400k_macs(snapshot):
 
 
 def test_a_seed_makes_a_run_repeatable(state_folder, later_snapshot):
-    again = State.load(state_folder)
-    again.learn([stretch("wave")])
+    again = Model.load(state_folder)
+    again.learn([segment("wave")])
     assert again.snapshot.data == later_snapshot.data
-    first, second = (State.new(SIGNAL, replace(QUICK, seed=seed)).learner.encoder for seed in (1, 2))
+    first, second = (Model.new(SIGNAL, replace(QUICK, seed=seed)).learner.encoder for seed in (1, 2))
     assert not first.blocks[0][0].weight.equal(second.blocks[0][0].weight)
 
 
@@ -92,17 +92,17 @@ def test_faint_vibrations_survive_a_violent_increment_and_a_save(tmp_path, repla
     def hum(hertz, seed):
         random = np.random.default_rng([seed, hertz])
         wave = 0.004 * np.sin(2 * np.pi * hertz * np.arange(2560) / 50)[:, None]
-        return Stretch(
+        return Segment(
             np.float32(wave + random.normal(0, 0.002, (2560, 6)) + [0, 0, 9.81, 0, 0, 0]), f"{hertz}"
         )
 
-    state = State.new(SIGNAL, replace(QUICK, replay_windows=replay_windows))
+    state = Model.new(SIGNAL, replace(QUICK, replay_windows=replay_windows))
     state.learn([hum(4, 0), hum(13, 0)])
     state.save(tmp_path)
-    state = State.load(tmp_path)
-    assert state.learn([stretch("shake"), stretch("spin")]).int8_agreement > 0.99
+    state = Model.load(tmp_path)
+    assert state.learn([segment("shake"), segment("spin")]).int8_agreement > 0.99
     assert len(state.remembered()) == replay_windows
-    for each in hum(4, 1), hum(13, 1), stretch("shake", seed=1), stretch("spin", seed=1):
+    for each in hum(4, 1), hum(13, 1), segment("shake", seed=1), segment("spin", seed=1):
         assert labels(state.snapshot, each.windows(128, 128)) == {each.label}
 
 
@@ -110,11 +110,11 @@ def test_faint_vibrations_survive_a_violent_increment_and_a_save(tmp_path, repla
 def test_other_shapes_and_units(channels, window):
     def recording(label, hertz, seed):
         noise = np.random.default_rng(seed).normal(0, 0.1, (40 * window, channels))
-        return Stretch(
+        return Segment(
             np.float32(1e-6 * (hertz * np.sin(hertz * np.arange(40 * window))[:, None] + noise)), label
         )
 
-    state = State.new(Signal(tuple(f"c{i}" for i in range(channels)), ("",) * channels, 7.5, window), QUICK)
+    state = Model.new(Signal(tuple(f"c{i}" for i in range(channels)), ("",) * channels, 7.5, window), QUICK)
     state.learn([recording("slow", 0.2, 0), recording("Fast", 2, 1), recording("fast ", 2, 2)])
     found = Head(state.snapshot).classify(recording("", 2, 3).windows(window, window))
     assert state.labels == ("slow", "Fast")
@@ -122,8 +122,8 @@ def test_other_shapes_and_units(channels, window):
 
 
 def test_a_single_constant_window_makes_a_model():
-    state = State.new(SIGNAL, QUICK)
-    state.learn([Stretch(np.ones((128, 6), np.float32), "idle")])
+    state = Model.new(SIGNAL, QUICK)
+    state.learn([Segment(np.ones((128, 6), np.float32), "idle")])
     assert labels(state.snapshot, windows("shake", 2)) == {"unknown"}
     assert labels(state.snapshot, np.ones((1, 6, 128))) == {"idle"}
 
@@ -131,43 +131,43 @@ def test_a_single_constant_window_makes_a_model():
 def test_a_broken_int8_model_is_refused(state_folder, monkeypatch):
     honest = calibrate.snapshot_model
 
-    def broken(contract, frontend, layers, space):
-        return honest(contract, frontend, [replace(each, weight=-each.weight) for each in layers], space)
+    def broken(metadata, frontend, layers, space):
+        return honest(metadata, frontend, [replace(each, weight=-each.weight) for each in layers], space)
 
     monkeypatch.setattr(calibrate, "snapshot_model", broken)
     with pytest.raises(StateError, match="worse than the float"):
-        State.load(state_folder).learn([replace(stretch("walk", seed=3), label="stroll")])
+        Model.load(state_folder).learn([replace(segment("walk", seed=3), label="stroll")])
 
 
 def test_the_first_increment_needs_a_label():
     with pytest.raises(InputError, match="at least one labelled"):
-        State.new(SIGNAL).learn([replace(stretch("walk"), label=None)])
+        Model.new(SIGNAL).learn([replace(segment("walk"), label=None)])
 
 
 def test_a_damaged_or_later_state_is_named(state_folder, tmp_path):
     shutil.copytree(state_folder, tmp_path, dirs_exist_ok=True)
     header, arrays, snapshot = stored.read(tmp_path)
-    stored.write(tmp_path, replace(header, format=stored.FORMAT + 1), arrays, snapshot)
+    stored.write(tmp_path, replace(header, format=stored.FORMAT.version + 1), arrays, snapshot)
     with pytest.raises(StateError, match="later Cila"):
-        State.load(tmp_path)
+        Model.load(tmp_path)
     path = tmp_path / stored.FILE_NAME
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(StateError, match="damaged"):
-        State.load(tmp_path)
+        Model.load(tmp_path)
 
 
 def test_a_sensor_stuck_anywhere_is_far_out_of_reach(later_snapshot):
     levels = np.random.default_rng(0).normal(size=(60, 6, 1)) * np.logspace(-2, 3, 60)[:, None, None]
     found = Head(later_snapshot).classify(np.float32(levels.repeat(128, 2)))
-    assert min(each.distance for each in found) > 1.5 * later_snapshot.contract.reach
+    assert min(each.distance for each in found) > 1.5 * later_snapshot.metadata.unknown_threshold
 
 
 def test_long_windows_train_on_crops_and_are_classified_whole():
     def tone(label, pace, seed):
         noise = np.random.default_rng(seed).normal(0, 0.3, (3000, 9))
-        return Stretch(np.float32(np.sin(pace * np.arange(3000))[:, None] + noise), label)
+        return Segment(np.float32(np.sin(pace * np.arange(3000))[:, None] + noise), label)
 
-    state = State.new(
+    state = Model.new(
         Signal(tuple("abcdefxyz"), ("",) * 9, 100.0, 1024), Settings(steps=2, prototype_views=50)
     )
     state.learn([tone("low", 0.1, 0), tone("high", 0.9, 1)])
@@ -177,4 +177,4 @@ def test_long_windows_train_on_crops_and_are_classified_whole():
 
 def test_a_window_past_the_limit_is_refused():
     with pytest.raises(InputError, match="at most 262,144 values"):
-        State.new(Signal(tuple(f"c{i}" for i in range(45)), ("",) * 45, 50.0, 8192))
+        Model.new(Signal(tuple(f"c{i}" for i in range(45)), ("",) * 45, 50.0, 8192))

@@ -10,12 +10,13 @@ import msgspec
 import numpy as np
 
 from cila.errors import InputError, StateError
-from cila.files import Versioned, write_atomically
+from cila.files import write_atomically
+from cila.formats import Format
 from cila.labels import UNKNOWN, label_key, spelled
 from cila.signal import Floats, Signal
 from cila.snapshot import Snapshot
 
-FORMAT = 1
+FORMAT = Format("head", 1, "teach a new one with `cila teach`")
 LESSONS_KEPT = 32  # For each class. It is also the most that a prototype's past counts for.
 MAX_TAUGHT = 256
 CONTRAST_RATE = 0.2
@@ -53,7 +54,7 @@ class Head:
     def __init__(self, snapshot: Snapshot, lessons: Iterable[Lesson] = (), mark: str = "") -> None:
         self.snapshot = snapshot
         self.mark = mark  # Saved with the lessons, for a caller that must count each of them once.
-        self.labels = list(snapshot.contract.labels)
+        self.labels = list(snapshot.metadata.labels)
         self.lessons = list(lessons)
         # A row for each of the fleet's classes, then one for each taught class.
         self._prototypes = snapshot.prototypes.copy()
@@ -64,7 +65,7 @@ class Head:
         self._handicaps = np.zeros(self._fleet, np.float32)
         self._layer: tuple[Floats, Floats] | None = None  # Made when needed, since each lesson changes it.
 
-        signal = snapshot.contract.signal
+        signal = snapshot.metadata.signal
         windows = np.frombuffer(b"".join(lesson.window for lesson in self.lessons), "<f4")
         embeddings = snapshot.embed(windows.reshape(-1, len(signal.channels), signal.window))
         for lesson, embedding in zip(self.lessons, embeddings, strict=True):
@@ -76,11 +77,11 @@ class Head:
 
     def match(self, embeddings: Floats) -> list[Prediction]:
         """For embeddings shaped (count, dimensions)."""
-        contract = self.snapshot.contract
+        metadata = self.snapshot.metadata
         weights, biases = self._layer = self._layer or self._as_layer()
         both = embeddings.dot(weights) + biases
         distances = np.minimum(both[:, : len(self.labels)], both[:, len(self.labels) :])
-        scores = (distances + self._handicaps) / -contract.temperature
+        scores = (distances + self._handicaps) / -metadata.temperature
         totals, lengths = np.logaddexp.reduce(scores, 1).tolist(), np.vecdot(embeddings, embeddings).tolist()
         predictions = []
         for i, (best, closest) in enumerate(
@@ -89,7 +90,12 @@ class Head:
             nearest, distance = self.labels[best], abs(distances.item(i, closest) + lengths[i])
             confidence = math.exp(min(0, scores.item(i, best) - totals[i]))
             predictions.append(
-                Prediction(nearest if distance <= contract.reach else UNKNOWN, nearest, confidence, distance)
+                Prediction(
+                    nearest if distance <= metadata.unknown_threshold else UNKNOWN,
+                    nearest,
+                    confidence,
+                    distance,
+                )
             )
         return predictions
 
@@ -132,7 +138,7 @@ class Head:
 
         gaps = embedding - prototypes
         distances = np.vecdot(gaps, gaps)
-        odds = np.exp((distances[distances.argmin()] - distances) / self.snapshot.contract.temperature)
+        odds = np.exp((distances[distances.argmin()] - distances) / self.snapshot.metadata.temperature)
         total = float(odds.sum())
         odds[row] += (odds[shared] if shared != row else 0) - total
         personal = slice(self._fleet, None)
@@ -141,7 +147,7 @@ class Head:
 
     def _add_prototype(self, label: str, embedding: Floats) -> None:
         """It starts at the fleet's prototype, which counts for one window, or at a new class's first."""
-        row, temperature = len(self._prototypes), self.snapshot.contract.temperature
+        row, temperature = len(self._prototypes), self.snapshot.metadata.temperature
         if label in self.labels:
             number = self.labels.index(label)
             start, self._counts[label] = self._prototypes[number], 1
@@ -155,7 +161,7 @@ class Head:
 
     def on(self, snapshot: Snapshot) -> Self:
         """A head with the same lessons under another snapshot."""
-        _check_signal(self.snapshot.contract.signal, self.lessons, snapshot, "This head")
+        _check_signal(self.snapshot.metadata.signal, self.lessons, snapshot, "This head")
         return type(self)(snapshot, self.lessons, self.mark)
 
     def without(self, lesson: int) -> Self:
@@ -163,17 +169,12 @@ class Head:
         return type(self)(self.snapshot, [each for each in self.lessons if each.number != lesson], self.mark)
 
     def save(self, path: Path | str) -> None:
-        saved = _Saved(FORMAT, self.snapshot.contract.signal, self.mark, self.lessons)
+        saved = _Saved(FORMAT.version, self.snapshot.metadata.signal, self.mark, self.lessons)
         write_atomically(Path(path), msgspec.msgpack.encode(saved), private=True)
 
     @classmethod
     def load(cls, path: Path | str, snapshot: Snapshot) -> Self:
-        data = Path(path).read_bytes()
-        try:
-            msgspec.msgpack.decode(data, type=Versioned).check(FORMAT, str(path))
-            saved = msgspec.msgpack.decode(data, type=_Saved)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise StateError(f"{path} is not a head; `cila teach` makes one in a new file.") from error
+        saved = FORMAT.decode(Path(path).read_bytes(), _Saved, path, msgspec.msgpack)
         _check_signal(saved.signal, saved.lessons, snapshot, str(path))
         return cls(snapshot, saved.lessons, saved.mark)
 
@@ -181,7 +182,7 @@ class Head:
 def _check_signal(taught_on: Signal, lessons: list[Lesson], snapshot: Snapshot, name: str) -> None:
     ours, theirs = (
         f"{each.window} samples of {', '.join(each.channels)} at {each.rate_hz:g} Hz"
-        for each in (taught_on, snapshot.contract.signal)
+        for each in (taught_on, snapshot.metadata.signal)
     )
     if lessons and ours != theirs:
         raise StateError(

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import torch
 
 from cila.energy import Cost, find_meter, measure
 from cila.errors import InputError, StateError
 from cila.labels import spelled
-from cila.signal import Signal, Stretch
+from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
 from cila_export import stored
 from cila_export.calibrate import calibrated
@@ -20,6 +20,9 @@ from cila_train.encoder import SensorEncoder
 from cila_train.examples import Examples
 from cila_train.sensors import cut, sensor_learner
 from cila_train.settings import Settings
+
+if TYPE_CHECKING:
+    from cila_export.sharing import GlobalModel
 
 MAX_CLASSES = 256
 MAX_WINDOW_VALUES = 2**18
@@ -41,7 +44,7 @@ class Report:
     costs: tuple[Cost, Cost]  # Training, then export.
 
 
-class State:
+class Model:
     def __init__(self, signal: Signal, settings: Settings) -> None:
         self.signal = signal
         self.labels: tuple[str, ...] = ()
@@ -70,10 +73,11 @@ class State:
             raise StateError("Nothing has been learned yet, so there is no snapshot.")
         return self._snapshot
 
-    def learn(self, stretches: Sequence[Stretch]) -> Report:
+    def learn(self, segments: Sequence[Segment], *, freeze_encoder: bool = False) -> Report:
         """One increment, and its snapshot. After an error, load the state again."""
         old_labels, weight = self.labels, self.learner.weight
-        new = self._examples(stretches)
+        new = self._examples(segments)
+        self.learner.frozen = freeze_encoder
         with measure(find_meter(), "training") as training:
             losses = self.learner.learn(new)
             training.bytes = new.inputs.nbytes
@@ -85,10 +89,16 @@ class State:
             losses.contrastive, losses.distillation, agreement, (training.cost, export.cost),
         )  # fmt: skip
 
-    def export(self, least_peaks: torch.Tensor, least_reach: float) -> None:
+    def export(self, least_peaks: torch.Tensor, least_threshold: float) -> None:
         """Build the snapshot again from the replay buffer, for classes that range at least this far."""
         assert self.learner.replay
-        self._build(self.learner.replay.examples[:0], (least_peaks, least_reach))
+        self._build(self.learner.replay.examples[:0], (least_peaks, least_threshold))
+
+    def adopt(self, global_model: "GlobalModel") -> None:
+        """Move to a federation's encoder, with the other sites' classes."""
+        from cila_export.sharing import borrow
+
+        borrow(self, global_model)
 
     def limit_replay(self, windows: int) -> None:
         """Keep at most this many raw windows from now on, and no more than fit in `REPLAY_BYTES`."""
@@ -97,23 +107,23 @@ class State:
         if self.learner.replay:  # It is sorted by worth.
             self.learner.replay = self.learner.replay[torch.arange(len(self.learner.replay.lots))[:windows]]
 
-    def remembered(self) -> list[Stretch]:
+    def remembered(self) -> list[Segment]:
         """The replay buffer's windows."""
         if self.learner.replay is None:
             return []
         kept = self.learner.replay.examples
         return [
-            Stretch(window.T.numpy(), self.labels[number], str(source))
+            Segment(window.T.numpy(), self.labels[number], str(source))
             for window, number, source in zip(
                 kept.inputs, kept.classes.tolist(), kept.sources.tolist(), strict=True
             )
         ]
 
-    def _examples(self, stretches: Sequence[Stretch]) -> Examples:
+    def _examples(self, segments: Sequence[Segment]) -> Examples:
         """Also adds the classes that are new."""
-        usable = [each for each in stretches if len(each.samples) >= self.signal.window]
+        usable = [each for each in segments if len(each.samples) >= self.signal.window]
         if not usable:
-            raise InputError(f"No stretch has the {self.signal.window} samples of a window.")
+            raise InputError(f"No segment has the {self.signal.window} samples of a window.")
         labels, spelling = list(self.labels), {}
         for label in dict.fromkeys(each.label for each in usable if each.label is not None):
             spelling[label] = spelled(label, labels)
@@ -141,9 +151,11 @@ class State:
         peaks = activation_peaks(learner.encoder, views.inputs)
         if not least and self._snapshot and len(views.classes.unique()) < len(self.labels):
             # The snapshot must still fit the classes of which no window is left.
-            least = self.peaks, self._snapshot.contract.reach
-        peaks, least_reach = (peaks.maximum(least[0]), least[1]) if least else (peaks, 0.0)
-        self._snapshot, agreement = calibrated(learner, self.signal, self.labels, peaks, views, least_reach)
+            least = self.peaks, self._snapshot.metadata.unknown_threshold
+        peaks, least_threshold = (peaks.maximum(least[0]), least[1]) if least else (peaks, 0.0)
+        self._snapshot, agreement = calibrated(
+            learner, self.signal, self.labels, peaks, views, least_threshold
+        )
         self.peaks = peaks
         return agreement
 

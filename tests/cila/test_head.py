@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cila.errors import InputError, StateError
-from cila_device.head import CONTRAST_RATE, LESSONS_KEPT, Head
+from cila.head import CONTRAST_RATE, LESSONS_KEPT, Head
 from motions import windows
 
 
@@ -35,7 +35,7 @@ def test_lessons_outlive_a_swap_and_meet_the_fleets_class_by_label(snapshot, lat
 
 
 def test_the_contrastive_step_descends_infonce(snapshot):
-    head, temperature = Head(snapshot), snapshot.contract.temperature
+    head, temperature = Head(snapshot), snapshot.metadata.temperature
     rival, own = np.float32(np.random.default_rng(0).normal(20, 0.3, (2, 32)))
     lesson = (rival + own) / 2
     head.update(rival, "rival")
@@ -76,6 +76,6 @@ def test_a_bad_lesson_changes_nothing(snapshot):
 def test_a_head_refuses_a_snapshot_of_another_signal(snapshot):
     head, other = Head(snapshot), type(snapshot)(snapshot.data)
     head.teach(windows("spin", 1), "spin")
-    other.contract = replace(other.contract, signal=replace(other.contract.signal, rate_hz=25.0))
+    other.metadata = replace(other.metadata, signal=replace(other.metadata.signal, rate_hz=25.0))
     with pytest.raises(StateError, match=r"at 50 Hz, but .* at 25 Hz"):
         head.on(other)
