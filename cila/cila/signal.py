@@ -1,8 +1,9 @@
 """What a model listens to, and segments of it cut into windows."""
 
 import re
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,19 @@ def check_window(window: int) -> None:
         raise InputError(f"A window has 1 to {MAX_WINDOW:,} samples, not {window:,}.")
 
 
+def find_triads(channels: Sequence[str]) -> list[list[int]]:
+    """Positions of the x, y and z of each 3-D sensor: channels whose names differ only in that letter.
+
+    >>> find_triads(["temp", "accZ", "accY", "accX", "gx", "gy", "gz"])
+    [[3, 2, 1], [4, 5, 6]]
+    """
+    stems: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for position, name in enumerate(map(str.lower, channels)):
+        for axis in re.finditer("[xyz]", name):
+            stems[name[: axis.start()], name[axis.end() :]][axis[0]] = position
+    return [[axes[letter] for letter in "xyz"] for axes in stems.values() if len(axes) == 3]
+
+
 @dataclass(frozen=True)
 class Signal:
     """The samples that a model expects. A unit is empty where no recording stated one."""
@@ -31,21 +45,12 @@ class Signal:
     window: int
     # The units that the values themselves showed, such as g by gravity. Evidence, and no part of equality.
     shown: tuple[str, ...] = field(default=(), compare=False)
+    kind: str = field(default="", compare=False)  # One of `cila.kinds.KINDS`, once a model has fixed it.
 
     def __post_init__(self) -> None:
         if not 0 < len(self.channels) <= MAX_CHANNELS:
             raise InputError(f"A signal has 1 to {MAX_CHANNELS} channels, not {len(self.channels)}.")
         check_window(self.window)
-
-    @property
-    def kind(self) -> Literal["motion", "audio", "tabular", "csi"]:
-        """It follows from the samples, so a gateway and its devices cannot disagree about it."""
-        if self.window == 1:
-            return "tabular"
-        if len(self.channels) == 1 and self.rate_hz >= 4000 and self.window >= 2048:
-            return "audio"
-        subcarriers = all(re.match(r"csi|sub|sc_?\d|amp", name, re.IGNORECASE) for name in self.channels)
-        return "csi" if subcarriers and len(self.channels) >= 16 else "motion"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from cila.signal import DEFAULT_WINDOW, Segment, Signal
+from cila.kinds import choose_kind
+from cila.signal import DEFAULT_WINDOW, Segment, Signal, find_triads
 from cila_train.encoder import SensorEncoder
 from cila_train.examples import UNLABELLED, Examples
 from cila_train.learner import Learner
@@ -16,7 +17,7 @@ from cila_train.settings import Settings
 from cila_train.signals.audio import AudioFrontend, audio_views
 from cila_train.signals.base import Frontend
 from cila_train.signals.csi import CsiFrontend, csi_views
-from cila_train.signals.motion import MotionFrontend, MotionViews, find_triads
+from cila_train.signals.motion import MotionFrontend, MotionViews
 from cila_train.signals.tabular import TabularFrontend, TabularViews
 from cila_train.views import Views
 
@@ -26,26 +27,26 @@ STEP_VALUES = 8192  # Of each window. This bounds the cost of a step.
 
 
 def frontend_and_views(signal: Signal) -> tuple[Frontend, Views]:
-    match signal.kind:
-        case "motion":
-            return MotionFrontend(signal), MotionViews(find_triads(signal.channels))
-        case "audio":
+    match choose_kind(signal)[0]:
+        case "sound":
             return AudioFrontend(signal), audio_views
         case "csi":
             return CsiFrontend(signal), csi_views
-        case "tabular":
+        case "table":
             return (frontend := TabularFrontend(signal)), TabularViews(frontend)
+    return MotionFrontend(signal), MotionViews(find_triads(signal.channels))
 
 
 def suited(settings: Settings, signal: Signal) -> Settings:
     """`settings` for this kind of signal. Clips and rows are few, and soon learned by heart."""
-    if signal.kind == "audio":
+    kind = choose_kind(signal)[0]
+    if kind == "sound":
         return replace(
             settings, steps=min(settings.steps, 60), prototype_views=300, carry_views=1500, doubt=0.1
         )
-    if signal.kind == "tabular":
+    if kind == "table":
         return replace(settings, steps=min(settings.steps, 60), memory=10, doubt=3.0)
-    if signal.kind == "motion":  # Features are averages over time, so part of a window trains them too.
+    if kind != "csi":  # Features are averages over time, so part of a window trains them too.
         return replace(settings, crop=max(DEFAULT_WINDOW, STEP_VALUES // len(signal.channels)))
     return settings
 

@@ -1,9 +1,6 @@
 """Motion, and any other series of samples. The firmware repeats this front end in C."""
 
 import math
-import re
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -11,26 +8,13 @@ import torch
 from torch import Generator, Tensor
 from torch.nn.functional import softsign
 
-from cila.signal import Signal
+from cila.signal import Signal, find_triads
 from cila_train.signals.base import Frontend, band_powers
 from cila_train.views import retimed
 
 MAX_TRIADS = 3
 MAX_PAIRED = 9  # Pairs grow with the square of the channels, so only the first are paired.
 FLOOR = 1e-6  # Of a sensor's variance: anything fainter counts as silence.
-
-
-def find_triads(channels: Sequence[str]) -> list[list[int]]:
-    """Positions of the x, y and z of each 3-D sensor: channels whose names differ only in that letter.
-
-    >>> find_triads(["temp", "accZ", "accY", "accX", "gx", "gy", "gz"])
-    [[3, 2, 1], [4, 5, 6]]
-    """
-    stems: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
-    for position, name in enumerate(map(str.lower, channels)):
-        for axis in re.finditer("[xyz]", name):
-            stems[name[: axis.start()], name[axis.end() :]][axis[0]] = position
-    return [[axes[letter] for letter in "xyz"] for axes in stems.values() if len(axes) == 3]
 
 
 def band_edges(fft_size: int) -> list[int]:
