@@ -3,9 +3,10 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+
+from cila.names import name_key as name_key
 
 _GROUPED = {
     False: re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
@@ -93,19 +94,3 @@ def name_and_unit(heading: str) -> tuple[str, str]:
     heading = heading.lstrip("#%=+-@ ").rstrip(": ")  # Comment marks, and what would start a formula.
     found = _BRACKETED_UNIT.fullmatch(heading) or _SUFFIXED_UNIT.fullmatch(heading)
     return (found[1], found[2].strip()) if found else (heading, "")
-
-
-@lru_cache(1024)
-def name_key(name: str) -> str:
-    """Columns with equal keys are one channel: `accX`, `acc_x` and `Acc X`."""
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def listed(names: Sequence[str]) -> str:
-    """Enough of them for a message."""
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
-
-
-def numbered(count: int) -> tuple[str, ...]:
-    """The names of channels that nothing names."""
-    return tuple(f"ch{index + 1}" for index in range(count))

@@ -5,42 +5,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from cila.errors import InputError
+from cila.compatibility import SignalMismatch, channel_order, same_rate
 from cila.labels import label_key
-from cila.reading.cells import listed, name_key, numbered
 from cila.reading.clock import Pace
-from cila.reading.resampling import Resampler
 from cila.reading.rows import Rows, Times
-from cila.reading.units import disagreement
+from cila.resampling import Resampler
 from cila.signal import Block, Floats, Signal
 
-SAME_RATE = 0.01  # Clocks differ by this much, and a model does not notice.
-MAX_SPEED_UP = 20
-MAX_SLOW_DOWN = 500
 _DRIFT_SAMPLES = 64
 _BLOCK_VALUES = 1_000_000
-
-
-def channel_order(name: str, found: tuple[str, ...], wanted: tuple[str, ...]) -> list[int]:
-    """Where each wanted channel is among those found: by name, or by position if either side has no names."""
-    if found == numbered(len(found)) or wanted == numbered(len(wanted)):
-        if len(found) == len(wanted):
-            return list(range(len(found)))
-        raise InputError(
-            f"{name} has {len(found)} channels; this model needs {len(wanted)}: {listed(wanted)}."
-        )
-    places = {name_key(channel): index for index, channel in enumerate(found)}
-    if missing := tuple(channel for channel in wanted if name_key(channel) not in places):
-        also = "also " if len(missing) < len(wanted) else ""
-        raise InputError(f"{name} has channels {listed(found)}; this model {also}needs {listed(missing)}.")
-    return [places[name_key(channel)] for channel in wanted]
-
-
-def reordered(signal: Signal, order: list[int]) -> Signal:
-    channels, units, shown = (
-        tuple(x[i] for i in order) for x in (signal.channels, signal.units, signal.shown)
-    )
-    return replace(signal, channels=channels, units=units, shown=shown)
 
 
 class Fitter:
@@ -49,16 +22,13 @@ class Fitter:
     def __init__(self, name: str, found: Signal, pace: Pace, wanted: Signal) -> None:
         self.wanted = wanted
         self._name, self._pace = name, pace
-        self.order = channel_order(name, found.channels, wanted.channels)
-        if problem := disagreement(reordered(found, self.order), wanted):
-            raise InputError(f"{name} is in other units than the model's: {problem}. Convert it first.")
-        ratio = 1 if wanted.window == 1 else wanted.rate_hz / pace.rate_hz  # A table's rows stand alone.
-        if not 1 / MAX_SLOW_DOWN <= ratio <= MAX_SPEED_UP:
-            raise InputError(
-                f"{name} runs at {pace.rate_hz:g} Hz, too far from the model's {wanted.rate_hz:g} Hz;"
-                " if that rate is wrong, state the time's unit in its heading, as in time_ms."
-            )
-        self.resamples = abs(ratio - 1) > SAME_RATE
+        found = replace(found, rate_hz=pace.rate_hz)  # Sound states the rate that a model would take.
+        try:
+            self.order = channel_order(found, wanted)
+        except SignalMismatch as error:
+            raise SignalMismatch(f"{name} does not fit the model: {error}.") from None
+        self.resamples = not same_rate(found, wanted)
+        ratio = wanted.rate_hz / found.rate_hz if self.resamples else 1
         self._rows_at_once = max(1, int(_BLOCK_VALUES / len(self.order) / max(1, ratio)))
         self._resampler: Resampler | None = None
         self._next: Block | None = None  # What the segment under way will yield next, but for the samples.

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import numpy as np
 
-from cila.reading.cells import listed
+from cila.names import listed
 from cila.reading.finding import Paths
 from cila.reading.reader import Reader, no_window
 from cila.signal import DEFAULT_WINDOW, Block, Segment, Signal, check_window

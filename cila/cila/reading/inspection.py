@@ -8,16 +8,16 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from cila.compatibility import RATE_TOLERANCE, SignalMismatch, channel_order, pooled
 from cila.errors import InputError
 from cila.reading.clock import SECONDS, Clock, Pace
 from cila.reading.finding import Paths, find
-from cila.reading.fitting import SAME_RATE, channel_order, reordered
 from cila.reading.reader import Spellings
 from cila.reading.recording import Recording, open_each
 from cila.reading.remarks import about_names, tracked
 from cila.reading.rows import LISTED
-from cila.reading.units import FRACTIONS, disagreement, pooled
 from cila.signal import Signal
+from cila.units import FRACTIONS
 
 
 @dataclass(frozen=True)
@@ -160,14 +160,11 @@ class _Survey:
         """Where `found` has the first file's channels, if it has them."""
         signal = self._signal or found
         try:
-            order = channel_order(name, found.channels, signal.channels)
-        except InputError as error:
-            self._report.problems.append(str(error).replace("this model", "a model of the first file"))
+            order = channel_order(found, signal)
+        except SignalMismatch as error:
+            self._report.problems.append(f"{name} does not fit the files before it: {error}.")
             return None
-        if problem := disagreement(reordered(found, order), signal):
-            self._report.problems.append(f"{name} is in other units than the files before it: {problem}.")
-        else:
-            self._signal = pooled(signal, reordered(found, order))
+        self._signal = pooled(signal, found)
         return order
 
     def result(self) -> Inspection:
@@ -179,7 +176,7 @@ class _Survey:
         if untimed := [file.path for file in report.files if not file.rate_hz]:
             others = f" (nor do {len(untimed) - 1} more)" if len(untimed) > 1 else ""
             report.problems.append(f"{untimed[0]} has no time column{others}; give the rate with --rate.")
-        if rates and max(rates) > (1 + SAME_RATE) * min(rates):
+        if rates and max(rates) > (1 + RATE_TOLERANCE) * min(rates):
             report.problems.append(
                 f"Rates run from {min(rates):g} to {max(rates):g} Hz; the others are resampled."
             )

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from cila.reading.cells import moment_s, name_key, number, numbered, split
+from cila.names import name_key, numbered
+from cila.reading.cells import moment_s, number, split
 
 LARGEST_VALUE = 1e15  # Its square still fits a float32.
 LATEST_TIME = 1e20  # Beyond Unix time in nanoseconds.

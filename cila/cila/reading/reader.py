@@ -4,16 +4,16 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cila.compatibility import pooled
 from cila.errors import InputError
 from cila.labels import label_key, spelled
-from cila.reading.cells import listed
+from cila.names import listed
 from cila.reading.clock import Clock, Pace
 from cila.reading.finding import Paths, check_not_takes, find
-from cila.reading.fitting import Fitter, reordered
+from cila.reading.fitting import Fitter
 from cila.reading.recording import Recording, open_each
 from cila.reading.remarks import Remarks, about_names, tracked
 from cila.reading.sound import sound_window
-from cila.reading.units import pooled
 from cila.signal import Block, Segment, Signal, Windower
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ class Reader:
             self.signal = replace(found, rate_hz=rate_hz, window=self._window or window)
         fitter = self._remarks.fitter(name, found, pace, self.signal)
         if self._deciding:
-            self.signal = pooled(self.signal, reordered(found, fitter.order))
+            self.signal = pooled(self.signal, found)
             if extra := [each for index, each in enumerate(found.channels) if index not in fitter.order]:
                 self._remarks.say(
                     name, f"also has {listed(extra)}, which the first file lacks and so is left out"

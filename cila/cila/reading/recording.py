@@ -18,8 +18,9 @@ from cila.reading.sniffing import HEAD_LINES, sniff
 from cila.reading.sound import SOUND, SOUND_HZ, filling, open_sound, sound_window
 from cila.reading.table import TableReader
 from cila.reading.text import pieces
-from cila.reading.units import canonical, shown_units
+from cila.reading.units import shown_units
 from cila.signal import DEFAULT_WINDOW, MAX_CHANNELS, Signal
+from cila.units import canonical
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from cila.errors import InputError
-from cila.reading.cells import listed, numbered
+from cila.names import listed, numbered
 from cila.reading.clock import Pace
 from cila.reading.fitting import Fitter
 from cila.signal import Signal

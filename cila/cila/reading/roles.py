@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
-from cila.reading.cells import is_value, name_and_unit, name_key, number, numbered
+from cila.names import name_key, numbered
+from cila.reading.cells import is_value, name_and_unit, number
 from cila.reading.clock import time_unit
 from cila.reading.layout import Column, Layout
-from cila.reading.units import is_unit
+from cila.units import is_unit
 
 Table = list[list[str]]
 

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from cila.errors import InputError
-from cila.reading.cells import is_value, name_and_unit, name_key, number, split
+from cila.names import name_key
+from cila.reading.cells import is_value, name_and_unit, number, split
 from cila.reading.clock import time_unit
 from cila.reading.layout import PAIR, Layout, bare
 from cila.reading.roles import TIMES, Table, assign_roles
-from cila.reading.units import is_unit
+from cila.units import is_unit
 
 HEAD_LINES = 300
 _BODY_LINES = 24  # The last of the head's lines, which are past any title and show what samples look like.

@@ -1,61 +1,28 @@
-"""Which units a recording is in, by its headings and by physics, and whether two recordings disagree.
+"""Which units a recording's values show by physics, whatever its headings say.
 
 Size alone shows nothing: a still class is a hundredth of a violent one. What does show a unit is gravity,
 a gyroscope's agreement with the turning of gravity, and whole numbers. Where none does, nothing is claimed.
 """
 
 import re
-import unicodedata
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cila.reading.cells import name_key
+from cila import compatibility
+from cila.names import name_key
 from cila.reading.rows import quantile
-from cila.signal import Floats, Signal
+from cila.signal import Floats
+from cila.units import COUNTS, FRACTIONS
 
-COUNTS = "raw counts"
-FRACTIONS = "small fractions"  # Of an unknown unit, but clearly not counts.
-_SPELLINGS = {
-    "g": r"g|g's|gs",
-    "mg": r"mg|millig",
-    "m/s²": r"m/?s-?2|m/s/s|mps2|m/sec2",
-    "deg/s": r"(deg|degrees?|°)(/?s|/sec|/second)|dps",
-    "rad/s": r"(rad|radians?)(/?s|/sec|/second)",
-    "µT": r"[uμ]t|microtesla",
-    "gauss": r"gauss",
-    "V": r"v|volts?",
-    "mV": r"mv",
-    "°C": r"(°|deg)?c",
-    "°F": r"(°|deg)?f",
-    "Pa": r"pa",
-    "hPa": r"hpa|mbar",
-    "kPa": r"kpa",
-    COUNTS: r"raw|counts?|lsb|adc|rawcounts",
-    "": r"n/?a|-|none",
-}
+disagreement = compatibility.unit_mismatch
+
 _GRAVITY = {"g": 1.0, "m/s²": 9.81, "mg": 1000.0}
 _FASTEST_RAD_S = 70  # Beyond the range of any common gyroscope.
 _ACCELEROMETER = re.compile(r"a|.*acc.*|gravity")
 _GYROSCOPE = re.compile(r"g|.*gyr.*|rotationrate")
 _SEGMENTS = 48  # How many are looked at, spread over the samples.
-
-
-@lru_cache
-def canonical(unit: str) -> str:
-    """
-    >>> canonical("m/s^2"), canonical("°/s"), canonical("N/A"), canonical("lux")
-    ('m/s²', 'deg/s', '', 'lux')
-    """
-    plain = re.sub(r"[\s^*_·]", "", unicodedata.normalize("NFKC", unit).casefold()).replace("−", "-")
-    return next((known for known, forms in _SPELLINGS.items() if re.fullmatch(forms, plain)), unit)
-
-
-def is_unit(text: str) -> bool:
-    return canonical(text) in _SPELLINGS
 
 
 def shown_units(channels: tuple[str, ...], values: Floats, rate_hz: float) -> tuple[str, ...]:
@@ -128,38 +95,3 @@ def _by_turning(force: NDArray[np.float64], spin: NDArray[np.float64], rate_hz: 
     if 0.5 < np.degrees(ratio) < 2 and np.abs(spin).max() > 20:
         return "deg/s"
     return "rad/s" if 0.5 < ratio < 2 else None
-
-
-def _clash(one: str, other: str) -> bool:
-    pair = {one, other}
-    if COUNTS in pair:  # Whole numbers of mg, deg/s or Pa are common, and look the same as counts.
-        return bool(pair & {"g", "m/s²", "rad/s", "V", FRACTIONS})
-    return len(pair) == 2 and "" not in pair and pair <= _SPELLINGS.keys()
-
-
-def disagreement(found: Signal, wanted: Signal) -> str | None:
-    """How the units of `found` differ from those of `wanted`. Their channels are in the same order."""
-    blank = ("",) * len(wanted.channels)
-    clashes: dict[tuple[str, str], list[str]] = {}
-    for name, stated, shown, model_stated, model_shown in zip(
-        found.channels, found.units, found.shown or blank, wanted.units, wanted.shown or blank, strict=True
-    ):
-        model_stated = canonical(model_stated)
-        pairs = [(stated, model_stated or model_shown), (shown, model_shown)]
-        if shown != "g" and not stated:  # A steady push of 1 m/s² with gravity removed looks like g.
-            pairs.append((shown, model_stated))
-        if clash := next((pair for pair in pairs if _clash(*pair)), None):
-            clashes.setdefault(clash, []).append(name)
-    parts = (f"{unit} instead of {known} in {', '.join(names)}" for (unit, known), names in clashes.items())
-    return "; ".join(parts) or None
-
-
-def pooled(signal: Signal, found: Signal) -> Signal:
-    """`signal`, with what `found` adds to the knowledge of its units."""
-    stated = zip(signal.units, found.units, strict=True)
-    shown = zip(signal.shown, found.shown, strict=True)
-    return replace(
-        signal,
-        units=tuple(old or new for old, new in stated),
-        shown=tuple(new or old if old in ("", FRACTIONS) else old for old, new in shown),
-    )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cila.errors import InputError
-from cila.reading.cells import name_key
+from cila.names import name_key
 from cila_device.sources.base import Source
 from cila_device.sources.feeds import Pipe, Port
 from cila_device.sources.playback import Playback

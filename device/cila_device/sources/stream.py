@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from cila.errors import InputError
-from cila.reading.cells import numbered
+from cila.names import numbered
 from cila.reading.clock import Clock, Pace, rounded_rate
 from cila.reading.layout import Layout
 from cila.reading.recording import own_signal, timed_pace

@@ -55,9 +55,9 @@ def test_an_apps_export(tmp_path):
         (
             "a.csv",
             lines(noise(96, 2), header="time_ms,ax,ay"),
-            "has channels ax, ay; this model also needs az",
+            "has channels ax, ay, and lacks az",
         ),
-        ("a.csv", lines(noise(96, 2), header=None), "has 2 channels; this model needs 3"),
+        ("a.csv", lines(noise(96, 2), header=None), "has 2 channels instead of 3"),
         ("a.csv", lines(noise(31)), "window of 32 samples; the longest unbroken segment has 31"),
         ("unknown.csv", lines(noise()), "choose another label"),
         ("unlabelled/a.csv", lines(noise()), "no labels"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cila.errors import InputError
 from cila.reading import gather, inspect, stretches
-from cila.reading.resampling import Resampler
+from cila.resampling import Resampler
 from tables import XYZ, lengths, lines, noise, write
 
 COUNT = 640

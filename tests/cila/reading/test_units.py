@@ -39,7 +39,7 @@ def read(tmp_path):
     ],
 )
 def test_values_show_other_units(read, learned, given, message):
-    with pytest.raises(InputError, match=rf"new\.csv is in other units.*{message}"):
+    with pytest.raises(InputError, match=rf"new\.csv does not fit.*its units are.*{message}"):
         read(learned, given)
 
 
@@ -84,4 +84,4 @@ def test_files_of_one_increment_are_checked_against_each_other(tmp_path):
         gather(tmp_path)
     report = inspect(tmp_path)
     assert report.units == ["m/s²"] * 3 + ["rad/s"] * 3
-    assert "c.csv is in other units" in str(report)
+    assert "c.csv does not fit the files before it: its units" in str(report)

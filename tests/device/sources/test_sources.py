@@ -107,7 +107,7 @@ def test_names_outlive_an_unplugging():
 
 
 def test_another_sketch_is_noticed():
-    with pytest.raises(InputError, match="has 2 channels; this model needs 3"):
+    with pytest.raises(InputError, match="has 2 channels instead of 3"):
         heard(paced(ROWS, 50), *[paced(lines(noise(60, 2), False, None), 50)] * 3, signal=XYZ)
 
 
@@ -135,7 +135,7 @@ def test_units_and_channels_are_checked():
     source.check(XYZ)
     with pytest.raises(InputError, match="g instead of m/s²"):
         source.check(replace(XYZ, shown=("m/s²",) * 3))
-    with pytest.raises(InputError, match="also needs gx"):
+    with pytest.raises(InputError, match="lacks gx"):
         source.check(replace(XYZ, channels=("ax", "ay", "gx")))
 
 
