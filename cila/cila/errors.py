@@ -11,3 +11,11 @@ class InputError(CilaError):
 
 class StateError(CilaError):
     """A stored state, snapshot, head or store cannot be used as it is."""
+
+
+class ImplausibleValues(InputError):
+    """Recordings of the classes in `labels` cannot be what they are said to be."""
+
+    def __init__(self, message: str, labels: tuple[str, ...]) -> None:
+        super().__init__(message)
+        self.labels = labels

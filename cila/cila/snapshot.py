@@ -7,13 +7,15 @@ import msgspec
 import numpy as np
 import onnxruntime
 
-from cila.errors import StateError
+from cila.errors import InputError, StateError
+from cila.files import write_atomically
 from cila.formats import Format
 from cila.signal import Floats, Signal
 
 FORMAT = Format("snapshot", 1, "make one with `cila export`")
 METADATA_KEY = "cila"
 MAX_SNAPSHOT_BYTES = 8_000_000
+_PRODUCER = b"\x12\x04cila"  # As an ONNX file's first bytes name the program that wrote it.
 _BATCH_SAMPLES = 200_000  # Keeps a batch's activations in the processor's cache.
 
 
@@ -26,6 +28,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     # A window whose squared distance to every prototype is larger is unknown.
     unknown_threshold: float = msgspec.field(name="reach")
     temperature: float  # Squared distances over this are negative log odds.
+    checksum: str = FORMAT.blank_checksum
     format: int = FORMAT.version
 
 
@@ -43,6 +46,7 @@ class Snapshot:
     def __init__(self, data: bytes, name: str = "The file") -> None:
         if len(data) > MAX_SNAPSHOT_BYTES:
             raise StateError(f"{name} is larger than a snapshot may be ({MAX_SNAPSHOT_BYTES:,} bytes).")
+        FORMAT.verify(data, name)
         self.data = data
         try:
             self._session = open_session(data)
@@ -61,6 +65,16 @@ class Snapshot:
     def load(cls, path: Path | str) -> Self:
         with Path(path).open("rb") as file:
             return cls(file.read(MAX_SNAPSHOT_BYTES + 1), str(path))
+
+    def save(self, path: Path | str) -> None:
+        """Write the ONNX file. It replaces only an earlier snapshot, so that a slip costs no other file."""
+        if (path := Path(path)).suffix.lower() != ".onnx":
+            raise InputError(f"A snapshot's name ends in .onnx; try {path.with_suffix('.onnx')}.")
+        if path.exists() and path.stat().st_size:
+            with path.open("rb") as file:
+                if _PRODUCER not in file.read(16):
+                    raise InputError(f"{path} is not a Cila snapshot; remove it, or choose another name.")
+        write_atomically(path, self.data)
 
     def embed(self, windows: Floats) -> Floats:
         """From (count, channels, window) to (count, dimensions)."""

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 
 from cila.signal import Signal
-from cila.snapshot import METADATA_KEY, Metadata
+from cila.snapshot import FORMAT, METADATA_KEY, Metadata
 from cila_export.builder import Builder, Shapes
 from cila_export.quantise import INPUT_SCALE, INPUT_ZERO, Convolution
 from cila_train.encoder import POOL_FLOOR
@@ -35,9 +35,8 @@ def snapshot_model(metadata: Metadata, frontend: Frontend, layers: list[Convolut
         "embedding": ["count", dimensions],
         "prototypes": [classes, dimensions],
     }
-    return graph.model(
-        _windows(metadata.signal), shapes, {METADATA_KEY: msgspec.json.encode(metadata).decode()}
-    )
+    properties = {METADATA_KEY: msgspec.json.encode(metadata).decode()}
+    return FORMAT.with_checksum(graph.model(_windows(metadata.signal), shapes, properties))
 
 
 def _windows(signal: Signal) -> Shapes:

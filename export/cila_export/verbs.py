@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila.errors import InputError, StateError
-from cila.files import locked, write_atomically
+from cila.files import locked
 from cila.reading import gather
 from cila.reading.finding import Paths
 from cila_export import stored
@@ -55,6 +55,4 @@ def learn(
 
 def export(path: Path | str, state: Path | str) -> None:
     """Write the state's current snapshot to the ONNX file `path`."""
-    if Path(path).suffix.lower() != ".onnx":  # A slip must not overwrite a recording.
-        raise InputError(f"A snapshot's name ends in .onnx; try {path}.onnx.")
-    write_atomically(Path(path), stored.read(Path(state))[2].data)
+    stored.read(Path(state))[2].save(path)
