@@ -9,6 +9,7 @@ from itertools import groupby
 
 import numpy as np
 
+from cila.kinds import choose_kind
 from cila.names import listed
 from cila.reading.finding import Paths
 from cila.reading.reader import Reader, no_window
@@ -28,27 +29,29 @@ def gather(
     *,
     window: int | None = None,
     rate_hz: float | None = None,
+    kind: str | None = None,
     max_bytes: int = MAX_GATHERED_BYTES,
 ) -> tuple[Signal, list[Segment]]:
     """Segments to learn from, and their signal. Unlabelled ones have the label None.
 
-    With no `signal`, the recordings decide one, at `rate_hz` and with `window` if those are given.
+    With no `signal`, the recordings decide one, with the `rate_hz`, `window` and `kind` that are given.
     `rate_hz` is also the rate of the files that have no time column.
     """
-    window = signal.window if signal else window
+    window = signal.window if signal else 1 if kind == "table" and not window else window
     if window is not None:
         check_window(window)
-    reader = Reader(signal, rate_hz, window)
-    draw = _Draw(max(_SHORTEST_PART, _PART_WINDOWS * (window or DEFAULT_WINDOW)), max_bytes)
+    reader = Reader(signal, rate_hz, window, kind or "")
+    draw = _Draw(max_bytes)
     for block in reader.blocks(paths, labelled=True):
         assert reader.signal is not None
-        draw.add(block, reader.signal.rate_hz)
+        draw.add(block, reader.signal)
+    assert reader.signal is not None
     found = draw.segments()
-    if reader.signal and reader.signal.kind == "audio":
-        window = reader.signal.window
-    window = window or default_window(found)
+    if window is None:  # A short clip of sound is padded to fill its window.
+        is_sound = choose_kind(reader.signal)[0] == "sound"
+        window = reader.signal.window if is_sound else default_window(found, reader.signal.window)
     kept = [segment for segment in found if len(segment.samples) >= window]
-    if not kept or reader.signal is None:
+    if not kept:
         raise no_window(window, max((len(segment.samples) for segment in found), default=0))
     labels = {segment.label for segment in kept if segment.label}
     if lost := sorted({segment.label for segment in found if segment.label} - labels):
@@ -58,35 +61,36 @@ def gather(
     return replace(reader.signal, window=window), kept
 
 
-def default_window(segments: list[Segment]) -> int:
-    """The longest window, up to 128 samples, that every class fills with all but its stray segments."""
+def default_window(segments: list[Segment], longest: int = DEFAULT_WINDOW) -> int:
+    """The longest window, up to `longest` samples, that every class fills with all but its stray segments."""
     lengths = defaultdict(list)
     for segment in [s for s in segments if s.label] or segments:
         lengths[segment.label].append(len(segment.samples))
     allowed = []
     for of_class in map(np.sort, lengths.values()):
         share = np.cumsum(of_class) / of_class.sum()
-        usual = min(DEFAULT_WINDOW, of_class[np.searchsorted(share, 0.5)])
+        usual = min(longest, of_class[np.searchsorted(share, 0.5)])
         allowed.append(int(of_class[(share > 0.1) & (2 * of_class > usual)][0]))
-    return min([DEFAULT_WINDOW, *([length for length in allowed if length >= _SHORTEST_CLASS] or allowed)])
+    return min([longest, *([length for length in allowed if length >= _SHORTEST_CLASS] or allowed)])
 
 
 class _Draw:
     """Keeps parts of segments within a budget, by dropping a random part of the largest class."""
 
-    def __init__(self, part_samples: int, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int) -> None:
         self.thinned = False
-        self._part_samples, self._room = part_samples, max_bytes
+        self._room = max_bytes
         self._random = random.Random(0)
         self._parts: dict[str | None, list[tuple[float, int, Segment]]] = defaultdict(list)
         self._bytes: Counter[str | None] = Counter()
         self._place = 0  # Parts with consecutive places follow on from each other.
 
-    def add(self, block: Block, rate_hz: float) -> None:
+    def add(self, block: Block, signal: Signal) -> None:
+        part_samples = max(_SHORTEST_PART, _PART_WINDOWS * signal.window)
         self._place += not block.continues
-        for start in range(0, len(block.samples), self._part_samples):
-            samples = block.samples[start : start + self._part_samples].copy()
-            part = Segment(samples, block.label, block.source, block.start_s + start / rate_hz)
+        for start in range(0, len(block.samples), part_samples):
+            samples = block.samples[start : start + part_samples].copy()
+            part = Segment(samples, block.label, block.source, block.start_s + start / signal.rate_hz)
             self._place += 1
             heapq.heappush(self._parts[part.label], (self._random.random(), self._place, part))
             self._account(part, 1)

@@ -17,14 +17,14 @@ MAX_JSON_BYTES = 32_000_000  # JSON is read whole, and takes over ten times its 
 T = TypeVar("T")
 
 
-class Sensor(msgspec.Struct):
+class _Axis(msgspec.Struct):
     name: str
     units: str | None = None
 
 
 class Payload(msgspec.Struct):
     interval_ms: Annotated[float, msgspec.Meta(gt=0)]
-    sensors: list[Sensor]
+    sensors: list[_Axis]
     values: list[list[float | None] | float | None]
 
     def rows(self, rejects: Rejects) -> Rows:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cila.compatibility import pooled
 from cila.errors import InputError
+from cila.kinds import choose_kind, usual_window
 from cila.labels import label_key, spelled
 from cila.names import listed
 from cila.reading.clock import Clock, Pace
@@ -13,12 +14,12 @@ from cila.reading.finding import Paths, check_not_takes, find
 from cila.reading.fitting import Fitter
 from cila.reading.recording import Recording, open_each
 from cila.reading.remarks import Remarks, about_names, tracked
-from cila.reading.sound import sound_window
 from cila.signal import Block, Segment, Signal, Windower
 
 log = logging.getLogger(__name__)
 
 MAX_LABELS = 1000
+SOUND_HZ = 16_000.0  # Enough for speech, and a second of it fits a window.
 NO_LABELS = "These recordings have no labels; add a label column, or put them in a folder for each class."
 
 
@@ -44,8 +45,10 @@ class Spellings:
 class Reader:
     """Reads files into blocks of one signal. With no `signal`, the first file decides it."""
 
-    def __init__(self, signal: Signal | None, rate_hz: float | None, window: int | None = None) -> None:
-        self.signal, self._window = signal, window
+    def __init__(
+        self, signal: Signal | None, rate_hz: float | None, window: int | None = None, kind: str = ""
+    ) -> None:
+        self.signal, self._window, self._kind = signal, window, kind
         self._deciding, self._rate_hz = signal is None, rate_hz
         self._remarks = Remarks()
 
@@ -82,9 +85,7 @@ class Reader:
     def _fitter(self, recording: Recording, pace: Pace) -> Fitter:
         name, found = recording.name, recording.signal(pace.rate_hz)
         if self.signal is None:
-            rate_hz = self._rate_hz or found.rate_hz
-            window = sound_window(rate_hz) if found.kind == "audio" else found.window
-            self.signal = replace(found, rate_hz=rate_hz, window=self._window or window)
+            self.signal = new_signal(found, self._rate_hz, self._window, self._kind)
         fitter = self._remarks.fitter(name, found, pace, self.signal)
         if self._deciding:
             self.signal = pooled(self.signal, found)
@@ -93,6 +94,19 @@ class Reader:
                     name, f"also has {listed(extra)}, which the first file lacks and so is left out"
                 )
         return fitter
+
+
+def new_signal(
+    found: Signal, rate_hz: float | None = None, window: int | None = None, kind: str = ""
+) -> Signal:
+    """The signal of a new model whose first recording is `found`. Its kind gives the defaults."""
+    signal = replace(
+        found, rate_hz=rate_hz or found.rate_hz, window=window or found.window, kind=kind or found.kind
+    )
+    kind, _ = choose_kind(signal)
+    if kind == "sound" and not rate_hz:
+        signal = replace(signal, rate_hz=min(signal.rate_hz, SOUND_HZ))
+    return replace(signal, window=window or usual_window(kind, signal.rate_hz))
 
 
 def no_window(window: int, longest: int) -> InputError:

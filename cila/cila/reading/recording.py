@@ -3,19 +3,21 @@
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from cila.errors import InputError
+from cila.kinds import LOWEST_SOUND_HZ, choose_kind
 from cila.reading.clock import SECONDS, Clock, Pace, likely_time_unit, time_unit
 from cila.reading.finding import Entry
 from cila.reading.impulse import read_payload
 from cila.reading.layout import Column, Layout
 from cila.reading.rows import Rejects, Rows
 from cila.reading.sniffing import HEAD_LINES, sniff
-from cila.reading.sound import SOUND, SOUND_HZ, filling, open_sound, sound_window
+from cila.reading.sound import SOUND, filling, open_sound
 from cila.reading.table import TableReader
 from cila.reading.text import pieces
 from cila.reading.units import shown_units
@@ -42,10 +44,7 @@ def own_signal(layout: Layout, rows: Rows, rate_hz: float, names: tuple[str, ...
     """The signal that a layout's first rows are of, with its channels renamed if `names` are given."""
     channels = names or tuple(column.name for column in layout.channels)
     units = tuple(canonical(column.unit) for column in layout.channels)
-    shown, window = shown_units(channels, rows.values, rate_hz), DEFAULT_WINDOW
-    if layout.channels == SOUND and rate_hz >= 4000:
-        window = sound_window(rate_hz := min(rate_hz, SOUND_HZ))
-    return Signal(channels, units, rate_hz, window, shown)
+    return Signal(channels, units, rate_hz, DEFAULT_WINDOW, shown_units(channels, rows.values, rate_hz))
 
 
 class Recording:
@@ -77,11 +76,12 @@ class Recording:
         return self.entry.labelling.label if self.entry.by_name and not self.layout.label else None
 
     def signal(self, rate_hz: float, names: tuple[str, ...] = ()) -> Signal:
-        return own_signal(self.layout, self.first, rate_hz, names)
+        signal = own_signal(self.layout, self.first, rate_hz, names)
+        return replace(signal, kind="sound") if self._is_clip and rate_hz >= LOWEST_SOUND_HZ else signal
 
     def fill_window(self, signal: Signal) -> None:
         """If this is a short clip of sound, lengthen it with silence."""
-        if self._is_clip and self.pace:
+        if self._is_clip and self.pace and choose_kind(signal)[0] == "sound":
             self.first = filling(self.first, self.pace.rate_hz, signal)
 
     def rows(self, clock: Clock, *, by_place: bool = True) -> Iterator[Rows]:

@@ -10,16 +10,10 @@ import numpy as np
 from cila.errors import InputError
 from cila.reading.layout import LARGEST_VALUE, Column
 from cila.reading.rows import Rows
-from cila.signal import MAX_WINDOW, Signal
+from cila.signal import Signal
 
 SOUND = (Column(0, "sound"),)
-SOUND_HZ = 16_000.0  # Enough for speech, and a second of it fits a window.
 _PIECE_SAMPLES = 500_000
-
-
-def sound_window(rate_hz: float) -> int:
-    """A second, if that fits."""
-    return min(round(rate_hz), MAX_WINDOW)
 
 
 def open_sound(path: Path) -> tuple[float, Iterator[Rows]]:

@@ -5,15 +5,14 @@ a gyroscope's agreement with the turning of gravity, and whole numbers. Where no
 """
 
 import re
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cila import compatibility
-from cila.names import name_key
+from cila.names import name_key, numbered
 from cila.reading.rows import quantile
-from cila.signal import Floats
+from cila.signal import Floats, find_triads
 from cila.units import COUNTS, FRACTIONS
 
 disagreement = compatibility.unit_mismatch
@@ -37,7 +36,7 @@ def shown_units(channels: tuple[str, ...], values: Floats, rate_hz: float) -> tu
     whole, peak = (flat == np.round(flat)).mean(axis=0), np.abs(flat).max(axis=0)
     counts = (whole == 1) & (peak >= 200) & (np.ptp(flat, axis=0) > 0)
     shown = np.select([counts, (whole < 0.5) & (peak < 50)], [COUNTS, FRACTIONS], "").astype(object)
-    triads = dict(_triads(channels))
+    triads = _sensors(channels)
     accelerometers = [axes for sensor, axes in triads.items() if _ACCELEROMETER.fullmatch(sensor)]
     for sensor, axes in triads.items():
         if whole[axes].min() == 1:
@@ -55,16 +54,15 @@ def shown_units(channels: tuple[str, ...], values: Floats, rate_hz: float) -> tu
     return tuple(map(str, shown))
 
 
-def _triads(channels: tuple[str, ...]) -> Iterator[tuple[str, list[int]]]:
-    """Each sensor with three axes, and where they are. The sensor of `x`, `y`, `z` has no name."""
+def _sensors(channels: tuple[str, ...]) -> dict[str, list[int]]:
+    """The positions of each 3-D sensor's axes, by its name. Plain x, y, z and ch1 to ch3 have no name."""
+    if channels[:3] == numbered(3):
+        return {"": [0, 1, 2]}
     keys = [name_key(name) for name in channels]
-    if keys[:3] == ["ch1", "ch2", "ch3"]:
-        yield "", [0, 1, 2]
-    for key in keys:
-        for before, after in (key[:-1], ""), ("", key[1:]):
-            names = [before + axis + after for axis in "xyz"]
-            if key == names[0] and all(name in keys for name in names):
-                yield before + after, [keys.index(name) for name in names]
+    return {
+        "".join(x for x, y in zip(keys[axes[0]], keys[axes[1]], strict=True) if x == y): axes
+        for axes in find_triads(keys)
+    }
 
 
 def _by_gravity(segments: NDArray[np.float64], sure_of_sensor: bool) -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 
 from cila.reading.clock import Clock, Pace
 from cila.reading.finding import find
+from cila.reading.reader import new_signal
 from cila.reading.recording import Recording, open_each
 from cila.reading.rows import Rows
 from cila.signal import Signal
@@ -38,7 +39,8 @@ class Playback(Source):
 
     def _begin_file(self, recording: Recording, pace: Pace) -> None:
         names = self._renamed(tuple(column.name for column in recording.layout.channels))
-        self._begin(recording.name, recording.signal(pace.rate_hz, names), pace)
+        found = recording.signal(pace.rate_hz, names)
+        self._begin(recording.name, new_signal(found) if found.kind == "sound" else found, pace)
 
     def _slice(self, recordings: Iterator[Recording]) -> Generator[tuple[Rows, float], None, None]:
         """Rows a few at a time, each lot with the seconds that it lasts."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from cila.errors import InputError
 from cila.reading import gather, inspect, stretches
@@ -88,6 +89,19 @@ def test_default_window(classes, window):
         default_window([Segment(np.zeros((n, 1)), k) for k, sizes in classes.items() for n in sizes])
         == window
     )
+
+
+def test_only_a_clip_is_sound_and_a_stated_kind_overrides_that(tmp_path):
+    values = noise(24_000, 1) / 10
+    table = write(tmp_path / "a.csv", lines(values, False, "bearing"))
+    soundfile.write(clip := tmp_path / "a.wav", values, 24_000)
+    found = [gather(table, rate_hz=24_000), gather(clip), gather(clip, kind="vibration")]
+    assert [(signal.kind, signal.rate_hz, signal.window) for signal, _ in found] == [
+        ("", 24_000, 2048),
+        ("sound", 16_000, 16_000),
+        ("vibration", 24_000, 2048),
+    ]
+    assert gather(table, kind="table")[0].window == 1
 
 
 def test_what_is_left_out_or_likely_a_slip_is_said(tmp_path, caplog):

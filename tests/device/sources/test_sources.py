@@ -129,6 +129,11 @@ def test_rate_by_arrival_through_bursts_and_a_stall(burst):
     assert stream.arrival_rate(times) == 100
 
 
+def test_a_port_with_no_headings_shows_its_units():
+    source, _ = heard(paced(lines(noise(200) / 10 + [0, 0, 9.81], False, None), 50))
+    assert source.signal.shown == ("m/s²",) * 3
+
+
 def test_units_and_channels_are_checked():
     still = lines(noise(200) / 100 + [0, 0, 1], False, None)
     source, _ = heard(paced(still, 50), channels=("ax", "ay", "az"))
@@ -139,7 +144,7 @@ def test_units_and_channels_are_checked():
         source.check(replace(XYZ, channels=("ax", "ay", "gx")))
 
 
-class Board:
+class PseudoTerminal:
     """A pty behind a link, as udev would make one."""
 
     def __init__(self, link):
@@ -162,7 +167,7 @@ class Board:
 @pytest.fixture
 def board(tmp_path, monkeypatch):
     monkeypatch.setattr(stream, "LISTEN_S", 0.2)
-    yield (board := Board(tmp_path / "ttyACM0"))
+    yield (board := PseudoTerminal(tmp_path / "ttyACM0"))
     board.unplug()
 
 
