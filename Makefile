@@ -22,10 +22,11 @@ help:
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml bench/pyproject.toml
 	@echo "Installing Cila with torch and its test tools; the first time takes some minutes."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable ./bench
 	@touch $@
 
 federation: install .venv-flower/installed

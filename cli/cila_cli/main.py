@@ -1,17 +1,16 @@
 """Parse the command line, run the command, and turn a failure into one line."""
 
 import argparse
-import importlib
 import io
 import logging
 import os
 import pkgutil
 import sys
 from collections.abc import Sequence
-from types import ModuleType
+from importlib import import_module
+from importlib.util import find_spec
 
 from cila.errors import CilaError
-from cila_cli import benchmarks, commands
 from cila_cli.arguments import Commands
 
 EXTRAS = {
@@ -24,16 +23,30 @@ EXTRAS = {
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser("cila", description="Keep a fleet of sensor devices learning.")
     verbs = top.add_subparsers(required=True, metavar="COMMAND")
-    _register(commands, verbs)
-    bench = verbs.add_parser("bench", help="measure what the docs report")
-    bench.set_defaults(extra="bench")
-    _register(benchmarks, bench.add_subparsers(required=True, metavar="BENCHMARK"))
+    _register("cila_cli.commands", verbs)
+    if find_spec("cila_bench"):
+        import_module("cila_bench.demo.command").register(verbs)
+        bench = verbs.add_parser("bench", help="measure what the docs report")
+        bench.set_defaults(extra="bench")
+        _register("cila_bench.commands", bench.add_subparsers(required=True, metavar="BENCHMARK"))
+    else:
+        for name in "demo", "bench":
+            # With another prefix, options such as --json count as plain words, so any of them is accepted.
+            absent = verbs.add_parser(name, help="not installed; needs the extra `bench`", prefix_chars="+")
+            absent.add_argument("words", nargs="*")
+            absent.set_defaults(run=_explain_benchmarks)
     return top
 
 
-def _register(package: ModuleType, verbs: Commands) -> None:
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name).register(verbs)
+def _register(package: str, verbs: Commands) -> None:
+    for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+        import_module(module.name).register(verbs)
+
+
+def _explain_benchmarks(_: argparse.Namespace) -> None:
+    raise CilaError(
+        "The benchmarks and the demo are not installed; in Cila's source folder, run: pip install '.[bench]'"
+    )
 
 
 def main(words: Sequence[str] | None = None) -> None:

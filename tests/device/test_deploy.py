@@ -4,6 +4,7 @@ import io
 import shlex
 import socket
 import subprocess
+import sys
 import tomllib
 import zipfile
 from dataclasses import replace
@@ -148,7 +149,16 @@ def test_the_wheel_holds_every_package_and_its_data():
     assert {Path(folder).name for folder in listed} == set(PACKAGES)
     names = zipfile.ZipFile(io.BytesIO(own_wheel()[1])).namelist()
     assert "cila_device/deploy/cila@.service" in names
-    assert not [name for name in names if name.endswith(".pyc")]
+    assert not [name for name in names if name.endswith(".pyc") or "bench" in name]
+
+
+@pytest.mark.parametrize(
+    "line", ["demo --stay", "bench", "bench sensors recordings --seeds 0", "bench --help"]
+)
+def test_without_the_benchmarks_their_commands_say_how_to_get_them(monkeypatch, line):
+    monkeypatch.setitem(sys.modules, "cila_bench", None)
+    with pytest.raises(SystemExit, match=r"pip install '\.\[bench\]'"):
+        main(line.split())
 
 
 def test_systemd_accepts_the_unit(tmp_path):

@@ -7,7 +7,7 @@ from base64 import urlsafe_b64encode
 from importlib import metadata, resources
 from pathlib import Path
 
-PACKAGES = "cila", "cila_train", "cila_export", "cila_device", "cila_edge", "cila_bench", "cila_cli"
+PACKAGES = "cila", "cila_train", "cila_export", "cila_device", "cila_edge", "cila_cli"
 
 
 def own_wheel() -> tuple[str, bytes]:

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from cila.errors import StateError
+from cila_bench.commands.paper import BENCHMARKS
 from cila_bench.paper import recipes, record
 from cila_bench.paper.datasets import Dataset
 from cila_bench.paper.run import run
 from cila_bench.paper.streams import by_class
-from cila_cli.benchmarks.paper import BENCHMARKS
 from cila_cli.main import main
 from pictures import RECIPE, STREAM, pictures, prepared
 
