@@ -20,14 +20,14 @@ FORMAT = Format("head", 1, "teach a new one with `cila teach`")
 LESSONS_KEPT = 32  # For each class. It is also the most that a prototype's past counts for.
 MAX_TAUGHT = 256
 CONTRAST_RATE = 0.2
-# A class with two prototypes would crowd out its untaught neighbours, so it gives up this much in log odds.
-HANDICAP = 1.0
-# A class of the device's own rests on a few windows, which lie off its mean, so it is given this much.
-HEAD_START = 1.0
+# Two logit biases. A fleet class that was taught has two prototypes, and would crowd out its neighbours.
+TAUGHT_CLASS_PENALTY = 1.0
+# A class that only this device knows rests on a few windows, so its prototype lies off its true mean.
+OWN_CLASS_BONUS = 1.0
 
 
 class Prediction(NamedTuple):
-    label: str  # `nearest`, or `UNKNOWN` when that is out of reach.
+    label: str  # `nearest`, or `UNKNOWN` when `distance` is past the unknown threshold.
     nearest: str
     confidence: float  # The probability of `nearest`, given that the window is of a known class.
     distance: float  # Squared, to the nearest prototype.
@@ -40,20 +40,21 @@ class Lesson:
     number: int
 
 
-@dataclass(frozen=True)
-class _Saved:
+class _Saved(msgspec.Struct, kw_only=True):
     format: int
     signal: Signal
-    mark: str
+    idempotency_key: str = msgspec.field(name="mark")
     lessons: list[Lesson]
 
 
 class Head:
     """Lessons are kept as raw windows, so they can be taught again under any later snapshot."""
 
-    def __init__(self, snapshot: Snapshot, lessons: Iterable[Lesson] = (), mark: str = "") -> None:
+    def __init__(self, snapshot: Snapshot, lessons: Iterable[Lesson] = (), idempotency_key: str = "") -> None:
         self.snapshot = snapshot
-        self.mark = mark  # Saved with the lessons, for a caller that must count each of them once.
+        self.idempotency_key = (
+            idempotency_key  # Saved with the lessons, for a caller that must count each of them once.
+        )
         self.labels = list(snapshot.metadata.labels)
         self.lessons = list(lessons)
         # A row for each of the fleet's classes, then one for each taught class.
@@ -62,7 +63,7 @@ class Head:
         self._counts: dict[str, int] = {}  # The windows behind each personal prototype.
         # For each label: its fleet row and its personal row, or twice the only one that it has.
         self._rows = np.tile(np.arange(self._fleet), (2, 1))
-        self._handicaps = np.zeros(self._fleet, np.float32)
+        self._penalties = np.zeros(self._fleet, np.float32)
         self._layer: tuple[Floats, Floats] | None = None  # Made when needed, since each lesson changes it.
 
         signal = snapshot.metadata.signal
@@ -81,7 +82,7 @@ class Head:
         weights, biases = self._layer = self._layer or self._as_layer()
         both = embeddings.dot(weights) + biases
         distances = np.minimum(both[:, : len(self.labels)], both[:, len(self.labels) :])
-        scores = (distances + self._handicaps) / -metadata.temperature
+        scores = (distances + self._penalties) / -metadata.temperature
         totals, lengths = np.logaddexp.reduce(scores, 1).tolist(), np.vecdot(embeddings, embeddings).tolist()
         predictions = []
         for i, (best, closest) in enumerate(
@@ -151,32 +152,39 @@ class Head:
         if label in self.labels:
             number = self.labels.index(label)
             start, self._counts[label] = self._prototypes[number], 1
-            self._rows[1, number], self._handicaps[number] = row, HANDICAP * temperature
+            self._rows[1, number], self._penalties[number] = row, TAUGHT_CLASS_PENALTY * temperature
         else:
             start, self._counts[label] = embedding, 0
             self.labels.append(label)
             self._rows = np.append(self._rows, [[row], [row]], axis=1)
-            self._handicaps = np.append(self._handicaps, np.float32(-HEAD_START * temperature))
+            self._penalties = np.append(self._penalties, np.float32(-OWN_CLASS_BONUS * temperature))
         self._prototypes = np.vstack([self._prototypes, start])
 
     def on(self, snapshot: Snapshot) -> Self:
         """A head with the same lessons under another snapshot."""
         _check_signal(self.snapshot.metadata.signal, self.lessons, snapshot, "This head")
-        return type(self)(snapshot, self.lessons, self.mark)
+        return type(self)(snapshot, self.lessons, self.idempotency_key)
 
     def without(self, lesson: int) -> Self:
         """A head that was never taught `lesson`."""
-        return type(self)(self.snapshot, [each for each in self.lessons if each.number != lesson], self.mark)
+        return type(self)(
+            self.snapshot, [each for each in self.lessons if each.number != lesson], self.idempotency_key
+        )
 
     def save(self, path: Path | str) -> None:
-        saved = _Saved(FORMAT.version, self.snapshot.metadata.signal, self.mark, self.lessons)
+        saved = _Saved(
+            format=FORMAT.version,
+            signal=self.snapshot.metadata.signal,
+            idempotency_key=self.idempotency_key,
+            lessons=self.lessons,
+        )
         write_atomically(Path(path), msgspec.msgpack.encode(saved), private=True)
 
     @classmethod
     def load(cls, path: Path | str, snapshot: Snapshot) -> Self:
         saved = FORMAT.decode(Path(path).read_bytes(), _Saved, path, msgspec.msgpack)
         _check_signal(saved.signal, saved.lessons, snapshot, str(path))
-        return cls(snapshot, saved.lessons, saved.mark)
+        return cls(snapshot, saved.lessons, saved.idempotency_key)
 
 
 def _check_signal(taught_on: Signal, lessons: list[Lesson], snapshot: Snapshot, name: str) -> None:

@@ -15,7 +15,7 @@ FLASH_UNIT = 16  # Bytes. Some chips program no less at a time.
 CHUNK_BYTES = 256
 MAX_BODY_BYTES = 4 + CHUNK_BYTES
 LABEL_BYTES = MAX_LABEL_BYTES + 1
-MARK_BYTES = 36
+IDEMPOTENCY_KEY_BYTES = 36
 TILE = 4  # Outputs that a convolution computes together.
 TAP_UNIT = 8  # Inputs that it takes in one turn of its loop.
 KNOWN_MODULUS = 101  # Value i of the made-up window that checks an image is (i * i % this) / this.
@@ -82,7 +82,7 @@ class Header(LittleEndianStructure):
 
 
 class Report(LittleEndianStructure):
-    """A board's state. `image` is 0 with no model. `mark` and `remaining` are its newest lesson's."""
+    """A board's state. `image` is 0 with no model. `idempotency_key` and `remaining` are its newest lesson's."""
 
     _fields_ = (
         ("format", c_uint32),
@@ -94,11 +94,11 @@ class Report(LittleEndianStructure):
         ("lessons", c_uint32),
         ("lesson_room", c_uint32),
         ("remaining", c_uint32),
-        ("mark", c_char * MARK_BYTES),
+        ("idempotency_key", c_char * IDEMPOTENCY_KEY_BYTES),
     )
 
 
-class Verdict(LittleEndianStructure):
+class Classification(LittleEndianStructure):
     """Starts the reply to CLASSIFY. The embedding and the nearest label follow."""
 
     _fields_ = (
@@ -109,8 +109,8 @@ class Verdict(LittleEndianStructure):
     )
 
 
-class Lesson(LittleEndianStructure):
-    """Starts a lesson in flash. `remaining` more windows are to come under the same `mark`."""
+class LessonRecord(LittleEndianStructure):
+    """Starts a lesson in flash. `remaining` more windows are to come under the same `idempotency_key`."""
 
     _fields_ = (
         ("checksum", c_uint32),
@@ -119,7 +119,7 @@ class Lesson(LittleEndianStructure):
         ("key", c_uint32),
         ("number", c_uint32 * 2),
         ("remaining", c_uint32),
-        ("mark", c_char * MARK_BYTES),
+        ("idempotency_key", c_char * IDEMPOTENCY_KEY_BYTES),
         ("label", c_char * LABEL_BYTES),
     )
 
@@ -156,9 +156,9 @@ class Image(LittleEndianStructure):
         ("radius", c_float),
         ("core", c_float),
         ("compression", c_float),
-        ("reach", c_float),
+        ("unknown_threshold", c_float),
         ("temperature", c_float),
-        ("known_reach", c_float),
+        ("known_tolerance", c_float),
     )
 
 
@@ -168,7 +168,7 @@ class Class(LittleEndianStructure):
     _fields_ = (("key", c_uint32), ("label", c_char * LABEL_BYTES))
 
 
-class Row(LittleEndianStructure):
+class FeatureRow(LittleEndianStructure):
     """A row that the front end describes: the three channels of its sensor, and the variance of silence."""
 
     _fields_ = (("sensor", c_uint8 * 3), ("vertical", c_uint8), ("floor", c_float))

@@ -19,8 +19,8 @@ class Engine(Protocol):
     def needs_image(self) -> bool: ...
 
     @property
-    def mark(self) -> str:
-        """The mark of the last lesson stored, by which a lesson cut short by a crash counts once."""
+    def idempotency_key(self) -> str:
+        """The idempotency_key of the last lesson stored, by which a lesson cut short by a crash counts once."""
 
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         """Run this model from now on, with the lessons so far, or raise and change nothing."""
@@ -28,8 +28,8 @@ class Engine(Protocol):
     def classify(self, windows: Floats) -> tuple[list[Prediction], Floats]:
         """A prediction and an embedding for each window."""
 
-    def teach(self, windows: Floats, label: str, lesson: int, mark: str) -> None:
-        """Learn these windows, and store them together with `mark`; lesson 0 may wait for `store`."""
+    def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
+        """Learn these windows, and store them together with `idempotency_key`; lesson 0 may wait for `store`."""
 
     def store(self) -> None:
         """Store what has been taught."""
@@ -47,7 +47,7 @@ class HeadEngine:
     needs_image = False
 
     def __init__(self, path: Path | None = None) -> None:
-        self.mark = ""
+        self.idempotency_key = ""
         self._path, self._installed = path, False
         self._head: Head
 
@@ -58,21 +58,23 @@ class HeadEngine:
             self._head = (
                 Head.load(self._path, snapshot) if self._path and self._path.exists() else Head(snapshot)
             )
-            self._installed, self.mark = True, self._head.mark
+            self._installed, self.idempotency_key = True, self._head.idempotency_key
 
     def classify(self, windows: Floats) -> tuple[list[Prediction], Floats]:
         embeddings = self._head.snapshot.embed(windows)
         return self._head.match(embeddings), embeddings
 
-    def teach(self, windows: Floats, label: str, lesson: int, mark: str) -> None:
-        if mark != self._head.mark:  # Otherwise only the saving failed, and this is the retry.
+    def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
+        if (
+            idempotency_key != self._head.idempotency_key
+        ):  # Otherwise only the saving failed, and this is the retry.
             self._head.teach(windows, label, lesson)
-            self._head.mark = mark
+            self._head.idempotency_key = idempotency_key
         if lesson:
             self.store()
 
     def store(self) -> None:
-        if self.mark != self._head.mark:
+        if self.idempotency_key != self._head.idempotency_key:
             self._keep(self._head)
 
     def forget(self, lesson: int) -> None:
@@ -84,4 +86,4 @@ class HeadEngine:
     def _keep(self, head: Head) -> None:
         if self._path:
             head.save(self._path)
-        self._head, self.mark = head, head.mark
+        self._head, self.idempotency_key = head, head.idempotency_key

@@ -67,10 +67,10 @@ def build_image(snapshot: Snapshot) -> bytes:
         classes=len(metadata.labels),
         gravity=tuple(constants.get("gravity", ())),
         rate_hz=signal.rate_hz,
-        reach=metadata.unknown_threshold,
+        unknown_threshold=metadata.unknown_threshold,
         temperature=metadata.temperature,
         # Floats that round differently can flip an int8 level. A wrong step in the code moves far more.
-        known_reach=0.1 + 1e-3 * float(known @ known),
+        known_tolerance=0.1 + 1e-3 * float(known @ known),
         **{
             name: constants[name].item()
             for name in ("input_scale", "pool_floor", "radius", "core", "compression")
@@ -95,12 +95,12 @@ def _at_most(what: str, count: int, limit: int) -> None:
         )
 
 
-def _rows(constants: Constants, channels: int) -> list[board.Row]:
+def _rows(constants: Constants, channels: int) -> list[board.FeatureRow]:
     """A channel that belongs to no triad is a sensor of its own, three times over."""
     triads = [tuple(triad) for triad in np.reshape(constants.get("axes", ()), (-1, 3))]
     sensors = [next((triad for triad in triads if each in triad), (each,) * 3) for each in range(channels)]
     return [
-        board.Row(sensor=sensor, vertical=row >= channels + len(triads), floor=floor)
+        board.FeatureRow(sensor=sensor, vertical=row >= channels + len(triads), floor=floor)
         for row, (sensor, floor) in enumerate(zip(sensors + 2 * triads, constants["floor"].flat, strict=True))
     ]
 

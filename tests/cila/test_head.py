@@ -21,12 +21,12 @@ def test_five_windows_teach_a_new_class_and_cost_the_others_nothing(snapshot):
 
 
 def test_lessons_outlive_a_swap_and_meet_the_fleets_class_by_label(snapshot, later_snapshot, tmp_path):
-    head = Head(snapshot, mark="7")
+    head = Head(snapshot, idempotency_key="7")
     head.teach(windows("wave", 5), "WAVE ")
     head.teach(windows("spin", 5), "spin")
     head.on(later_snapshot).save(tmp_path / "head")
     later, back = (Head.load(tmp_path / "head", each) for each in (later_snapshot, snapshot))
-    assert (later.labels, later.mark) == (["still", "walk", "shake", "wave", "spin"], "7")
+    assert (later.labels, later.idempotency_key) == (["still", "walk", "shake", "wave", "spin"], "7")
     assert (labels(later, "wave"), labels(later, "spin"), labels(back, "wave")) == (
         {"wave"},
         {"spin"},

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cila_device.board import Board
-from cila_device.board.link import Link
+from cila_device.board.link import SerialLink
 from cila_device.board.ports import CORE
 
 FILES = Path(__file__).parent / "board"
@@ -35,7 +35,7 @@ class Host:
 
     def boot(self, memory_bytes=65536, lesson_pages=48, hop=0):
         self.library.boot(memory_bytes, lesson_pages, hop)
-        return Board(Link(self, "the host", resend_s=60))
+        return Board(SerialLink(self, "the host", resend_s=60))
 
     def read(self):
         if not self.sent_bytes.value and self.operations.value == self.cut_at.value > 0:

@@ -24,8 +24,8 @@ class CountingEngine(HeadEngine):
         super().__init__(path)
         self.taught = taught
 
-    def teach(self, windows, label, lesson, mark):
-        super().teach(windows, label, lesson, mark)
+    def teach(self, windows, label, lesson, idempotency_key):
+        super().teach(windows, label, lesson, idempotency_key)
         self.taught.append((label, len(windows)))
 
 

@@ -2,6 +2,6 @@
 
 from cila.energy.cost import Basis, Cost
 from cila.energy.meter import Measurement, Meter, find_meter, measure
-from cila.energy.profiles import NRF52840, Board
+from cila.energy.profiles import NRF52840, PowerProfile
 
-__all__ = ["NRF52840", "Basis", "Board", "Cost", "Measurement", "Meter", "find_meter", "measure"]
+__all__ = ["NRF52840", "Basis", "PowerProfile", "Cost", "Measurement", "Meter", "find_meter", "measure"]

@@ -8,8 +8,8 @@ from typing import Self
 from weakref import WeakSet
 
 from cila.energy.cost import Cost
-from cila.energy.profiles import Board, find_board
-from cila.energy.sensors import READ_ERRORS, Sensor, find_sensor
+from cila.energy.profiles import PowerProfile, find_board
+from cila.energy.sensors import READ_ERRORS, PowerSensor, find_sensor
 
 MIN_READINGS = 10  # The first reading straddles the operation's start, so it must be one of many.
 
@@ -23,8 +23,8 @@ class Meter:
 
     def __init__(
         self,
-        board: Board,
-        sensor: Sensor | None = None,
+        board: PowerProfile,
+        sensor: PowerSensor | None = None,
         *,
         clock: Callable[[], float] = time.perf_counter,
         cpu_clock: Callable[[], float] = time.process_time,
@@ -39,7 +39,7 @@ class Meter:
     def close(self) -> None:
         self._closed.set()
 
-    def _follow(self, sensor: Sensor) -> None:
+    def _follow(self, sensor: PowerSensor) -> None:
         while not self._closed.wait(0 if self.open else sensor.period_s):
             if not self.open:
                 continue

@@ -8,7 +8,7 @@ from cila.energy.cost import Cost
 
 
 @dataclass(frozen=True)
-class Board:
+class PowerProfile:
     """A Linux machine whose draw rises in a straight line from idle to all cores busy."""
 
     name: str
@@ -39,17 +39,17 @@ class Microcontroller:
 NRF52840 = Microcontroller(clock_hz=64e6, running_w=3.3e-3 * 3, cycles_per_instruction=1.5)
 
 _SBC_REVIEWS = "Jeff Geerling's sbc-reviews, at the wall, idle and under stress"
-PI_4 = Board("Raspberry Pi 4", 2.7, 6.4, 4, "Jeff Geerling's pidramble.com, idle and under stress")
+PI_4 = PowerProfile("Raspberry Pi 4", 2.7, 6.4, 4, "Jeff Geerling's pidramble.com, idle and under stress")
 BOARDS = (
-    Board("Raspberry Pi 5", 2.8, 9.7, 4, _SBC_REVIEWS),
+    PowerProfile("Raspberry Pi 5", 2.8, 9.7, 4, _SBC_REVIEWS),
     PI_4,
-    Board("Raspberry Pi 3", 3.1, 5.6, 4, _SBC_REVIEWS),
-    Board("Raspberry Pi Compute Module 5", 2.4, 8.5, 4, _SBC_REVIEWS),
-    Board("Raspberry Pi Compute Module 4", 2.5, 4.6, 4, _SBC_REVIEWS),
+    PowerProfile("Raspberry Pi 3", 3.1, 5.6, 4, _SBC_REVIEWS),
+    PowerProfile("Raspberry Pi Compute Module 5", 2.4, 8.5, 4, _SBC_REVIEWS),
+    PowerProfile("Raspberry Pi Compute Module 4", 2.5, 4.6, 4, _SBC_REVIEWS),
 )
 
 
-def find_board(root: Path = Path("/")) -> Board:
+def find_board(root: Path = Path("/")) -> PowerProfile:
     """The profile of the device tree's model.
 
     Another board with a device tree is taken for a Pi 4, and a machine with none for an average server.
@@ -59,4 +59,6 @@ def find_board(root: Path = Path("/")) -> Board:
         name = model.read_text()
         return next((board for board in BOARDS if name.startswith(board.name)), PI_4)
     cores = os.cpu_count() or 1
-    return Board("generic server", 0.74 * cores, 3.5 * cores, cores, "Cloud Carbon Footprint's AWS average")
+    return PowerProfile(
+        "generic server", 0.74 * cores, 3.5 * cores, cores, "Cloud Carbon Footprint's AWS average"
+    )

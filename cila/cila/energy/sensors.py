@@ -12,7 +12,7 @@ from typing import Protocol
 READ_ERRORS = (OSError, ValueError, subprocess.SubprocessError)
 
 
-class Sensor(Protocol):
+class PowerSensor(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -77,9 +77,9 @@ class Rapl:
         return [int((zone / attribute).read_text()) for zone in self.zones]
 
 
-def find_sensor(root: Path = Path("/")) -> Sensor | None:
+def find_sensor(root: Path = Path("/")) -> PowerSensor | None:
     """The sensor that sees most of the board, among those that this user can read."""
-    sensors: list[Sensor] = [
+    sensors: list[PowerSensor] = [
         Ina2xx(folder, name.upper()) for folder, name in _named(root / "sys/class/hwmon", "hwmon*", "ina2")
     ]
     if program := shutil.which("vcgencmd"):
@@ -96,7 +96,7 @@ def _named(parent: Path, pattern: str, prefix: str) -> list[tuple[Path, str]]:
     return [(folder, name) for folder, name in names.items() if name.startswith(prefix)]
 
 
-def _works(sensor: Sensor) -> bool:
+def _works(sensor: PowerSensor) -> bool:
     """A Pi 4 has vcgencmd but no ADC, RAPL is usually root's, and in a virtual machine it stands still."""
     try:
         return sensor.watts() > 0

@@ -13,13 +13,22 @@ from cila.energy import NRF52840, Cost
 from cila.errors import InputError, StateError
 from cila.head import Prediction
 from cila.labels import UNKNOWN, spelled
-from cila.microcontroller import CHUNK_BYTES, FORMAT, Image, Kind, Lesson, Report, Verdict, class_key
+from cila.microcontroller import (
+    CHUNK_BYTES,
+    FORMAT,
+    Classification,
+    Image,
+    Kind,
+    LessonRecord,
+    Report,
+    class_key,
+)
 from cila.signal import Floats
 from cila.snapshot import Snapshot
 from cila_device.board.emulator import Emulator
-from cila_device.board.link import Link, SerialPort
+from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import PORTS, build
-from cila_device.board.sensor import Sensor
+from cila_device.board.sensor import BoardSensor
 
 
 class Board:
@@ -27,7 +36,9 @@ class Board:
 
     needs_image = True
 
-    def __init__(self, link: Link, fallback_image: bytes | None = None, *, emulated: bool = False) -> None:
+    def __init__(
+        self, link: SerialLink, fallback_image: bytes | None = None, *, emulated: bool = False
+    ) -> None:
         self.link, self._fallback_image, self._emulated = link, fallback_image, emulated
         self.cycles = 0
         self._image: bytes | None = None
@@ -40,9 +51,9 @@ class Board:
         return Report.from_buffer_copy(reply)
 
     @property
-    def mark(self) -> str:
+    def idempotency_key(self) -> str:
         report = self._checked_report()
-        return "" if report.remaining else str(report.mark.decode())
+        return "" if report.remaining else str(report.idempotency_key.decode())
 
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         image = image or self._fallback_image
@@ -88,22 +99,31 @@ class Board:
         for window, embedding in zip(windows, embeddings, strict=True):
             self._send(window)
             reply = self.link.ask(Kind.CLASSIFY)
-            verdict = Verdict.from_buffer_copy(reply)
-            embedding[:] = np.frombuffer(reply, "<f4", self._dimensions, sizeof(verdict))
-            nearest = reply[sizeof(verdict) + embedding.nbytes :].decode(errors="replace")
-            label = nearest if verdict.known else UNKNOWN
-            predictions.append(Prediction(label, nearest, verdict.confidence, verdict.distance))
-            self.cycles += verdict.cycles
+            result = Classification.from_buffer_copy(reply)
+            embedding[:] = np.frombuffer(reply, "<f4", self._dimensions, sizeof(result))
+            nearest = reply[sizeof(result) + embedding.nbytes :].decode(errors="replace")
+            label = nearest if result.known else UNKNOWN
+            predictions.append(Prediction(label, nearest, result.confidence, result.distance))
+            self.cycles += result.cycles
         return predictions, embeddings
 
-    def teach(self, windows: Floats, label: str, lesson: int = 0, mark: str = "") -> None:
-        """A call that was cut short goes on, under the same `mark`, from the window that it had reached."""
+    def teach(self, windows: Floats, label: str, lesson: int = 0, idempotency_key: str = "") -> None:
+        """A call that was cut short goes on, under the same `idempotency_key`, from the window that it had reached."""
         label = spelled(label)
         if not np.isfinite(windows).all():
             raise InputError(f"A window of '{label}' holds values that are not finite.")
         report = self._checked_report()
-        left = report.remaining if mark and mark.encode() == report.mark else len(windows)
-        record = Lesson(key=class_key(label), number=_words(lesson), mark=mark.encode(), label=label.encode())
+        left = (
+            report.remaining
+            if idempotency_key and idempotency_key.encode() == report.idempotency_key
+            else len(windows)
+        )
+        record = LessonRecord(
+            key=class_key(label),
+            number=_words(lesson),
+            idempotency_key=idempotency_key.encode(),
+            label=label.encode(),
+        )
         self.cycles = 0
         for remaining in reversed(range(left)):
             self._send(windows[-1 - remaining])
@@ -122,8 +142,8 @@ class Board:
         instructions = self.cycles if self._emulated else round(self.cycles / NRF52840.cycles_per_instruction)
         return NRF52840.cost(operation, instructions, size) if instructions else None
 
-    def sensor(self) -> Sensor:
-        return Sensor(self.link)
+    def sensor(self) -> BoardSensor:
+        return BoardSensor(self.link)
 
     def _checked_report(self) -> Report:
         """Whatever is on the port by now, it runs our model afterwards."""
@@ -148,7 +168,7 @@ def open_board(port: str, folder: Path | None = None, *, image: bytes | None = N
     """
     if port not in PORTS:
         with closing(SerialPort(port)) as transport:
-            yield Board(Link(transport, port), image)
+            yield Board(SerialLink(transport, port), image)
         return
     if not PORTS[port].machine:
         raise InputError(f"Name the {port}'s serial port, such as /dev/ttyACM0.")

@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 
 from cila.errors import CilaError
-from cila_device.board.link import Link, SerialPort
+from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import STACK_BYTES, Firmware, tool
 
 # Our end of the pipe closes however we die, and then QEMU is told to quit.
@@ -44,7 +44,7 @@ class Emulator:
         devices = {device["label"]: device["filename"] for device in self._ask("query-chardev")}
         port = SerialPort(devices["uart-base"].removeprefix("pty:"))
         # This line loses nothing, and on a busy machine repeats would only slow it further.
-        self.link = Link(port, "QEMU", resend_s=10, patience_s=60)
+        self.link = SerialLink(port, "QEMU", resend_s=10, patience_s=60)
 
     def __enter__(self) -> Self:
         return self

@@ -14,7 +14,7 @@ from cila.errors import CilaError, InputError
 from cila.files import write_atomically
 from cila_device.board.bridge import Board
 from cila_device.board.emulator import Emulator
-from cila_device.board.link import Link, SerialPort
+from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import CORE, FIRMWARE, Firmware, Port, build, port_named
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def flash(board: str, image: bytes | None = None, *, port: str | None = None) ->
         else:
             _program(firmware)
             port = port or _find_port(chip)
-            link = Link(stack.enter_context(closing(SerialPort(port))), port)
+            link = SerialLink(stack.enter_context(closing(SerialPort(port))), port)
         log.info("Sending a model to %s...", link.name)
         device = Board(link)
         if image:
@@ -66,7 +66,7 @@ def _program(firmware: Firmware) -> None:
         probes = ConnectHelper.get_all_connected_probes(blocking=False)
         if not probes:
             raise CilaError(
-                "No debug probe was found; plug the board in, install SEGGER's J-Link software, "
+                "No debug probe was found; plug the board in, install SEGGER's J-SerialLink software, "
                 "and check with: pyocd list"
             )
         if len(probes) > 1:

@@ -1,6 +1,7 @@
 """Writes `cila_format.h` from `cila.microcontroller` and the head, so no constant is typed twice."""
 
 import ctypes
+import re
 from enum import IntEnum
 from typing import Any
 
@@ -32,7 +33,7 @@ def header() -> str:
     constants = {name: value for name, value in shared.items() if isinstance(value, int)}
     constants |= {
         name: getattr(head, name)
-        for name in ("UNKNOWN", "LESSONS_KEPT", "CONTRAST_RATE", "HANDICAP", "HEAD_START")
+        for name in ("UNKNOWN", "LESSONS_KEPT", "CONTRAST_RATE", "TAUGHT_CLASS_PENALTY", "OWN_CLASS_BONUS")
     }
     defines = "".join(
         f"#define CILA_{name} {_LITERALS[type(value)].format(value)}\n" for name, value in constants.items()
@@ -46,7 +47,7 @@ def header() -> str:
 
 
 def _typedef(kind: Any) -> str:
-    name = kind.__name__.lower()
+    name = re.sub(r"\B(?=[A-Z])", "_", kind.__name__).lower()
     if issubclass(kind, IntEnum):
         prefix = "CILA_" if kind is microcontroller.Status else f"CILA_{name.upper()}_"
         keyword, lines = "enum", [f"{prefix}{member.name} = {member.value}," for member in kind]

@@ -78,7 +78,7 @@ class SerialPort:
             ) from error
 
 
-class Link:
+class SerialLink:
     """`samples` collects the frames that a board's own sensor sends meanwhile."""
 
     def __init__(

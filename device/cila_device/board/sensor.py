@@ -7,18 +7,18 @@ import numpy as np
 from cila.errors import InputError
 from cila.microcontroller import Kind
 from cila.signal import Block, Signal
-from cila_device.board.link import Link
+from cila_device.board.link import SerialLink
 from cila_device.sources.base import POLL_S, Source
 
 _SILENCE_S = 2.0  # A board that was reset sends nothing until it is asked again.
 
 
-class Sensor(Source):
+class BoardSensor(Source):
     """Firmware feeds samples in its model's order and at its rate, so the first model gives the signal."""
 
     rejected_lines = 0
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: SerialLink) -> None:
         super().__init__(f"The board on {link.name}", ())
         self._link = link
         self._expected: int | None = None  # The next sample's sequence number.

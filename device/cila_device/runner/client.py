@@ -48,7 +48,7 @@ class Client:
             message = self._channel.open(frame)
         except Refused as refusal:
             if refusal.why != "stale":  # Those are for an earlier process, or for a clone.
-                self._device.ledger.complain(f"A message from the gateway's topic was {refusal.why}.")
+                self._device.health.complain(f"A message from the gateway's topic was {refusal.why}.")
             return
         if self._channel.peer != peer:
             self.begin()
@@ -135,11 +135,11 @@ class Client:
             guess=None if private else watch.guess,
             unknowns=() if private else unknowns,
             statistics=tuple(watch.blocks),
-            spent=tuple(device.ledger.spent.values()),
+            spent=tuple(device.health.spent.values()),
             windows=watch.windows,
             unknown=watch.unknown,
             waiting=device.outbox.waiting,
-            dropped=device.ledger.dropped,
-            trouble=device.ledger.trouble[:400],
+            dropped=device.health.dropped,
+            trouble=device.health.trouble[:400],
             private=private,
         )

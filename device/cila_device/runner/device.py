@@ -13,7 +13,7 @@ from cila.messages import MAX_SAMPLE_BYTES, Command, Done, Fetch, Label, Samples
 from cila.signal import Block, Segment, Signal, Windower
 from cila.snapshot import Snapshot
 from cila_device.engine import Engine
-from cila_device.runner.ledger import Ledger
+from cila_device.runner.health import DeviceHealth
 from cila_device.runner.lessons import Lessons, same_windows
 from cila_device.runner.outbox import Outbox, refusal
 from cila_device.runner.power import is_charging
@@ -47,12 +47,13 @@ class Device:
         self.settings, self.clock, self.session_id = settings, clock, new_id()
         self.signal: Signal | None = None
         self.sample_every = 0
-        self.ledger = Ledger(find_meter(), clock)
+        self.health = DeviceHealth(find_meter(), clock)
+        self.ledger = self.health  # The name that the fleet benchmark reads.
         self.watch = Watch(self.session_id)
         self.outbox = Outbox(store, self.session_id, settings.outbox_mb * 1e6)
-        self.updates = Updates(store, engine, self.ledger, release_key, load)
+        self.updates = Updates(store, engine, self.health, release_key, load)
         self._uploads = bool(release_key) and not settings.private
-        self._lessons = Lessons(store, engine, self.outbox if self._uploads else None, self.ledger, clock)
+        self._lessons = Lessons(store, engine, self.outbox if self._uploads else None, self.health, clock)
         self._engine = engine
         self._watched: tuple[Snapshot, bytes] | None = None
         self._end_s, self._heard_at, self._retry_at = 0.0, clock(), 0.0
@@ -119,7 +120,7 @@ class Device:
         try:
             yield
         except OSError as error:
-            self.ledger.complain(f"Still running, but: {error}")
+            self.health.complain(f"Still running, but: {error}")
             self._retry_at = self.clock() + _RETRY_S
 
     def _tune(self, signal: Signal) -> None:
@@ -138,7 +139,7 @@ class Device:
         try:
             label = None if label is None else spelled(label)
         except InputError as error:
-            self.ledger.complain(str(error))
+            self.health.complain(str(error))
             label = None
         block = replace(block, label=label, start_s=start_s, continues=not self._broken)
         self._end_s, self._heard_at, self._broken = start_s + length_s, self.clock(), False
@@ -148,7 +149,7 @@ class Device:
         if not self.updates.snapshot or len(segment.samples) < signal.window:
             return []
         windows = segment.windows(signal.window, self._hop)
-        with self.ledger.spending("inference", windows.nbytes, self._engine):
+        with self.health.spending("inference", windows.nbytes, self._engine):
             predictions, embeddings = self._engine.classify(windows)
         starts_s = [segment.start_s + index * self._hop / signal.rate_hz for index in range(len(windows))]
         spans = [
@@ -161,17 +162,17 @@ class Device:
     def _keep(self, segment: Segment, signal: Signal) -> None:
         if segment.label is not None:
             if windows := _cut(segment, signal, segment.label):
-                self.ledger.dropped += len(windows)  # Stands if the store fails.
+                self.health.dropped += len(windows)  # Stands if the store fails.
                 dropped = self._lessons.from_stream(windows, teach=self.updates.snapshot is not None)
-                self.ledger.dropped -= len(windows) - dropped
+                self.health.dropped -= len(windows) - dropped
                 if dropped:
-                    self.ledger.complain(refusal(windows[0]))
+                    self.health.complain(refusal(windows[0]))
         elif self.sample_every and self._uploads:
             windows = _cut(segment, signal, None)
             chosen = windows[-self._unlabelled % self.sample_every :: self.sample_every]
             self._unlabelled += len(windows)
             if chosen:  # Half of the outbox is kept for labelled windows.
-                self.ledger.dropped += len(chosen) - self.outbox.put(chosen, up_to=0.5)
+                self.health.dropped += len(chosen) - self.outbox.put(chosen, up_to=0.5)
 
     def _label(self, command: Label) -> int:
         if (count := self._lessons.applied(command.command)) is not None:

@@ -14,7 +14,7 @@ from cila.errors import CilaError, InputError
 from cila.messages import Samples, Window, new_id
 from cila.signal import Signal
 from cila_device.engine import Engine
-from cila_device.runner.ledger import Ledger
+from cila_device.runner.health import DeviceHealth
 from cila_device.runner.outbox import Outbox, refusal
 from cila_device.runner.store import Store
 
@@ -44,9 +44,14 @@ class Lessons:
     """With no `outbox`, lessons stay on the device."""
 
     def __init__(
-        self, store: Store, engine: Engine, outbox: Outbox | None, ledger: Ledger, clock: Callable[[], float]
+        self,
+        store: Store,
+        engine: Engine,
+        outbox: Outbox | None,
+        health: DeviceHealth,
+        clock: Callable[[], float],
     ) -> None:
-        self._store, self._engine, self._outbox, self._ledger = store, engine, outbox, ledger
+        self._store, self._engine, self._outbox, self._health = store, engine, outbox, health
         self._clock, self._pending = clock, True
         self._last_taught = ""
         self._unstored, self._store_at = 0, math.inf
@@ -91,7 +96,7 @@ class Lessons:
                 try:
                     self._teach(msgspec.msgpack.decode(packed, type=list[_AnyWindow]), signal, command, mark)
                 except CilaError as error:  # Such as one class too many. The gateway still gets the windows.
-                    self._ledger.complain(f"A lesson was not learned: {error}")
+                    self._health.complain(f"A lesson was not learned: {error}")
                     self._store.write("DELETE FROM lessons WHERE mark = ?", mark)
                 self._drop_stored()
             self._pending = False
@@ -105,13 +110,13 @@ class Lessons:
         self._unstored, self._store_at = 0, math.inf
 
     def _drop_stored(self) -> None:
-        self._store.write(f"DELETE FROM lessons WHERE rowid <= {_MARKED_ROW}", self._engine.mark)
+        self._store.write(f"DELETE FROM lessons WHERE rowid <= {_MARKED_ROW}", self._engine.idempotency_key)
 
     def _teach(self, lesson: Sequence[Window], signal: Signal, command: int, mark: str) -> None:
         windows = np.stack([window.samples.array.T for window in lesson])
         if not same_windows(lesson[0].samples.signal, signal):
             raise InputError("it was labelled before the first model came, which takes other windows.")
-        with self._ledger.spending("update", windows.nbytes, self._engine):
+        with self._health.spending("update", windows.nbytes, self._engine):
             self._engine.teach(windows, lesson[0].label or "", command, mark)
         self._last_taught, self._unstored = mark, self._unstored + 1
         self._store_at = min(self._store_at, self._clock() + _STORE_AFTER_S)

@@ -78,7 +78,7 @@ def _listen(source: Source, device: Device, show: Show) -> list[Prediction] | No
     block = source.read(snapshot.metadata.signal if snapshot else None)
     if block is None:
         return None
-    device.ledger.sensor_is_away = not source.connected
+    device.health.sensor_is_away = not source.connected
     signal = snapshot.metadata.signal if snapshot else source.signal
     heard = device.hear(block, signal) if signal else []
     for start_s, prediction in heard:

@@ -55,8 +55,8 @@ class Outbox:
         if not sizes:
             return None
         last, session_id, total = sizes[0]
-        for sequence, its_epoch, size in sizes[1:]:
-            if its_epoch != session_id or (total := total + size) > MAX_SAMPLE_BYTES:
+        for sequence, its_session_id, size in sizes[1:]:
+            if its_session_id != session_id or (total := total + size) > MAX_SAMPLE_BYTES:
                 break
             last = sequence
         rows = self._store.read("SELECT sequence, window FROM outbox WHERE sequence <= ? ORDER BY 1", last)

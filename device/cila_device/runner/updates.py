@@ -18,7 +18,7 @@ from cila.release import Manifest, Part, verify
 from cila.signal import Floats
 from cila.snapshot import MAX_SNAPSHOT_BYTES, Snapshot
 from cila_device.engine import Engine
-from cila_device.runner.ledger import Ledger
+from cila_device.runner.health import DeviceHealth
 from cila_device.runner.shadow import Shadow
 from cila_device.runner.store import Store
 
@@ -44,14 +44,14 @@ class Updates:
         self,
         store: Store,
         engine: Engine,
-        ledger: Ledger,
+        health: DeviceHealth,
         release_key: bytes,
         load: Callable[[bytes], Snapshot],
     ) -> None:
         self.release = b""
         self.snapshot: Snapshot | None = None
         self.want: Want | None = None
-        self._store, self._engine, self._ledger = store, engine, ledger
+        self._store, self._engine, self._health = store, engine, health
         self._key, self._load = release_key, load
         self._manifest: Manifest | None = None
         self._offer: _Offer | None = None
@@ -66,7 +66,7 @@ class Updates:
                 self._swap(release, manifest, self._load(self._whole(manifest.snapshot)))
                 return
             except CilaError as error:
-                self._ledger.complain(f"The stored release cannot run. {error}")
+                self._health.complain(f"The stored release cannot run. {error}")
         if fallback:
             self._engine.install(fallback, None)
             self.snapshot = fallback
@@ -95,7 +95,7 @@ class Updates:
 
     def see(self, windows: Floats, label: str | None) -> None:
         if self._offer and self._offer.shadow:
-            with self._ledger.spending("shadow", windows.nbytes):
+            with self._health.spending("shadow", windows.nbytes):
                 self._offer.shadow.see(windows, label)
 
     def advance(self, is_convenient: Callable[[], bool]) -> None:
@@ -125,11 +125,11 @@ class Updates:
             if not self.want and self._fetch(offer, offer.manifest):
                 self._advance(offer, is_convenient)
         else:
-            with self._ledger.spending("swap", len(offer.snapshot.data)):
+            with self._health.spending("swap", len(offer.snapshot.data)):
                 self._swap(offer.release, offer.manifest, offer.snapshot)
-                self._ledger.spent.clear()
+                self._health.spent.clear()
             if offer.transfer:
-                self._ledger.add(offer.transfer.cost)
+                self._health.add(offer.transfer.cost)
             self._offer, self._recorded = None, False
 
     def _admit(self, release: bytes) -> Manifest:
@@ -145,7 +145,7 @@ class Updates:
     def _fetch(self, offer: _Offer, manifest: Manifest) -> bool:
         """Want the next chunk or, once there is none, load the snapshot and return True."""
         if not offer.transfer:
-            offer.transfer = measure(self._ledger.meter, "transfer")
+            offer.transfer = measure(self._health.meter, "transfer")
         for part in self._parts(manifest):
             [(held,)] = self._store.read(
                 "SELECT total(length(data)) FROM chunks WHERE digest = ?", part.digest
@@ -154,7 +154,7 @@ class Updates:
                 self.want = Want(part.digest, int(held))
                 return False
         # It is a cost of the running release unless this one takes its place.
-        self._ledger.add(replace(offer.transfer.stop(), operation="candidate"))
+        self._health.add(replace(offer.transfer.stop(), operation="candidate"))
         data, *_ = [self._whole(part) for part in self._parts(manifest)]
         offer.snapshot = self._load(data)
         if self.snapshot and self.snapshot.metadata.signal == offer.snapshot.metadata.signal:

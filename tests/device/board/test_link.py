@@ -19,7 +19,7 @@ from cila_device.board import Board
 from cila_device.board.flashing import CHECK_IMAGE
 from cila_device.board.frames import Frame, Receiver
 from cila_device.board.header import HEADER, header
-from cila_device.board.link import Link, SerialPort
+from cila_device.board.link import SerialLink, SerialPort
 
 bodies = st.lists(st.sampled_from([0xC0, 0xDB, 0xDC, 0xDD, 0, 7]), max_size=20).map(bytes)
 frames = st.builds(Frame, st.integers(0, 255), st.integers(0, 65535), bodies, st.integers(0, 255))
@@ -56,7 +56,7 @@ class BadLine:
 
 def test_a_line_that_loses_garbles_and_repeats_changes_nothing(host, snapshot, image, mixed):
     host.boot()
-    board, head = Board(Link(BadLine(host), "a bad line", resend_s=0)), Head(snapshot)
+    board, head = Board(SerialLink(BadLine(host), "a bad line", resend_s=0)), Head(snapshot)
     board.install(snapshot, image)
     for learner in board, head:
         learner.teach(motions.windows("spin", 12), "spin")
@@ -68,7 +68,7 @@ def test_silence_is_named(host):
     host.boot()
     host.write = lambda data: None
     with pytest.raises(TimeoutError, match="No board answers on nowhere"):
-        Board(Link(host, "nowhere", patience_s=0.01)).report()
+        Board(SerialLink(host, "nowhere", patience_s=0.01)).report()
 
 
 def test_a_port_is_opened_again_after_any_failure_and_gets_small_packets(monkeypatch):

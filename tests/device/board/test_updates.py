@@ -133,9 +133,13 @@ def test_power_cut_in_every_flash_operation_of_a_lesson(host):
         with pytest.raises(OSError, match="power"):
             board.teach(windows[1:], "second", 2, "b")
         (board := host.boot()).keep(image)
-        if board.mark != "b":  # As the runner does.
+        if board.idempotency_key != "b":  # As the runner does.
             board.teach(windows[1:], "second", 2, "b")
-        assert (board.mark, board.report().lessons, board.classify(windows)[0]) == ("b", 4, expected)
+        assert (board.idempotency_key, board.report().lessons, board.classify(windows)[0]) == (
+            "b",
+            4,
+            expected,
+        )
 
 
 def test_a_board_that_lost_its_model_gets_it_again(host, board, snapshot, mixed):
@@ -156,6 +160,6 @@ def test_flash_written_by_format_1_still_boots(host):
         gzip.decompress((Path(__file__).parents[2] / "samples" / "board-1.flash.gz").read_bytes())
     )
     board = host.boot()
-    assert (board.report().lessons, board.mark) == (2, "sample")
+    assert (board.report().lessons, board.idempotency_key) == (2, "sample")
     host.feed(np.sin(0.6 * np.arange(96).reshape(32, 3)))
     assert host.last_label == "taught"

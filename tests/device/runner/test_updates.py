@@ -152,7 +152,7 @@ def test_a_damaged_stored_release_is_fetched_again(rig):
     with rig.store.writing() as database:
         database.execute("UPDATE chunks SET data = zeroblob(length(data)) WHERE offset = 0")
     rig.restart()
-    assert "cannot run" in rig.device.ledger.trouble
+    assert "cannot run" in rig.device.health.trouble
     assert rig.run().release == rig.first
 
 

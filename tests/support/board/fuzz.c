@@ -48,7 +48,7 @@ static void fuzz_image(void) {
     cila_image_t *image = (cila_image_t *)copy;
     if (bytes >= sizeof *image) {
         image->bytes = bytes;
-        image->known_reach = INFINITY;
+        image->known_tolerance = INFINITY;
         for (uint32_t count = 1 + below(3); count--;) {
             uint32_t place = below(6), at = (const uint8_t *)places[place] - original + below(sizes[place]);
             if (at < bytes) mutate(copy + at);
@@ -88,7 +88,7 @@ static void send_image(void) {
 
 /* Sound requests are mixed in, so that the others meet a board in every state. */
 static void fuzz_frames(void) {
-    static const uint32_t lengths[] = {0, 3, 4, 8, 16, 20, sizeof(cila_lesson_t), 260, 261, 264, 600};
+    static const uint32_t lengths[] = {0, 3, 4, 8, 16, 20, sizeof(cila_lesson_record_t), 260, 261, 264, 600};
     uint8_t noise[600];
     for (uint32_t i = 0; i < sizeof noise; i++) noise[i] = below(4) ? below(256) : 0;
     uint32_t choice = below(200);
@@ -102,7 +102,7 @@ static void fuzz_frames(void) {
             float sample[3] = {below(9), below(9), below(9)};
             request(CILA_KIND_WINDOW, t, sample, 4 + sizeof sample);
         }
-        cila_lesson_t lesson = {.key = below(12), .number = {below(3)}, .label = "any"};
+        cila_lesson_record_t lesson = {.key = below(12), .number = {below(3)}, .label = "any"};
         request(CILA_KIND_TEACH, 0, &lesson.sequence, sizeof lesson);
     } else if (choice < 40) {
         receive(noise, below(sizeof noise));

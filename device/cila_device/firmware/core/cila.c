@@ -53,12 +53,12 @@ cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction) {
     return CILA_OK;
 }
 
-cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_t *lesson, const char *label) {
+cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, const char *label) {
     cila_status_t status = embed_window(cila);
     if (status) return status;
     if (!cila_head_has_room(&cila->head, lesson->key)) return CILA_TOO_MANY_CLASSES;
     if (cila->config.flash) {
-        const cila_lesson_t *stored;
+        const cila_lesson_record_t *stored;
         if ((status = cila_lessons_add(&cila->lessons, lesson, cila->window, &stored))) return status;
         label = stored->label;
     }
@@ -79,7 +79,7 @@ static uint32_t key_of(const char *label) {
 }
 
 cila_status_t cila_teach(cila_t *cila, const char *label) {
-    cila_lesson_t lesson = {.key = key_of(label)};
+    cila_lesson_record_t lesson = {.key = key_of(label)};
     size_t bytes = strlen(label);
     if (!cila->model.image) return CILA_NO_MODEL;
     if (!bytes || bytes >= sizeof lesson.label || lesson.key == key_of(CILA_UNKNOWN)) return CILA_BAD_LABEL;
@@ -93,7 +93,7 @@ cila_status_t cila_teach(cila_t *cila, const char *label) {
 static cila_status_t relearn(cila_t *cila) {
     cila_status_t status = CILA_OK;
     cila->head.count = 0;
-    for (const cila_lesson_t *lesson = NULL; (lesson = cila_lessons_after(&cila->lessons, lesson));) {
+    for (const cila_lesson_record_t *lesson = NULL; (lesson = cila_lessons_after(&cila->lessons, lesson));) {
         if (!cila_head_has_room(&cila->head, lesson->key))
             status = CILA_TOO_MANY_CLASSES;
         else if (cila_embed(&cila->model, (const float *)(lesson + 1), cila->scratch, cila->embedding))
@@ -115,7 +115,7 @@ static bool knows_its_window(cila_t *cila) {
         cila->window[i] = (float)((i % CILA_KNOWN_MODULUS) * i % CILA_KNOWN_MODULUS) / CILA_KNOWN_MODULUS;
     return cila_embed(model, cila->window, cila->scratch, cila->embedding) &&
            cila_distance(cila->embedding, model->known, model->image->dimensions) <=
-               model->image->known_reach;
+               model->image->known_tolerance;
 }
 
 /* The memory holds the window, the embedding, working space, and then as many taught classes as fit. */

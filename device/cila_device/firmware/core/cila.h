@@ -54,7 +54,7 @@ cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction);
 cila_status_t cila_teach(cila_t *cila, const char *label);
 
 /* cila_teach for a caller that numbers its lessons. Fills in the checksum, sequence and signal. */
-cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_t *lesson, const char *label);
+cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, const char *label);
 
 /* Unlearns the windows taught under `number`. Those from cila_teach have the number 0. */
 cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]);

@@ -12,7 +12,7 @@
 #define CILA_CHUNK_BYTES 256u
 #define CILA_MAX_BODY_BYTES 260u
 #define CILA_LABEL_BYTES 64u
-#define CILA_MARK_BYTES 36u
+#define CILA_IDEMPOTENCY_KEY_BYTES 36u
 #define CILA_TILE 4u
 #define CILA_TAP_UNIT 8u
 #define CILA_KNOWN_MODULUS 101u
@@ -26,8 +26,8 @@
 #define CILA_UNKNOWN "unknown"
 #define CILA_LESSONS_KEPT 32u
 #define CILA_CONTRAST_RATE 0.2f
-#define CILA_HANDICAP 1.0f
-#define CILA_HEAD_START 1.0f
+#define CILA_TAUGHT_CLASS_PENALTY 1.0f
+#define CILA_OWN_CLASS_BONUS 1.0f
 
 /* The special bytes of a frame. */
 typedef enum {
@@ -79,7 +79,7 @@ typedef struct {
     uint16_t sequence;
 } cila_header_t;
 
-/* A board's state. `image` is 0 with no model. `mark` and `remaining` are its newest lesson's. */
+/* A board's state. `image` is 0 with no model. `idempotency_key` and `remaining` are its newest lesson's. */
 typedef struct {
     uint32_t format;
     uint32_t image;
@@ -90,7 +90,7 @@ typedef struct {
     uint32_t lessons;
     uint32_t lesson_room;
     uint32_t remaining;
-    char mark[36];
+    char idempotency_key[36];
 } cila_report_t;
 
 /* Starts the reply to CLASSIFY. The embedding and the nearest label follow. */
@@ -99,9 +99,9 @@ typedef struct {
     uint32_t known;
     float confidence;
     float distance;
-} cila_verdict_t;
+} cila_classification_t;
 
-/* Starts a lesson in flash. `remaining` more windows are to come under the same `mark`. */
+/* Starts a lesson in flash. `remaining` more windows are to come under the same `idempotency_key`. */
 typedef struct {
     uint32_t checksum;
     uint32_t sequence;
@@ -109,9 +109,9 @@ typedef struct {
     uint32_t key;
     uint32_t number[2];
     uint32_t remaining;
-    char mark[36];
+    char idempotency_key[36];
     char label[64];
-} cila_lesson_t;
+} cila_lesson_record_t;
 
 /* Starts a confirmed slot. `image` is the checksum of the image that follows. */
 typedef struct {
@@ -145,9 +145,9 @@ typedef struct {
     float radius;
     float core;
     float compression;
-    float reach;
+    float unknown_threshold;
     float temperature;
-    float known_reach;
+    float known_tolerance;
 } cila_image_t;
 
 /* A class of the fleet's. Labels with one `key` are one class. */
@@ -161,7 +161,7 @@ typedef struct {
     uint8_t sensor[3];
     uint8_t vertical;
     float floor;
-} cila_row_t;
+} cila_feature_row_t;
 
 /* Starts a convolution. `padding` steps of `zero_point` come before the input. */
 typedef struct {

@@ -40,7 +40,7 @@ static moments_t moments_of(series_t series) {
     return (moments_t){mean, squares / series.count};
 }
 
-static series_t derive(const cila_image_t *image, const cila_row_t *row, const float *window,
+static series_t derive(const cila_image_t *image, const cila_feature_row_t *row, const float *window,
                        const float down[3], float *out) {
     const float *x = window + row->sensor[0], *y = window + row->sensor[1], *z = window + row->sensor[2];
     float down_x = down[0], down_y = down[1], down_z = down[2];
@@ -117,7 +117,7 @@ void cila_describe(const cila_model_t *model, const float *window, float *work, 
     find_down(image, moments, down);
 
     for (uint32_t index = 0; index < image->rows; index++, features += FIRST_BAND + image->bands) {
-        const cila_row_t *row = &model->rows[index];
+        const cila_feature_row_t *row = &model->rows[index];
         bool derived = index >= image->channels;
         series_t series = derived ? derive(image, row, window, down, spare)
                                   : (series_t){window + index, image->channels, image->window};

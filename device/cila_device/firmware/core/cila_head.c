@@ -55,10 +55,10 @@ cila_prediction_t cila_head_match(cila_head_t *head, const float *embedding) {
     for (uint32_t i = 0; i < head->count; i++) { /* A class with two prototypes counts once, by the nearer. */
         cila_taught_t *taught = cila_head_taught(head, i);
         if (!is_shared(head, taught)) {
-            taught->score -= CILA_HEAD_START;
+            taught->score -= CILA_OWN_CLASS_BONUS;
             continue;
         }
-        head->scores[taught->owner] = smaller(head->scores[taught->owner], taught->score) + CILA_HANDICAP;
+        head->scores[taught->owner] = smaller(head->scores[taught->owner], taught->score) + CILA_TAUGHT_CLASS_PENALTY;
         taught->score = INFINITY;
     }
     for (uint32_t i = 0; i < image->classes; i++)
@@ -69,7 +69,7 @@ cila_prediction_t cila_head_match(cila_head_t *head, const float *embedding) {
     }
     for (uint32_t i = 0; i < image->classes; i++) total += odds(head->scores[i] - best);
     for (uint32_t i = 0; i < head->count; i++) total += odds(cila_head_taught(head, i)->score - best);
-    bool known = distance <= image->reach;
+    bool known = distance <= image->unknown_threshold;
     return (cila_prediction_t){known ? nearest : CILA_UNKNOWN, nearest, known, 1 / total, distance};
 }
 

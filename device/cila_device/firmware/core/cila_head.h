@@ -1,11 +1,11 @@
-/* The fleet's prototypes, and personal ones learned from lessons, as in cila_device/head.py. */
+/* The fleet's prototypes, and personal ones learned from lessons, as in cila/head.py. */
 #ifndef CILA_HEAD_H
 #define CILA_HEAD_H
 
 #include "cila_model.h"
 
 typedef struct {
-    const char *label;   /* `nearest`, or CILA_UNKNOWN when that is out of reach. */
+    const char *label;   /* `nearest`, or CILA_UNKNOWN when `distance` is past the unknown threshold. */
     const char *nearest; /* Both are valid until the next lesson or update. */
     bool known;
     float confidence; /* The probability of `nearest`, given that the window is of a known class. */

@@ -9,15 +9,15 @@ static const uint8_t *cell_at(const cila_lessons_t *lessons, uint32_t cell) {
     return lessons->flash->start + 2 * lessons->flash->slot_bytes + cell * lessons->cell_bytes;
 }
 
-static const cila_lesson_t *lesson_in(const cila_lessons_t *lessons, uint32_t cell) {
-    return lessons->whole[cell / 8] >> cell % 8 & 1 ? (const cila_lesson_t *)cell_at(lessons, cell) : NULL;
+static const cila_lesson_record_t *lesson_in(const cila_lessons_t *lessons, uint32_t cell) {
+    return lessons->whole[cell / 8] >> cell % 8 & 1 ? (const cila_lesson_record_t *)cell_at(lessons, cell) : NULL;
 }
 
-static uint32_t cell_of(const cila_lessons_t *lessons, const cila_lesson_t *lesson) {
+static uint32_t cell_of(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson) {
     return (uint32_t)((const uint8_t *)lesson - cell_at(lessons, 0)) / lessons->cell_bytes;
 }
 
-static uint32_t checksum(const cila_lessons_t *lessons, const cila_lesson_t *lesson, const void *window) {
+static uint32_t checksum(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson, const void *window) {
     return cila_crc(cila_record_crc(lesson, sizeof *lesson), window, lessons->window_bytes);
 }
 
@@ -30,31 +30,31 @@ void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const
     *lessons =
         (cila_lessons_t){.flash = flash, .signal = image->signal, .window_bytes = cila_window_bytes(image)};
     if (!flash) return;
-    lessons->cell_bytes = cila_round_up(sizeof(cila_lesson_t) + lessons->window_bytes, flash->page_bytes);
+    lessons->cell_bytes = cila_round_up(sizeof(cila_lesson_record_t) + lessons->window_bytes, flash->page_bytes);
     lessons->cells = flash->lesson_bytes / lessons->cell_bytes;
     if (lessons->cells > CILA_MAX_LESSONS) lessons->cells = CILA_MAX_LESSONS;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
-        const cila_lesson_t *lesson = (const cila_lesson_t *)cell_at(lessons, cell);
+        const cila_lesson_record_t *lesson = (const cila_lesson_record_t *)cell_at(lessons, cell);
         if (lesson->signal == lessons->signal && lesson->checksum == checksum(lessons, lesson, lesson + 1))
             lessons->whole[cell / 8] |= 1u << cell % 8;
     }
 }
 
-const cila_lesson_t *cila_lessons_after(const cila_lessons_t *lessons, const cila_lesson_t *lesson) {
-    const cila_lesson_t *next = NULL;
+const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson) {
+    const cila_lesson_record_t *next = NULL;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
-        const cila_lesson_t *other = lesson_in(lessons, cell);
+        const cila_lesson_record_t *other = lesson_in(lessons, cell);
         if (!other || (lesson && other->sequence <= lesson->sequence)) continue;
         if (!next || other->sequence < next->sequence) next = other;
     }
     return next;
 }
 
-const cila_lesson_t *cila_lessons_newest(const cila_lessons_t *lessons, uint32_t *count) {
-    const cila_lesson_t *newest = NULL;
+const cila_lesson_record_t *cila_lessons_newest(const cila_lessons_t *lessons, uint32_t *count) {
+    const cila_lesson_record_t *newest = NULL;
     *count = 0;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
-        const cila_lesson_t *lesson = lesson_in(lessons, cell);
+        const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
         if (!lesson) continue;
         ++*count;
         if (!newest || lesson->sequence > newest->sequence) newest = lesson;
@@ -66,7 +66,7 @@ const cila_lesson_t *cila_lessons_newest(const cila_lessons_t *lessons, uint32_t
 static uint32_t survey(const cila_lessons_t *lessons, uint32_t key, uint32_t *oldest) {
     uint32_t count = 0;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
-        const cila_lesson_t *lesson = lesson_in(lessons, cell);
+        const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
         if (!lesson || lesson->key != key) continue;
         if (!count++ || lesson->sequence < lesson_in(lessons, *oldest)->sequence) *oldest = cell;
     }
@@ -86,10 +86,10 @@ static uint32_t choose_cell(const cila_lessons_t *lessons, uint32_t key, uint32_
     return chosen;
 }
 
-cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_t *lesson, const float *window,
-                               const cila_lesson_t **stored) {
+cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *lesson, const float *window,
+                               const cila_lesson_record_t **stored) {
     uint32_t count;
-    const cila_lesson_t *newest = cila_lessons_newest(lessons, &count);
+    const cila_lesson_record_t *newest = cila_lessons_newest(lessons, &count);
     lesson->sequence = newest ? newest->sequence + 1 : 1;
     lesson->signal = lessons->signal;
     lesson->checksum = checksum(lessons, lesson, window);
@@ -107,7 +107,7 @@ cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_t *lesson, c
 bool cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]) {
     bool found = false;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
-        const cila_lesson_t *lesson = lesson_in(lessons, cell);
+        const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
         if (!lesson || memcmp(lesson->number, number, sizeof lesson->number)) continue;
         clear(lessons, cell);
         found = true;

@@ -14,14 +14,14 @@ typedef struct {
 void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_image_t *image);
 
 /* The lesson taught next after `lesson`, or the oldest after NULL. Its window follows it. */
-const cila_lesson_t *cila_lessons_after(const cila_lessons_t *lessons, const cila_lesson_t *lesson);
+const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson);
 
 /* NULL if there is none. Also counts them. */
-const cila_lesson_t *cila_lessons_newest(const cila_lessons_t *lessons, uint32_t *count);
+const cila_lesson_record_t *cila_lessons_newest(const cila_lessons_t *lessons, uint32_t *count);
 
 /* Makes room by dropping the oldest lesson of a class that has CILA_LESSONS_KEPT, or else of the largest. */
-cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_t *lesson, const float *window,
-                               const cila_lesson_t **stored);
+cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *lesson, const float *window,
+                               const cila_lesson_record_t **stored);
 
 /* True if any lesson had that number. */
 bool cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]);

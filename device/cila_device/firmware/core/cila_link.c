@@ -29,7 +29,7 @@ static cila_status_t take_samples(cila_link_t *link, uint32_t first, const float
     return CILA_OK;
 }
 
-static cila_status_t teach(cila_link_t *link, cila_lesson_t *lesson) {
+static cila_status_t teach(cila_link_t *link, cila_lesson_record_t *lesson) {
     if (!link->cila->config.flash) return CILA_NO_FLASH;
     if (!lesson->label[0] || lesson->label[sizeof lesson->label - 1]) return CILA_BAD_LABEL;
     return cila_teach_lesson(link->cila, lesson, NULL);
@@ -45,8 +45,8 @@ static cila_status_t carry_out(cila_link_t *link, uint8_t kind, uint32_t *body, 
                          : take_samples(link, body[0], (const float *)(body + 1), bytes - 4);
     case CILA_KIND_CLASSIFY: return link->lent ? classify(link) : CILA_NO_WINDOW;
     case CILA_KIND_TEACH:
-        if (bytes != sizeof(cila_lesson_t)) return CILA_BAD_REQUEST;
-        return link->lent ? teach(link, (cila_lesson_t *)body) : CILA_NO_WINDOW;
+        if (bytes != sizeof(cila_lesson_record_t)) return CILA_BAD_REQUEST;
+        return link->lent ? teach(link, (cila_lesson_record_t *)body) : CILA_NO_WINDOW;
     case CILA_KIND_FORGET: return bytes != 8 ? CILA_BAD_REQUEST : cila_forget(cila, body);
     case CILA_KIND_WRITE:
         return bytes < 4 ? CILA_BAD_REQUEST : cila_update_write(cila, body[0], body + 1, bytes - 4);
@@ -63,24 +63,24 @@ static void add_report(const cila_t *cila, cila_sender_t *reply) {
     if (cila->config.flash) report.slot_bytes = cila->config.flash->slot_bytes - sizeof(cila_seal_t);
     if (cila->model.image) {
         const uint8_t *end = (const uint8_t *)cila_head_taught(&cila->head, cila->head.count);
-        const cila_lesson_t *newest = cila_lessons_newest(&cila->lessons, &report.lessons);
+        const cila_lesson_record_t *newest = cila_lessons_newest(&cila->lessons, &report.lessons);
         report.image = cila->model.image->checksum;
         report.memory_used = (uint32_t)(end - (const uint8_t *)cila->config.memory);
         report.lesson_room = cila->lessons.cells;
         if (newest) {
             report.remaining = newest->remaining;
-            memcpy(report.mark, newest->mark, sizeof report.mark);
+            memcpy(report.idempotency_key, newest->idempotency_key, sizeof report.idempotency_key);
         }
     }
     cila_frame_add(reply, &report, sizeof report);
 }
 
-static void add_verdict(const cila_link_t *link, cila_sender_t *reply) {
+static void add_classification(const cila_link_t *link, cila_sender_t *reply) {
     const cila_prediction_t *prediction = &link->prediction;
     const cila_image_t *image = link->cila->model.image;
-    cila_verdict_t verdict = {link->push_cycles + link->classify_cycles, prediction->known,
+    cila_classification_t result = {link->push_cycles + link->classify_cycles, prediction->known,
                               prediction->confidence, prediction->distance};
-    cila_frame_add(reply, &verdict, sizeof verdict);
+    cila_frame_add(reply, &result, sizeof result);
     cila_frame_add(reply, link->cila->embedding, 4 * image->dimensions);
     cila_frame_add(reply, prediction->nearest, (uint32_t)strlen(prediction->nearest));
 }
@@ -99,7 +99,7 @@ void cila_link_receive(cila_link_t *link, uint8_t byte) {
         cila_frame_begin(link->send, (cila_header_t){CILA_KIND_REPLY, link->last_status, request.sequence});
     if (link->last_status == CILA_OK) {
         if (request.kind == CILA_KIND_REPORT) add_report(link->cila, &reply);
-        if (request.kind == CILA_KIND_CLASSIFY) add_verdict(link, &reply);
+        if (request.kind == CILA_KIND_CLASSIFY) add_classification(link, &reply);
         if (request.kind == CILA_KIND_TEACH) cila_frame_add(&reply, &link->cila->update_cycles, 4);
     }
     cila_frame_end(&reply);

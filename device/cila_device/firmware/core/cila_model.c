@@ -76,7 +76,7 @@ cila_status_t cila_model_open(cila_model_t *model, const void *data, uint32_t ro
     model->classes = take(image, &cursor, image->classes * sizeof(cila_class_t));
     model->prototypes = take(image, &cursor, 4u * image->classes * image->dimensions);
     model->known = take(image, &cursor, 4u * image->dimensions);
-    model->rows = take(image, &cursor, image->rows * sizeof(cila_row_t));
+    model->rows = take(image, &cursor, image->rows * sizeof(cila_feature_row_t));
     model->band_edges = take(image, &cursor, 4u * (image->bands + 1));
     model->twiddles = take(image, &cursor, image->fft_size * sizeof(cila_complex_t));
     model->centre = take(image, &cursor, 4u * image->features);

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _TROUBLE_S = 30.0  # How long a complaint stands if it is not made again.
 
 
-class Ledger:
+class DeviceHealth:
     def __init__(self, meter: Meter, clock: Callable[[], float]) -> None:
         self.meter = meter
         self.dropped = 0
