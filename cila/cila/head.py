@@ -1,23 +1,22 @@
 """A device's last layer: the fleet's prototypes, and personal ones learned from its own lessons."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import msgspec
 import numpy as np
 
+from cila.compatibility import mismatch
 from cila.errors import InputError, StateError
-from cila.files import write_atomically
-from cila.formats import Format
+from cila.head_file import Lesson, StoredHead
 from cila.labels import UNKNOWN, label_key, spelled
-from cila.signal import Floats, Signal
+from cila.signal import Floats
 from cila.snapshot import Snapshot
 
-FORMAT = Format("head", 1, "teach a new one with `cila teach`")
-LESSONS_KEPT = 32  # For each class. It is also the most that a prototype's past counts for.
+LESSONS_KEPT = 32  # Windows in use for each class.
+MAX_SUPERSEDED_BYTES = 4_000_000  # Of older windows, which an undo can bring back into use.
 MAX_TAUGHT = 256
 CONTRAST_RATE = 0.2
 # Two logit biases. A fleet class that was taught has two prototypes, and would crowd out its neighbours.
@@ -33,44 +32,20 @@ class Prediction(NamedTuple):
     distance: float  # Squared, to the nearest prototype.
 
 
-@dataclass(frozen=True)
-class Lesson:
-    label: str
-    window: bytes  # Little-endian float32, shaped (channels, window).
-    number: int
-
-
-class _Saved(msgspec.Struct, kw_only=True):
-    format: int
-    signal: Signal
-    idempotency_key: str = msgspec.field(name="mark")
-    lessons: list[Lesson]
-
-
 class Head:
-    """Lessons are kept as raw windows, so they can be taught again under any later snapshot."""
+    """Lessons are kept as raw windows, so they can be learned again under any later snapshot.
+
+    The prototypes depend only on the snapshot and on each class's latest `LESSONS_KEPT` lessons. Older
+    lessons are superseded: they are kept only so that `without` can bring them back.
+    """
 
     def __init__(self, snapshot: Snapshot, lessons: Iterable[Lesson] = (), idempotency_key: str = "") -> None:
         self.snapshot = snapshot
-        self.idempotency_key = (
-            idempotency_key  # Saved with the lessons, for a caller that must count each of them once.
-        )
-        self.labels = list(snapshot.metadata.labels)
+        self.idempotency_key = idempotency_key  # Of the last lesson, so that a runner teaches none twice.
         self.lessons = list(lessons)
-        # A row for each of the fleet's classes, then one for each taught class.
-        self._prototypes = snapshot.prototypes.copy()
-        self._fleet = len(self.labels)
-        self._counts: dict[str, int] = {}  # The windows behind each personal prototype.
-        # For each label: its fleet row and its personal row, or twice the only one that it has.
-        self._rows = np.tile(np.arange(self._fleet), (2, 1))
-        self._penalties = np.zeros(self._fleet, np.float32)
-        self._layer: tuple[Floats, Floats] | None = None  # Made when needed, since each lesson changes it.
-
-        signal = snapshot.metadata.signal
-        windows = np.frombuffer(b"".join(lesson.window for lesson in self.lessons), "<f4")
-        embeddings = snapshot.embed(windows.reshape(-1, len(signal.channels), signal.window))
-        for lesson, embedding in zip(self.lessons, embeddings, strict=True):
-            self.update(embedding, spelled(lesson.label, self.labels))
+        self._embeddings: dict[bytes, Floats] = {}  # By window, for the lessons in use.
+        self._layer: tuple[Floats, Floats] | None  # Made when needed, since each lesson changes it.
+        self._relearn()
 
     def classify(self, windows: Floats) -> list[Prediction]:
         """For windows shaped (count, channels, window)."""
@@ -106,8 +81,8 @@ class Head:
         return -2 * prototypes.T, np.vecdot(prototypes, prototypes)
 
     def teach(self, windows: Floats, label: str, lesson: int = 0) -> None:
-        """Learn from each window, and keep the class's latest. `lesson` is a number for `without`."""
-        label = spelled(label, self.labels)
+        """Learn the last `LESSONS_KEPT` of `windows`. `lesson` is a number by which `without` finds them."""
+        label, windows = spelled(label, self.labels), windows[-LESSONS_KEPT:]
         embeddings = self.snapshot.embed(windows)
         if not np.isfinite(embeddings).all():
             raise InputError(f"A window of '{label}' holds values that are not finite, or far too large.")
@@ -115,14 +90,36 @@ class Head:
             raise InputError(
                 f"A head learns at most {MAX_TAUGHT} classes; teach '{label}' to the fleet instead."
             )
-        for embedding in embeddings:
-            self.update(embedding, label)
-        self.lessons += [
-            Lesson(label, each.astype("<f4").tobytes(), lesson) for each in windows[-LESSONS_KEPT:]
-        ]
-        own = [i for i, each in enumerate(self.lessons) if label_key(each.label) == label_key(label)]
-        for i in reversed(own[:-LESSONS_KEPT]):
-            del self.lessons[i]
+        for window, embedding in zip(windows, embeddings, strict=True):
+            self.lessons.append(Lesson(label, window.astype("<f4").tobytes(), lesson))
+            self._embeddings[self.lessons[-1].window] = embedding
+        if sum(label_key(each.label) == label_key(label) for each in self.lessons) > LESSONS_KEPT:
+            self._relearn()  # A step cannot be taken back, so the superseded lessons are left out this way.
+        else:
+            for embedding in embeddings:
+                self.update(embedding, label)
+
+    def _relearn(self) -> None:
+        """Start from the fleet's prototypes, and learn the lessons that are in use, oldest first."""
+        self.labels = list(self.snapshot.metadata.labels)
+        # A row for each of the fleet's classes, then one for each taught class.
+        self._prototypes = self.snapshot.prototypes.copy()
+        self._fleet = len(self.labels)
+        self._counts: dict[str, int] = {}  # The windows behind each personal prototype.
+        # For each label: its fleet row and its personal row, or twice the only one that it has.
+        self._rows = np.tile(np.arange(self._fleet), (2, 1))
+        self._penalties = np.zeros(self._fleet, np.float32)
+        self._layer = None
+
+        self.lessons, in_use = _kept_and_in_use(self.lessons)
+        signal, known = self.snapshot.metadata.signal, self._embeddings
+        new = [each.window for each in in_use if each.window not in known]
+        windows = np.frombuffer(b"".join(new), "<f4").reshape(-1, len(signal.channels), signal.window)
+        known.update(zip(new, self.snapshot.embed(windows), strict=True))
+        self._embeddings = {each.window: known[each.window] for each in in_use}
+        spellings = {label_key(label): label for label in self.labels}
+        for each in in_use:
+            self.update(known[each.window], spellings.setdefault(label_key(each.label), each.label))
 
     def update(self, embedding: Floats, label: str) -> None:
         """One lesson: the personal prototype's running mean, then a contrastive step.
@@ -162,37 +159,53 @@ class Head:
 
     def on(self, snapshot: Snapshot) -> Self:
         """A head with the same lessons under another snapshot."""
-        _check_signal(self.snapshot.metadata.signal, self.lessons, snapshot, "This head")
-        return type(self)(snapshot, self.lessons, self.idempotency_key)
+        return self.restore(self.stored(), snapshot, "This head")
 
     def without(self, lesson: int) -> Self:
         """A head that was never taught `lesson`."""
-        return type(self)(
-            self.snapshot, [each for each in self.lessons if each.number != lesson], self.idempotency_key
-        )
+        others = [each for each in self.lessons if each.number != lesson]
+        return type(self)(self.snapshot, others, self.idempotency_key)
+
+    def stored(self) -> StoredHead:
+        return StoredHead(self.snapshot.metadata.signal, self.idempotency_key, list(self.lessons))
 
     def save(self, path: Path | str) -> None:
-        saved = _Saved(
-            format=FORMAT.version,
-            signal=self.snapshot.metadata.signal,
-            idempotency_key=self.idempotency_key,
-            lessons=self.lessons,
-        )
-        write_atomically(Path(path), msgspec.msgpack.encode(saved), private=True)
+        """To add to a file that others may change, hold `cila.files.locked` on its folder from `load` on."""
+        self.stored().write(Path(path))
 
     @classmethod
     def load(cls, path: Path | str, snapshot: Snapshot) -> Self:
-        saved = FORMAT.decode(Path(path).read_bytes(), _Saved, path, msgspec.msgpack)
-        _check_signal(saved.signal, saved.lessons, snapshot, str(path))
-        return cls(snapshot, saved.lessons, saved.idempotency_key)
+        return cls.restore(StoredHead.read(Path(path)), snapshot, path)
+
+    @classmethod
+    def restore(cls, stored: StoredHead, snapshot: Snapshot, name: object) -> Self:
+        if stored.lessons and (problem := mismatch(stored.signal, snapshot.metadata.signal)):
+            raise StateError(
+                f"{name} was taught on another signal than the model's: {problem}. Start a new head."
+            )
+        return cls(snapshot, stored.lessons, stored.idempotency_key)
 
 
-def _check_signal(taught_on: Signal, lessons: list[Lesson], snapshot: Snapshot, name: str) -> None:
-    ours, theirs = (
-        f"{each.window} samples of {', '.join(each.channels)} at {each.rate_hz:g} Hz"
-        for each in (taught_on, snapshot.metadata.signal)
-    )
-    if lessons and ours != theirs:
-        raise StateError(
-            f"{name} holds lessons of {ours}, but the snapshot takes {theirs}; start a new head."
-        )
+def _kept_and_in_use(lessons: list[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
+    """The lessons worth keeping, and those among them that are not superseded. Both keep their order."""
+    # Lessons with one number are withdrawn together, so only their latest can ever come into use.
+    ages = _ages([(label_key(each.label), each.number) for each in lessons])
+    lessons = [each for each, age in zip(lessons, ages, strict=True) if age < LESSONS_KEPT]
+    ages = _ages([label_key(each.label) for each in lessons])
+    in_use = [each for each, age in zip(lessons, ages, strict=True) if age < LESSONS_KEPT]
+    room = MAX_SUPERSEDED_BYTES // len(lessons[0].window) if lessons else 0
+    youngest = sorted(range(len(lessons)), key=ages.__getitem__)[: len(in_use) + room]
+    return [lessons[index] for index in sorted(youngest)], in_use
+
+
+def _ages(groups: Sequence[Hashable]) -> list[int]:
+    """For each item, how many later items are in its group.
+
+    >>> _ages("abaa")
+    [2, 0, 1, 0]
+    """
+    later, ages = Counter(groups), []
+    for group in groups:
+        later[group] -= 1
+        ages.append(later[group])
+    return ages

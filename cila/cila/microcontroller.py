@@ -82,7 +82,7 @@ class Header(LittleEndianStructure):
 
 
 class Report(LittleEndianStructure):
-    """A board's state. `image` is 0 with no model. `idempotency_key` and `remaining` are its newest lesson's."""
+    """A board's state. `image` is 0 with no model. `remaining` and the key are its newest lesson's."""
 
     _fields_ = (
         ("format", c_uint32),

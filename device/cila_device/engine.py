@@ -20,7 +20,7 @@ class Engine(Protocol):
 
     @property
     def idempotency_key(self) -> str:
-        """The idempotency_key of the last lesson stored, by which a lesson cut short by a crash counts once."""
+        """The key of the last lesson stored, which tells after a crash what has yet to be taught."""
 
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         """Run this model from now on, with the lessons so far, or raise and change nothing."""
@@ -29,7 +29,7 @@ class Engine(Protocol):
         """A prediction and an embedding for each window."""
 
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
-        """Learn these windows, and store them together with `idempotency_key`; lesson 0 may wait for `store`."""
+        """Learn these windows, and store them together with the key; lesson 0 may wait for `store`."""
 
     def store(self) -> None:
         """Store what has been taught."""

@@ -108,7 +108,7 @@ class Board:
         return predictions, embeddings
 
     def teach(self, windows: Floats, label: str, lesson: int = 0, idempotency_key: str = "") -> None:
-        """A call that was cut short goes on, under the same `idempotency_key`, from the window that it had reached."""
+        """If an earlier call with this key was cut short, this one goes on where that one stopped."""
         label = spelled(label)
         if not np.isfinite(windows).all():
             raise InputError(f"A window of '{label}' holds values that are not finite.")

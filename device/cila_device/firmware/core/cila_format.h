@@ -79,7 +79,7 @@ typedef struct {
     uint16_t sequence;
 } cila_header_t;
 
-/* A board's state. `image` is 0 with no model. `idempotency_key` and `remaining` are its newest lesson's. */
+/* A board's state. `image` is 0 with no model. `remaining` and the key are its newest lesson's. */
 typedef struct {
     uint32_t format;
     uint32_t image;
