@@ -23,7 +23,8 @@ def test_a_migration_runs_once_and_is_all_or_nothing(tmp_path):
         notebook(path, 2, [None, lambda db: (db.run("DELETE FROM notes"), 1 / 0)])
     (db := notebook(path, 2)).run("INSERT INTO notes VALUES ('b')")
     db.close()
-    assert (db := notebook(path, 2)).run("SELECT text, notes FROM notes, total") == [("A", 2), ("b", 2)]
+    db = notebook(path, 2)
+    assert db.run("SELECT text, notes FROM notes, total") == [("A", 2), ("b", 2)]
     db.close()
     with pytest.raises(StateError, match="format 2, from a later Cila"):
         notebook(path)
