@@ -1,4 +1,4 @@
-"""Recordings as people have them, read into segments of a signal.
+"""Reads users' recordings into segments of one signal.
 
     finding -> text -> sniffing -> table, bulk | impulse | sound -> clock -> fitting -> blocks
 

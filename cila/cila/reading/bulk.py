@@ -1,21 +1,21 @@
-"""Many lines of a table at once, through polars. Each doubtful line is left to `Layout.parse`."""
+"""Parses many lines at once with polars. A line that polars cannot read is left to `Layout.parse`."""
 
 import numpy as np
 import polars as pl
 
-from cila.reading.cells import moment_s
+from cila.reading.cells import timestamp_s
 from cila.reading.layout import LARGEST_VALUE, LATEST_TIME, LINE_TAIL, MONITOR_STAMP, Layout
 from cila.reading.rows import Mask, Rows
 
-_WORTH_TIDYING = 100  # Lines. Fewer are read sooner one at a time.
+_FEWEST_LINES_TO_CLEAN = 100  # Lines. Fewer are read sooner one at a time.
 _THOUSANDS_POINT = r"(^|[^:\d])[1-9]\d{0,2}\.\d{3}\b"
 
 
 def read_bulk(lines: list[str], layout: Layout, rows: Rows) -> Mask:
     """Fill in `rows`, which has a row for each line, and say which lines were read."""
     read = np.zeros(len(lines), bool) if layout.keys else _read_plain("\n".join(lines), layout, rows)
-    if np.count_nonzero(~read) > _WORTH_TIDYING + len(lines) // 2:
-        read = _read_plain(_tidied(pl.Series(lines), layout).str.join("\n").item(), layout, rows)
+    if np.count_nonzero(~read) > _FEWEST_LINES_TO_CLEAN + len(lines) // 2:
+        read = _read_plain(_cleaned(pl.Series(lines), layout).str.join("\n").item(), layout, rows)
     if layout.decimal_comma:  # polars takes a point for a decimal one even then.
         read &= ~pl.Series(lines).str.contains(_THOUSANDS_POINT).to_numpy()
     return read
@@ -39,7 +39,7 @@ def _read_plain(text: str, layout: Layout, rows: Rows) -> Mask:
     np.copyto(rows.values.T, values, where=read)
     if layout.time:
         cells = table[layout.time.index]
-        rows.times[:] = (_moments_s(cells) if layout.dated else cells).to_numpy()
+        rows.times[:] = (_timestamps_s(cells) if layout.dated else cells).to_numpy()
         read &= np.abs(rows.times) < LATEST_TIME
     if layout.label:
         cells = table[layout.label.index].fill_null("").str.strip_chars(LINE_TAIL)
@@ -48,8 +48,8 @@ def _read_plain(text: str, layout: Layout, rows: Rows) -> Mask:
     return read
 
 
-def _tidied(lines: pl.Series, layout: Layout) -> pl.Series:
-    """With no stamps, names, padding or needless quotes. A line of other names becomes empty."""
+def _cleaned(lines: pl.Series, layout: Layout) -> pl.Series:
+    """The lines without timestamps, keys, padding or needless quotes. A line with other keys is emptied."""
     lines = lines.str.replace(MONITOR_STAMP.pattern, "").str.strip_chars_end(LINE_TAIL)
     if layout.keys:
         pairs = r"[\s,;]+>?".join(rf"{pl.escape_regex(key)} *[:=] *([^\s,;]+)" for key in layout.keys)
@@ -62,10 +62,10 @@ def _tidied(lines: pl.Series, layout: Layout) -> pl.Series:
     return lines.str.replace_all(f" +{separator} *|{separator} +", layout.separator)
 
 
-def _moments_s(cells: pl.Series) -> pl.Series:
-    """Dates come in many forms, so `moment_s` reads each minute once, and the seconds are added to it."""
+def _timestamps_s(cells: pl.Series) -> pl.Series:
+    """Dates come in many forms, so `timestamp_s` reads each minute once, and the seconds are added to it."""
     pattern = r"^\s*(.*?\d:\d\d:)([0-5]\d(?:\.\d+)?)(.*)$"
     before, seconds, after = cells.str.extract_groups(pattern).struct.unnest()
     minutes = (before + "00" + after).fill_null("")
-    known = {minute: moment_s(minute.rstrip()) for minute in minutes.unique()}
+    known = {minute: timestamp_s(minute.rstrip()) for minute in minutes.unique()}
     return minutes.replace_strict(known, return_dtype=pl.Float64) + seconds.cast(pl.Float64, strict=False)

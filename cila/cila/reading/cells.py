@@ -1,4 +1,4 @@
-"""What one cell of a table means: a number, a moment, or the name of a column."""
+"""Parses one cell of a table: a number, a timestamp, or the name of a column."""
 
 import csv
 import re
@@ -58,10 +58,10 @@ def number(cell: str, decimal_comma: bool = False) -> float | None:
         return None
 
 
-def moment_s(cell: str) -> float | None:
+def timestamp_s(cell: str) -> float | None:
     """Seconds since 1970 for an ISO date, and since midnight for any other date or time.
 
-    The time of day is enough to pace samples, so whether 01/02 is in January never has to be guessed.
+    The time of day is enough to find the rate, so whether 01/02 is in January never has to be guessed.
     """
     if ":" not in cell:
         return None
@@ -81,7 +81,7 @@ def is_value(cell: str) -> bool:
     """Whether a cell stands where a reading or a time would. Arduino prints `ovf` for a float too large."""
     if number(cell) is not None or cell in ("ovf", "-ovf"):
         return True
-    return number(cell, decimal_comma=True) is not None or moment_s(cell) is not None
+    return number(cell, decimal_comma=True) is not None or timestamp_s(cell) is not None
 
 
 @lru_cache(1024)

@@ -1,4 +1,4 @@
-"""From a time column as loggers write it to a rate, gaps and seconds that only run forwards."""
+"""Finds the rate and the gaps in a time column, and turns it into seconds that never decrease."""
 
 import math
 import re
@@ -49,8 +49,8 @@ def likely_time_unit(name: str, times: Times, hint_hz: float | None) -> str | No
     return "s" if step < 1 else "ms" if step <= 1000 else "µs" if step <= 1e6 else "ns"
 
 
-def rounded_rate(rate_hz: float, doubt: float) -> float:
-    """The simplest rate, or rate of the simplest period, within a fraction `doubt` of `rate_hz`.
+def rounded_rate(rate_hz: float, tolerance: float) -> float:
+    """The simplest rate, or rate of the simplest period, within a fraction `tolerance` of `rate_hz`.
 
     >>> rounded_rate(62.47, 0.002), rounded_rate(49.96, 0.002), rounded_rate(104.34, 0.0005)
     (62.5, 50.0, 104.3)
@@ -58,56 +58,56 @@ def rounded_rate(rate_hz: float, doubt: float) -> float:
     for digits in 1, 2, 3:
         simple = float(f"{rate_hz:.{digits}g}"), 1 / float(f"{1 / rate_hz:.{min(digits, 2)}g}")
         nearest = min(simple, key=lambda rate: abs(rate - rate_hz))
-        if abs(nearest - rate_hz) <= doubt * rate_hz:
+        if abs(nearest - rate_hz) <= tolerance * rate_hz:
             return float(f"{nearest:.5g}")
     return float(f"{rate_hz:.4g}")
 
 
 @dataclass(frozen=True)
-class Pace:
-    """How samples follow one another."""
+class Timing:
+    """The rate of a recording, and how to read its time column."""
 
     rate_hz: float
     gap_s: float  # A longer step is a gap.
-    tick_s: float | None = None  # One unit of the time column; None where samples are only counted.
-    steady: bool = True  # False where several samples share a stamp, or the stamps come in bursts.
+    unit_s: float | None = None  # The unit of the time column, or None if there is no such column.
+    regular: bool = True  # False where several samples share a stamp, or the stamps come in bursts.
 
     @classmethod
-    def counted(cls, rate_hz: float) -> "Pace":
+    def at_rate(cls, rate_hz: float) -> "Timing":
         if not 0 < rate_hz < math.inf:
             raise InputError(f"{rate_hz} Hz cannot be a rate; give a positive number.")
         return cls(rate_hz, GAP_PERIODS / rate_hz)
 
     @classmethod
-    def timed(cls, times: Times, tick_s: float) -> "Pace | None":
-        """The pace of a time column, or None if its time never moves."""
-        steps = np.diff(times) * tick_s
+    def from_times(cls, times: Times, unit_s: float) -> "Timing | None":
+        """The timing that a time column shows, or None if its time never advances."""
+        steps = np.diff(times) * unit_s
         if 2 * np.count_nonzero(steps < 0) > np.count_nonzero(steps) > 1:
             raise InputError("its time runs backwards; sort it with the oldest row first.")
         if not len(forward := steps[steps > 0]):
             return None
-        # The second term keeps it above the pause between two bursts.
+        # The second term keeps the pause between two bursts from counting as a gap.
         gap_s = max(GAP_PERIODS * quantile(forward), 1.75 * quantile(forward, 0.95))
         steps = steps[np.abs(steps) <= gap_s]
         usual = quantile(steps)
         alike = np.mean(np.abs(steps - usual) <= usual / 4) >= 0.7
         coarse = abs(usual - 1e-3) < 1e-5  # In whole milliseconds, a step of 2 need be no lost sample.
-        steady = bool(alike and not coarse and usual > 0.7 * steps.mean() > 0)
-        if steady:  # Repeats and lost samples would bias the mean.
+        regular = bool(alike and not coarse and usual > 0.7 * steps.mean() > 0)
+        if regular:  # Repeats and lost samples would bias the mean.
             steps = steps[np.abs(steps - usual) <= 0.75 * usual]
         elif len(moves := np.flatnonzero(steps > steps.mean())) > 1:
             steps = steps[moves[0] + 1 : moves[-1] + 1]  # The first and last bursts may be partial.
         if (period_s := float(steps.mean())) <= 0:
             return None
-        doubt = np.clip(3 * steps.std() / period_s / math.sqrt(len(steps)), 0.0003, 0.005)
-        return cls(rounded_rate(1 / period_s, float(doubt)), float(gap_s), tick_s, steady)
+        tolerance = np.clip(3 * steps.std() / period_s / math.sqrt(len(steps)), 0.0003, 0.005)
+        return cls(rounded_rate(1 / period_s, float(tolerance)), float(gap_s), unit_s, regular)
 
 
 class Clock:
     """Turns the times of consecutive rows into seconds since the first, marking gaps and dropping repeats."""
 
-    def __init__(self, pace: Pace) -> None:
-        self.pace = pace
+    def __init__(self, timing: Timing) -> None:
+        self.timing = timing
         self.repeats = 0
         self._last: Rows | None = None
         self._now_s = 0.0
@@ -115,21 +115,25 @@ class Clock:
     def read(self, rows: Rows) -> Rows:
         if not len(rows):
             return rows
-        pace, last = self.pace, self._last or rows[:1]
+        timing, last = self.timing, self._last or rows[:1]
         ticks = np.diff(rows.times, prepend=last.times)
-        if pace.tick_s is None:
-            steps = np.full(len(rows), 1 / pace.rate_hz)
+        if timing.unit_s is None:
+            steps = np.full(len(rows), 1 / timing.rate_hz)
             breaks = rows.breaks
             if ticks.any():  # A column counts the samples, perhaps in one byte.
                 breaks = breaks | (ticks % 256 > GAP_PERIODS)
         else:
-            steps = ticks * pace.tick_s
-            for wrap in _WRAPS if steps.min() < -pace.gap_s else ():
-                unwrapped = steps + wrap * pace.tick_s
-                steps = np.where((steps < 0) & (unwrapped >= 0) & (unwrapped <= pace.gap_s), unwrapped, steps)
-            breaks = np.abs(steps) > pace.gap_s
-            steps[steps < -pace.gap_s] = 1 / pace.rate_hz  # The logger restarted; nothing says for how long.
-        repeated = (steps == 0) & pace.steady & ~breaks
+            steps = ticks * timing.unit_s
+            for wrap in _WRAPS if steps.min() < -timing.gap_s else ():
+                unwrapped = steps + wrap * timing.unit_s
+                steps = np.where(
+                    (steps < 0) & (unwrapped >= 0) & (unwrapped <= timing.gap_s), unwrapped, steps
+                )
+            breaks = np.abs(steps) > timing.gap_s
+            steps[steps < -timing.gap_s] = (
+                1 / timing.rate_hz
+            )  # The logger restarted; nothing says for how long.
+        repeated = (steps == 0) & timing.regular & ~breaks
         if repeated.any():
             repeated &= (rows.values == np.concatenate([last.values, rows.values[:-1]])).all(axis=1)
         if self._last is None:

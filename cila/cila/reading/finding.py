@@ -1,4 +1,4 @@
-"""Which files a path stands for, and what their places say of their labels."""
+"""Finds the recordings under a path, and the labels that their folders and names give them."""
 
 import re
 from collections import defaultdict
@@ -25,12 +25,12 @@ class Entry:
     name: str  # The path as it was given.
     labelling: Labelling  # For a file with no label column.
     optional: bool = False  # Found in a folder, with a suffix that notes have too.
-    by_name: bool = False  # Nothing but the file's own name gave that label.
+    by_name: bool = False  # The label comes from the file's name.
     folder: str = ""  # The folder that was given, if it was found in one.
 
 
 def find(paths: Paths) -> list[Entry]:
-    """Each file once, in the order given; a folder's files by name."""
+    """Each file once, in the order given. A folder's files are sorted by name."""
     labels_in = cache(read_labels)
     entries: dict[Path, Entry] = {}
     for given in [paths] if isinstance(paths, Path | str) else paths:

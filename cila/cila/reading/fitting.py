@@ -1,4 +1,4 @@
-"""Fitting rows from any file or stream to a model's channels, units and rate."""
+"""Converts the rows of a file or stream to a model's channel order and rate."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -7,7 +7,7 @@ import numpy as np
 
 from cila.compatibility import SignalMismatch, channel_order, same_rate
 from cila.labels import label_key
-from cila.reading.clock import Pace
+from cila.reading.clock import Timing
 from cila.reading.rows import Rows, Times
 from cila.resampling import Resampler
 from cila.signal import Block, Floats, Signal
@@ -16,13 +16,13 @@ _DRIFT_SAMPLES = 64
 _BLOCK_VALUES = 1_000_000
 
 
-class Fitter:
-    """Cuts rows at gaps and changes of label into blocks of `wanted`. Their times must be in seconds."""
+class Converter:
+    """Turns rows, timed in seconds, into blocks of `wanted`. A gap or a new label starts a segment."""
 
-    def __init__(self, name: str, found: Signal, pace: Pace, wanted: Signal) -> None:
+    def __init__(self, name: str, found: Signal, timing: Timing, wanted: Signal) -> None:
         self.wanted = wanted
-        self._name, self._pace = name, pace
-        found = replace(found, rate_hz=pace.rate_hz)  # Sound states the rate that a model would take.
+        self._name, self._timing = name, timing
+        found = replace(found, rate_hz=timing.rate_hz)  # Sound states the rate that a model would take.
         try:
             self.order = channel_order(found, wanted)
         except SignalMismatch as error:
@@ -31,7 +31,7 @@ class Fitter:
         ratio = wanted.rate_hz / found.rate_hz if self.resamples else 1
         self._rows_at_once = max(1, int(_BLOCK_VALUES / len(self.order) / max(1, ratio)))
         self._resampler: Resampler | None = None
-        self._next: Block | None = None  # What the segment under way will yield next, but for the samples.
+        self._next: Block | None = None  # The label and time of the current segment's next block.
 
     def push(self, rows: Rows) -> list[Block]:
         blocks: list[Block] = []
@@ -43,11 +43,11 @@ class Fitter:
             label, start_s = rows.labels[start], float(rows.times[start])
             if self._next and (rows.breaks[start] or label_key(label) != label_key(self._next.label or "")):
                 blocks += self.finish()
-            samples = self._evened(rows.values[start:stop, self.order], rows.times[start:stop])
+            samples = self._interpolated(rows.values[start:stop, self.order], rows.times[start:stop])
             if self._next is None:
                 self._next = Block(samples, label.strip() or None, self._name, start_s)
                 self._resampler = (
-                    Resampler(self._pace.rate_hz, self.wanted.rate_hz) if self.resamples else None
+                    Resampler(self._timing.rate_hz, self.wanted.rate_hz) if self.resamples else None
                 )
             if self._resampler:
                 samples = self._resampler.push(samples)
@@ -57,7 +57,7 @@ class Fitter:
         return blocks
 
     def finish(self) -> list[Block]:
-        """End the segment under way."""
+        """End the current segment."""
         blocks = self._emit(self._resampler.finish()) if self._resampler else []
         self._next = self._resampler = None
         return blocks
@@ -71,14 +71,14 @@ class Fitter:
         )
         return [block]
 
-    def _evened(self, samples: Floats, times: Times) -> Floats:
-        """Jitter is in the stamps, so samples stay as they are unless they really drift from the rate."""
-        pace = self._pace
-        if pace.tick_s is None or self.wanted.window == 1 or len(times) <= _DRIFT_SAMPLES:
+    def _interpolated(self, samples: Floats, times: Times) -> Floats:
+        """Samples on an even grid if they drift from the rate. Jitter alone is an error of the stamps."""
+        timing = self._timing
+        if timing.unit_s is None or self.wanted.window == 1 or len(times) <= _DRIFT_SAMPLES:
             return samples
-        drift_s = times[_DRIFT_SAMPLES:] - times[:-_DRIFT_SAMPLES] - _DRIFT_SAMPLES / pace.rate_hz
-        if np.abs(drift_s).max() <= 1.25 * pace.gap_s:
+        drift_s = times[_DRIFT_SAMPLES:] - times[:-_DRIFT_SAMPLES] - _DRIFT_SAMPLES / timing.rate_hz
+        if np.abs(drift_s).max() <= 1.25 * timing.gap_s:
             return samples
         times = np.maximum.accumulate(times)
-        grid = times[0] + np.arange(round((times[-1] - times[0]) * pace.rate_hz) + 1) / pace.rate_hz
+        grid = times[0] + np.arange(round((times[-1] - times[0]) * timing.rate_hz) + 1) / timing.rate_hz
         return np.stack([np.interp(grid, times, channel) for channel in samples.T], axis=1, dtype=np.float32)

@@ -1,4 +1,4 @@
-"""What to learn from: all of the recordings, or an even draw from them when they are too large to hold."""
+"""Loads recordings to learn from: all of them, or a class-balanced sample if they are too large."""
 
 import heapq
 import logging
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 MAX_GATHERED_BYTES = 64_000_000
 _PART_WINDOWS, _SHORTEST_PART = 8, 256
 _PART_OVERHEAD_BYTES = 500
-_SHORTEST_CLASS = 16  # A class whose segments are shorter is more likely a slip in a label column.
+_SHORTEST_CLASS = 16  # A class whose segments are shorter is more likely a typo in a label column.
 
 
 def gather(
@@ -41,12 +41,12 @@ def gather(
     if window is not None:
         check_window(window)
     reader = Reader(signal, rate_hz, window, kind or "")
-    draw = _Draw(max_bytes)
+    reservoir = _Reservoir(max_bytes)
     for block in reader.blocks(paths, labelled=True):
         assert reader.signal is not None
-        draw.add(block, reader.signal)
+        reservoir.add(block, reader.signal)
     assert reader.signal is not None
-    found = draw.segments()
+    found = reservoir.segments()
     if window is None:  # A short clip of sound is padded to fill its window.
         is_sound = choose_kind(reader.signal)[0] == "sound"
         window = reader.signal.window if is_sound else default_window(found, reader.signal.window)
@@ -55,14 +55,20 @@ def gather(
         raise no_window(window, max((len(segment.samples) for segment in found), default=0))
     labels = {segment.label for segment in kept if segment.label}
     if lost := sorted({segment.label for segment in found if segment.label} - labels):
-        log.warning("Left out, as no segment fills a window of %d samples: %s.", window, listed(lost))
-    if draw.thinned:
-        log.info("Learning from an even draw of %d MB of these recordings.", max_bytes // 10**6)
+        log.warning(
+            "These classes are left out, since none of their segments fills a window of %d samples: %s.",
+            window,
+            listed(lost),
+        )
+    if reservoir.subsampled:
+        log.info(
+            "These recordings are large, so a class-balanced sample of %d MB is learned.", max_bytes // 10**6
+        )
     return replace(reader.signal, window=window), kept
 
 
 def default_window(segments: list[Segment], longest: int = DEFAULT_WINDOW) -> int:
-    """The longest window, up to `longest` samples, that every class fills with all but its stray segments."""
+    """The longest window, up to `longest` samples, that every class fills, ignoring a few short segments."""
     lengths = defaultdict(list)
     for segment in [s for s in segments if s.label] or segments:
         lengths[segment.label].append(len(segment.samples))
@@ -74,11 +80,11 @@ def default_window(segments: list[Segment], longest: int = DEFAULT_WINDOW) -> in
     return min([longest, *([length for length in allowed if length >= _SHORTEST_CLASS] or allowed)])
 
 
-class _Draw:
+class _Reservoir:
     """Keeps parts of segments within a budget, by dropping a random part of the largest class."""
 
     def __init__(self, max_bytes: int) -> None:
-        self.thinned = False
+        self.subsampled = False
         self._room = max_bytes
         self._random = random.Random(0)
         self._parts: dict[str | None, list[tuple[float, int, Segment]]] = defaultdict(list)
@@ -97,7 +103,7 @@ class _Draw:
             while self._room < 0:
                 largest = max(self._bytes, key=self._bytes.__getitem__)
                 self._account(heapq.heappop(self._parts[largest])[-1], -1)
-                self.thinned = True
+                self.subsampled = True
 
     def _account(self, part: Segment, sign: int) -> None:
         size = sign * (part.samples.nbytes + _PART_OVERHEAD_BYTES)

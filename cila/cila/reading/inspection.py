@@ -1,4 +1,4 @@
-"""What is in some recordings, before any model has a say."""
+"""Reports what recordings hold, with no model involved."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from cila.compatibility import RATE_TOLERANCE, SignalMismatch, channel_order, pooled
 from cila.errors import InputError
-from cila.reading.clock import SECONDS, Clock, Pace
+from cila.reading.clock import SECONDS, Clock, Timing
 from cila.reading.finding import Paths, find
-from cila.reading.reader import Spellings
+from cila.reading.reader import LabelSpellings
 from cila.reading.recording import Recording, open_each
-from cila.reading.remarks import about_names, tracked
-from cila.reading.rows import LISTED
+from cila.reading.remarks import file_name_warning, with_progress
+from cila.reading.rows import MAX_LISTED
 from cila.signal import Signal
 from cila.units import FRACTIONS
 
@@ -62,7 +62,7 @@ class Inspection:
     mean: list[float] = field(default_factory=list)
     gaps: int = 0
     rejected_lines: int = 0
-    problems: list[str] = field(default_factory=list)  # What `learn` would refuse or remark on.
+    problems: list[str] = field(default_factory=list)  # What `learn` would refuse or warn of.
     files: list[FileReport] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -105,34 +105,34 @@ def _remarks(file: FileReport) -> Iterator[str]:
 
 def inspect(paths: Paths, *, rate_hz: float | None = None) -> Inspection:
     """Read every sample once, in bounded memory. `rate_hz` is the rate of files with no time column."""
-    survey = _Survey()
-    for recording in open_each(tracked(find(paths), "Reading", "file"), None, rate_hz):
-        survey.add(recording)
-    return survey.result()
+    inspector = _Inspector()
+    for recording in open_each(with_progress(find(paths), "Reading", "file"), None, rate_hz):
+        inspector.add(recording)
+    return inspector.result()
 
 
-class _Survey:
+class _Inspector:
     def __init__(self) -> None:
         self._report = Inspection()
         self._signal: Signal | None = None
-        self._spellings = Spellings()
+        self._spellings = LabelSpellings()
         self._labels: Counter[str] = Counter()
         self._sums: NDArray[np.float64] = np.zeros(1)  # Over the files that have the first one's channels.
         self._summed = 0
         self._names: list[str | None] = []
 
     def add(self, recording: Recording) -> None:
-        layout, pace = recording.layout, recording.pace
-        unit = next((name for name, seconds in SECONDS.items() if pace and pace.tick_s == seconds), None)
+        layout, timing = recording.layout, recording.timing
+        unit = next((name for name, seconds in SECONDS.items() if timing and timing.unit_s == seconds), None)
         time = None
         if layout.time and unit:
             time = f"column {layout.time.name}, in {'dates' if layout.dated else unit}"
         channels = [column.name for column in layout.channels]
         file = FileReport(
-            recording.name, pace.rate_hz if pace else None, time, channels, list(layout.ignored)
+            recording.name, timing.rate_hz if timing else None, time, channels, list(layout.ignored)
         )
-        clock, total, last_s = Clock(pace or Pace.counted(1)), np.zeros(len(channels)), 0.0
-        for rows in filter(len, tracked(recording.rows(clock), file.path, "part")):
+        clock, total, last_s = Clock(timing or Timing.at_rate(1)), np.zeros(len(channels)), 0.0
+        for rows in filter(len, with_progress(recording.rows(clock), file.path, "part")):
             file.samples += len(rows)
             total += rows.values.sum(axis=0, dtype=np.float64)
             changes = np.flatnonzero(rows.labels[1:] != rows.labels[:-1]) + 1
@@ -141,8 +141,8 @@ class _Survey:
                 self._labels[label and self._spellings.of(label, file.path)] += stop - start
             steps, last_s = np.diff(rows.times, prepend=last_s), rows.times[-1]
             file.gap_count += int(rows.breaks.sum())
-            for at in np.flatnonzero(rows.breaks)[: LISTED - len(file.gaps)]:
-                seconds = round(float(steps[at]), 6) if steps[at] > clock.pace.gap_s else None
+            for at in np.flatnonzero(rows.breaks)[: MAX_LISTED - len(file.gaps)]:
+                seconds = round(float(steps[at]), 6) if steps[at] > clock.timing.gap_s else None
                 file.gaps.append(Gap(int(rows.lines[at]), seconds))
         file.repeats, file.rejected_count = clock.repeats, recording.rejects.count
         file.rejected = [Rejected(*reject) for reject in recording.rejects.first]
@@ -152,7 +152,7 @@ class _Survey:
             recording.check_rejects()
         except InputError as error:
             self._report.problems.append(str(error))
-        if order := self._compare(file.path, recording.signal(pace.rate_hz if pace else 50)):
+        if order := self._compare(file.path, recording.signal(timing.rate_hz if timing else 50)):
             self._sums = self._sums + total[order]
             self._summed += file.samples
 
@@ -170,7 +170,7 @@ class _Survey:
     def result(self) -> Inspection:
         report, signal = self._report, self._signal
         assert signal is not None
-        if remark := about_names(self._names):
+        if remark := file_name_warning(self._names):
             report.problems.append(remark)
         rates = [file.rate_hz for file in report.files if file.rate_hz]
         if untimed := [file.path for file in report.files if not file.rate_hz]:

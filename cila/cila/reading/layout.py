@@ -1,11 +1,11 @@
-"""How a table's lines hold samples, and the reading of one such line."""
+"""Describes how a table's lines hold samples, and parses one such line."""
 
 import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from cila.names import name_key, numbered
-from cila.reading.cells import moment_s, number, split
+from cila.reading.cells import number, split, timestamp_s
 
 LARGEST_VALUE = 1e15  # Its square still fits a float32.
 LATEST_TIME = 1e20  # Beyond Unix time in nanoseconds.
@@ -14,8 +14,8 @@ MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d[.:]\d{3} -> ?")  # Arduino's serial
 LINE_TAIL = ",; \t\f"
 
 
-def bare(line: str) -> str:
-    """A line without what terminals and printing loops put around it."""
+def stripped(line: str) -> str:
+    """A line without the serial monitor's timestamp and without trailing separators."""
     if "->" in line:
         line = MONITOR_STAMP.sub("", line)
     return line.lstrip("\ufeff").rstrip(LINE_TAIL)
@@ -53,7 +53,7 @@ class Layout:
     preamble: int = 0  # How many lines come before the samples.
 
     def keeping(self, names: tuple[str, ...]) -> Self:
-        """Without the channels beyond `names`, so that a hole in one of those costs no sample."""
+        """The layout with only these channels, so that a blank in another column rejects no line."""
         keys, named = set(map(name_key, names)), names != numbered(len(names))
         kept = tuple(column for column in self.channels if name_key(column.name) in keys)
         return replace(self, channels=kept) if len(kept) == len(names) and named else self
@@ -66,7 +66,7 @@ class Layout:
 
     def parse(self, line: str) -> Sample | None:
         """The sample on a line, or None if the line is blank."""
-        line = bare(line)
+        line = stripped(line)
         cells = self.cells(line)
         if not line or not (cells or self.keys):
             return None
@@ -79,7 +79,7 @@ class Layout:
 
     def _value(self, cells: list[str], column: Column, dated: bool, limit: float) -> float:
         cell = cells[column.index]
-        value = moment_s(cell) if dated else number(cell, self.decimal_comma)
+        value = timestamp_s(cell) if dated else number(cell, self.decimal_comma)
         if value is None or not abs(value) < limit:
             raise NotASampleError(f"{column.name} is {cell[:30]!r}" if cell else f"{column.name} is missing")
         return value

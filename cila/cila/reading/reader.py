@@ -1,4 +1,4 @@
-"""Recordings as segments of one signal."""
+"""Reads many recordings as segments of one signal."""
 
 import logging
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ from cila.errors import InputError
 from cila.kinds import choose_kind, usual_window
 from cila.labels import label_key, spelled
 from cila.names import listed
-from cila.reading.clock import Clock, Pace
+from cila.reading.clock import Clock, Timing
 from cila.reading.finding import Paths, check_not_takes, find
-from cila.reading.fitting import Fitter
+from cila.reading.fitting import Converter
 from cila.reading.recording import Recording, open_each
-from cila.reading.remarks import Remarks, about_names, tracked
+from cila.reading.remarks import Remarks, file_name_warning, with_progress
 from cila.signal import Block, Segment, Signal, Windower
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,8 @@ SOUND_HZ = 16_000.0  # Enough for speech, and a second of it fits a window.
 NO_LABELS = "These recordings have no labels; add a label column, or put them in a folder for each class."
 
 
-class Spellings:
-    """Gives each class the spelling that it was first met in."""
+class LabelSpellings:
+    """Gives each class the spelling in which it first appeared."""
 
     def __init__(self) -> None:
         self._by_key: dict[str, str] = {}
@@ -49,13 +49,13 @@ class Reader:
         self, signal: Signal | None, rate_hz: float | None, window: int | None = None, kind: str = ""
     ) -> None:
         self.signal, self._window, self._kind = signal, window, kind
-        self._deciding, self._rate_hz = signal is None, rate_hz
+        self._is_new_signal, self._rate_hz = signal is None, rate_hz
         self._remarks = Remarks()
 
     def blocks(self, paths: Paths, *, labelled: bool) -> Iterator[Block]:
-        """Only with `labelled` do they have labels."""
-        spellings, names, named = Spellings(), [], []
-        for recording in open_each(tracked(find(paths), "Reading", "file"), self.signal, self._rate_hz):
+        """The blocks of all files, in order. They have labels only if `labelled` is set."""
+        spellings, names, named = LabelSpellings(), [], []
+        for recording in open_each(with_progress(find(paths), "Reading", "file"), self.signal, self._rate_hz):
             for block in self._read(recording, labelled):
                 label = spellings.of(block.label, block.source) if labelled and block.label else None
                 yield block if label == block.label else replace(block, label=label)
@@ -63,37 +63,37 @@ class Reader:
             named += [recording.entry] if recording.name_as_label else []
         if labelled:
             check_not_takes(named)
-            if remark := about_names(names):
+            if remark := file_name_warning(names):
                 log.warning("%s", remark)
 
     def _read(self, recording: Recording, labelled: bool) -> Iterator[Block]:
-        pace = recording.pace or self._remarks.assumed_pace(recording.name, self.signal, self._window)
-        fitter = self._fitter(recording, pace)
-        recording.fill_window(fitter.wanted)
-        for rows in tracked(recording.rows(Clock(pace)), recording.name, "part"):
-            if fitter.wanted.window == 1:  # A shuffled table would make a block of every row.
+        timing = recording.timing or self._remarks.assumed_timing(recording.name, self.signal, self._window)
+        converter = self._converter(recording, timing)
+        recording.fill_window(converter.wanted)
+        for rows in with_progress(recording.rows(Clock(timing)), recording.name, "part"):
+            if converter.wanted.window == 1:  # A shuffled table would make a block of every row.
                 if labelled:
                     rows = rows.by_label()
                 else:
                     rows.labels[:] = ""
-            yield from fitter.push(rows)
-        yield from fitter.finish()
+            yield from converter.push(rows)
+        yield from converter.finish()
         recording.check_rejects()
         if recording.rejects.count:
             log.warning("%s: skipped %s.", recording.name, recording.rejects)
 
-    def _fitter(self, recording: Recording, pace: Pace) -> Fitter:
-        name, found = recording.name, recording.signal(pace.rate_hz)
+    def _converter(self, recording: Recording, timing: Timing) -> Converter:
+        name, found = recording.name, recording.signal(timing.rate_hz)
         if self.signal is None:
             self.signal = new_signal(found, self._rate_hz, self._window, self._kind)
-        fitter = self._remarks.fitter(name, found, pace, self.signal)
-        if self._deciding:
+        converter = self._remarks.converter(name, found, timing, self.signal)
+        if self._is_new_signal:
             self.signal = pooled(self.signal, found)
-            if extra := [each for index, each in enumerate(found.channels) if index not in fitter.order]:
+            if extra := [each for index, each in enumerate(found.channels) if index not in converter.order]:
                 self._remarks.say(
                     name, f"also has {listed(extra)}, which the first file lacks and so is left out"
                 )
-        return fitter
+        return converter
 
 
 def new_signal(
@@ -111,7 +111,8 @@ def new_signal(
 
 def no_window(window: int, longest: int) -> InputError:
     return InputError(
-        f"No recording fills a window of {window} samples; the longest unbroken segment has {longest}."
+        f"Every segment is shorter than the window of {window} samples; the longest has {longest}. "
+        "Record for longer or, for a new model, give a shorter --window."
     )
 
 
@@ -127,7 +128,7 @@ def stretches(
 
     A long one comes in parts, which overlap so that windows `hop` apart are neither lost nor repeated.
     With `labelled`, unlabelled samples are left out; without it, no segment has a label.
-    Labelled rows that stand alone, as windows of 1 do, come class by class.
+    With a window of 1, labelled rows come grouped by class.
     `rate_hz` is the rate of the files that have no time column.
     """
     windower = Windower(signal, hop or signal.window)

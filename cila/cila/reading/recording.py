@@ -1,4 +1,4 @@
-"""One file, whatever its form, as timed and labelled rows."""
+"""Opens one file of any format as timed and labelled rows."""
 
 import logging
 from collections.abc import Iterable, Iterator
@@ -11,15 +11,15 @@ import numpy as np
 
 from cila.errors import InputError
 from cila.kinds import LOWEST_SOUND_HZ, choose_kind
-from cila.reading.clock import SECONDS, Clock, Pace, likely_time_unit, time_unit
+from cila.reading.clock import SECONDS, Clock, Timing, likely_time_unit, time_unit
 from cila.reading.finding import Entry
 from cila.reading.impulse import read_payload
 from cila.reading.layout import Column, Layout
 from cila.reading.rows import Rejects, Rows
 from cila.reading.sniffing import HEAD_LINES, sniff
-from cila.reading.sound import SOUND, filling, open_sound
+from cila.reading.sound import SOUND, open_sound, padded
 from cila.reading.table import TableReader
-from cila.reading.text import pieces
+from cila.reading.text import chunks
 from cila.reading.units import shown_units
 from cila.signal import DEFAULT_WINDOW, MAX_CHANNELS, Signal
 from cila.units import canonical
@@ -31,24 +31,24 @@ class NoTableError(InputError):
     """A file holds nothing that looks like samples."""
 
 
-def timed_pace(layout: Layout, rows: Rows, hint_hz: float | None) -> Pace | None:
-    """The pace that a layout's time column shows in its first rows, if it shows one."""
+def column_timing(layout: Layout, rows: Rows, hint_hz: float | None) -> Timing | None:
+    """The timing that a layout's time column shows in its first rows, if it shows one."""
     if layout.time is None:
         return None
     unit = "s" if layout.dated else time_unit(layout.time.name, layout.time.unit)
     unit = unit or likely_time_unit(layout.time.name, rows.times, hint_hz)
-    return Pace.timed(rows.times, SECONDS[unit]) if unit else None
+    return Timing.from_times(rows.times, SECONDS[unit]) if unit else None
 
 
-def own_signal(layout: Layout, rows: Rows, rate_hz: float, names: tuple[str, ...] = ()) -> Signal:
-    """The signal that a layout's first rows are of, with its channels renamed if `names` are given."""
+def signal_of(layout: Layout, rows: Rows, rate_hz: float, names: tuple[str, ...] = ()) -> Signal:
+    """The signal of a layout's first rows, with its channels renamed if `names` are given."""
     channels = names or tuple(column.name for column in layout.channels)
     units = tuple(canonical(column.unit) for column in layout.channels)
     return Signal(channels, units, rate_hz, DEFAULT_WINDOW, shown_units(channels, rows.values, rate_hz))
 
 
 class Recording:
-    """An open file. `pace` is None if it has no time and no rate was given."""
+    """An open file. `timing` is None if it has no time and no rate was given."""
 
     def __init__(self, entry: Entry, wanted: Signal | None, rate_hz: float | None) -> None:
         self.name = entry.name.encode(errors="backslashreplace").decode()  # A path need not be valid text.
@@ -66,9 +66,9 @@ class Recording:
             if not (first := next(self._rest, None)):
                 raise NoTableError(f"it holds no samples{f': {self.rejects}' if self.rejects.count else ''}.")
             self.first = first
-            self.pace = timed_pace(self.layout, first, rate_hz or (wanted.rate_hz if wanted else None))
-            if self.pace is None and (given_hz := stated_hz or rate_hz) is not None:
-                self.pace = Pace.counted(given_hz)
+            self.timing = column_timing(self.layout, first, rate_hz or (wanted.rate_hz if wanted else None))
+            if self.timing is None and (given_hz := stated_hz or rate_hz) is not None:
+                self.timing = Timing.at_rate(given_hz)
 
     @property
     def name_as_label(self) -> str | None:
@@ -76,20 +76,20 @@ class Recording:
         return self.entry.labelling.label if self.entry.by_name and not self.layout.label else None
 
     def signal(self, rate_hz: float, names: tuple[str, ...] = ()) -> Signal:
-        signal = own_signal(self.layout, self.first, rate_hz, names)
+        signal = signal_of(self.layout, self.first, rate_hz, names)
         return replace(signal, kind="sound") if self._is_clip and rate_hz >= LOWEST_SOUND_HZ else signal
 
     def fill_window(self, signal: Signal) -> None:
         """If this is a short clip of sound, lengthen it with silence."""
-        if self._is_clip and self.pace and choose_kind(signal)[0] == "sound":
-            self.first = filling(self.first, self.pace.rate_hz, signal)
+        if self._is_clip and self.timing and choose_kind(signal)[0] == "sound":
+            self.first = padded(self.first, self.timing.rate_hz, signal)
 
-    def rows(self, clock: Clock, *, by_place: bool = True) -> Iterator[Rows]:
-        """All rows, once. With no label column and `by_place`, they have the label of the file's place."""
+    def rows(self, clock: Clock, *, use_file_label: bool = True) -> Iterator[Rows]:
+        """All rows, once. With no label column and `use_file_label`, they get the file's label."""
         labelling = self.entry.labelling
         with self._named_errors():
             for rows in chain([self.first], self._rest):
-                if by_place and self.layout.label is None:
+                if use_file_label and self.layout.label is None:
                     rows.labels[:] = labelling.label or ""
                     for span in labelling.labels:
                         lines = np.add([span.start_index, span.end_index + 1], self.layout.preamble + 1)
@@ -98,10 +98,10 @@ class Recording:
                 yield clock.read(rows)
 
     def check_rejects(self) -> None:
-        """Refuse a file that was mostly lost: what is left of it is a biased part."""
+        """Refuse a file in which most lines were rejected, since the rest would be a biased sample."""
         if self.rejects.count > self.samples:
             raise InputError(
-                f"{self.name}: most lines hold no sample, such as {self.rejects}. Mend or remove them."
+                f"{self.name}: most lines hold no sample, such as {self.rejects}. Fix or remove them."
             )
 
     @contextmanager
@@ -113,7 +113,7 @@ class Recording:
 
 
 def _open_table(path: Path, wanted: Signal | None, rejects: Rejects) -> tuple[Layout, Iterator[Rows]]:
-    rest = pieces(path)
+    rest = chunks(path)
     head = next(rest, [])
     if (layout := sniff(head)) is None:
         if sum(bool(line.strip()) for line in head) < 2:
@@ -135,7 +135,7 @@ def _open_json(path: Path, rejects: Rejects) -> tuple[Layout, Iterator[Rows], fl
 
 
 def open_each(entries: Iterable[Entry], wanted: Signal | None, rate_hz: float | None) -> Iterator[Recording]:
-    """Open one file after another, passing over the notes that a folder holds beside them."""
+    """Open one file after another, skipping the text notes that a folder holds beside them."""
     recording = None
     for entry in entries:
         try:

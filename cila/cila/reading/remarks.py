@@ -1,4 +1,4 @@
-"""What was assumed or changed on the way in, said once however many files it holds for."""
+"""Warnings about what was assumed or converted. Each is logged once, however many files it applies to."""
 
 import logging
 import sys
@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from cila.errors import InputError
 from cila.names import listed, numbered
-from cila.reading.clock import Pace
-from cila.reading.fitting import Fitter
+from cila.reading.clock import Timing
+from cila.reading.fitting import Converter
 from cila.signal import Signal
 
 log = logging.getLogger(__name__)
@@ -25,29 +25,29 @@ class Remarks:
             self._said.add(remark)
             log.warning("%s %s.", name, remark)
 
-    def assumed_pace(self, name: str, signal: Signal | None, window: int | None = None) -> Pace:
-        """The pace of samples that show none: the model's, if there is one."""
-        if (signal.window if signal else window) == 1:  # Rows that stand alone need no rate.
-            return Pace.counted(signal.rate_hz if signal else 1.0)
+    def assumed_timing(self, name: str, signal: Signal | None, window: int | None = None) -> Timing:
+        """The timing of samples that have no time column: the model's, if there is a model."""
+        if (signal.window if signal else window) == 1:  # A table's rows need no rate.
+            return Timing.at_rate(signal.rate_hz if signal else 1.0)
         if signal is None:
-            raise InputError(f"{name} has no time column; give its samples a second with --rate.")
+            raise InputError(f"{name} has no time column; give its sampling rate with --rate.")
         self.say(
             name, f"has no time column, so it is taken to be at {signal.rate_hz:g} Hz; if not, pass --rate"
         )
-        return Pace.counted(signal.rate_hz)
+        return Timing.at_rate(signal.rate_hz)
 
-    def fitter(self, name: str, found: Signal, pace: Pace, wanted: Signal) -> Fitter:
-        """A `Fitter`, and a word on what it will do."""
-        fitter = Fitter(name, found, pace, wanted)
+    def converter(self, name: str, found: Signal, timing: Timing, wanted: Signal) -> Converter:
+        """A `Converter`, with a warning if it matches channels by position or resamples."""
+        converter = Converter(name, found, timing, wanted)
         if found.channels == numbered(len(found.channels)) != wanted.channels:
             self.say(name, f"names no channels, so they are taken to be {', '.join(wanted.channels)}")
-        if fitter.resamples:
-            self.say(name, f"is resampled from {pace.rate_hz:g} to {wanted.rate_hz:g} Hz")
-        return fitter
+        if converter.resamples:
+            self.say(name, f"is resampled from {timing.rate_hz:g} to {wanted.rate_hz:g} Hz")
+        return converter
 
 
-def about_names(labels: Sequence[str | None]) -> str | None:
-    """A word on each file's `name_as_label`, since `data/walk data/run` looks as if it gave two classes."""
+def file_name_warning(labels: Sequence[str | None]) -> str | None:
+    """A warning that file names became labels, since `data/walk data/run` looks like two classes."""
     names = [label for label in dict.fromkeys(labels) if label]
     if not names or len(labels) < 2:
         return None
@@ -57,8 +57,8 @@ def about_names(labels: Sequence[str | None]) -> str | None:
     )
 
 
-def tracked(items: Iterable[T], title: str, unit: str) -> Iterable[T]:
-    """With a progress bar, if a terminal would show one and the work takes long."""
+def with_progress(items: Iterable[T], title: str, unit: str) -> Iterable[T]:
+    """`items` with a progress bar, if a terminal would show one and the work takes long."""
     if not sys.stderr.isatty():
         return items
     from tqdm import tqdm  # Here, since importing it takes longer than reading a short file.

@@ -18,7 +18,7 @@ TIMES = re.compile(
     r".*timestamp.*|(unix|epoch|date|elapsed)?time([mun]?s|secs?|seconds|millis)?|millis|micros|secondselapsed"
 )
 _MAYBE_TIMES = re.compile(r"t|t?[mun]?s|sec|nanos|.*seconds|epoch.*|elapsed.*|.*time.*|samples?|n|i")
-_BOOKKEEPING = re.compile(
+_METADATA = re.compile(
     r"|unnamed\d*|index|idx|row|seq|sequence|date|subject|user"
     r"|(sample|packet|subject|user|device)?(id|no|number|counter)"
 )
@@ -29,12 +29,12 @@ _DECIMAL_COMMA = re.compile(r"[-+−]?\d[\d.\s']*,\d+([eE][-+]?\d+)?")
 def assign_roles(
     layout: Layout, names: list[str], units: list[str], table: Table, head: list[str]
 ) -> Layout | None:
-    """`layout` with its columns, or None if none is a channel. `table` holds some of the `head`'s rows."""
+    """`layout` with a role for each column, or None if none is a channel. `table` has rows of `head`."""
     layout = replace(layout, decimal_comma=_has_decimal_commas(table))
     columns = _columns(names, units, layout.width)
     label = next((column for key in _LABELS for column in columns if name_key(column.name) == key), None)
     channels: list[Column] = []
-    clocks: dict[Column, tuple[bool, ...]] = {}  # With their merits, the weightiest first.
+    clocks: dict[Column, tuple[bool, ...]] = {}  # Candidates for the time, ranked.
     dates: set[Column] = set()
     for column in columns:
         cells, key = [row[column.index] for row in table], name_key(column.name)
@@ -43,13 +43,13 @@ def assign_roles(
         if 2 * sum(":" in cell for cell in cells) > len(cells):
             dates.add(column)
         if names:
-            could_tick = bool(_MAYBE_TIMES.fullmatch(key) or time_unit("", column.unit))
+            could_be_time = bool(_MAYBE_TIMES.fullmatch(key) or time_unit("", column.unit))
         else:
-            could_tick = column.index == 0 or (number(cells[-1]) or 0) > 1e9
-        if column in dates or TIMES.fullmatch(key) or (could_tick and _rises(layout, column, head)):
+            could_be_time = column.index == 0 or (number(cells[-1]) or 0) > 1e9
+        if column in dates or TIMES.fullmatch(key) or (could_be_time and _rises(layout, column, head)):
             stated = bool(time_unit(column.name, column.unit))
             clocks[column] = len(set(cells)) > 1, stated, column in dates, "time" in key
-        elif not _BOOKKEEPING.fullmatch(key):
+        elif not _METADATA.fullmatch(key):
             channels.append(column)
     time = max(clocks, key=clocks.__getitem__, default=None)
     used = {*channels, time, label}
@@ -61,7 +61,7 @@ def assign_roles(
 
 
 def _unnamed(layout: Layout) -> Layout:
-    """With its channels numbered from 1, whatever other columns lie between them."""
+    """`layout` with its channels numbered from 1, whatever other columns lie between them."""
     names = numbered(len(layout.channels))
     return replace(
         layout,
@@ -83,7 +83,7 @@ def _has_decimal_commas(table: Table) -> bool:
 
 
 def _columns(names: list[str], units: list[str], width: int) -> list[Column]:
-    """Columns with names of their own: `acc (x)` becomes `acc x`, and a second `x` becomes `x2`."""
+    """Columns with unique names: `acc (x)` becomes `acc x`, and a second `x` becomes `x2`."""
     parts = [name_and_unit(name) for name in names or numbered(width)]
     uses = Counter(name_key(name) for name, _ in parts)
     columns: list[Column] = []

@@ -11,7 +11,7 @@ from cila.signal import Floats
 Times = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-LISTED = 20  # How many of a file's faults of one kind are listed; the others are only counted.
+MAX_LISTED = 20  # How many of a file's faults of one kind are listed; the others are only counted.
 
 
 def quantile(values: NDArray[Any], share: float = 0.5) -> float:
@@ -31,7 +31,7 @@ class Rows:
 
     @classmethod
     def of(cls, values: Floats, lines: NDArray[np.int64]) -> "Rows":
-        """With no times, labels or breaks yet."""
+        """Rows with no times, labels or breaks yet."""
         count = len(values)
         return cls(
             values, np.zeros(count), np.array([""], object).repeat(count), lines, np.zeros(count, bool)
@@ -61,7 +61,7 @@ class Rejects:
 
     def add(self, line: int, reason: str) -> None:
         self.count += 1
-        if len(self.first) < LISTED:
+        if len(self.first) < MAX_LISTED:
             self.first.append((line, reason))
 
     def __str__(self) -> str:

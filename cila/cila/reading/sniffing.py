@@ -1,4 +1,4 @@
-"""Working out a layout from the first lines of a file or stream."""
+"""Infers a layout from the first lines of a file or stream."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from cila.errors import InputError
 from cila.names import name_key
 from cila.reading.cells import is_value, name_and_unit, number, split
 from cila.reading.clock import time_unit
-from cila.reading.layout import PAIR, Layout, bare
+from cila.reading.layout import PAIR, Layout, stripped
 from cila.reading.roles import TIMES, Table, assign_roles
 from cila.units import is_unit
 
@@ -22,7 +22,7 @@ def sniff(lines: Sequence[str], *, live: bool = False) -> Layout | None:
 
     A `live` stream starts with whatever the board prints at boot, so less there is taken for a header.
     """
-    head = [bare(line) for line in lines[:HEAD_LINES]]
+    head = [stripped(line) for line in lines[:HEAD_LINES]]
     body = [line for line in head if line][-_BODY_LINES:]
     separator, table = _best_split(body)
     keys, pairs = _best_pairs(body)

@@ -13,7 +13,7 @@ from cila.reading.rows import Rows
 from cila.signal import Signal
 
 SOUND = (Column(0, "sound"),)
-_PIECE_SAMPLES = 500_000
+_CHUNK_SAMPLES = 500_000
 
 
 def open_sound(path: Path) -> tuple[float, Iterator[Rows]]:
@@ -27,24 +27,24 @@ def open_sound(path: Path) -> tuple[float, Iterator[Rows]]:
         except soundfile.LibsndfileError as error:
             raise InputError(f"it cannot be read as sound ({error.error_string}); save it as WAV.") from error
 
-    def pieces() -> Iterator[Rows]:
+    def chunks() -> Iterator[Rows]:
         done, shares = 0, np.full((file.channels, 1), 1 / file.channels, np.float32)
         with refusing(), file:
-            while len(piece := file.read(_PIECE_SAMPLES, "float32", always_2d=True)):
-                if not np.abs(piece).max() < LARGEST_VALUE:
+            while len(chunk := file.read(_CHUNK_SAMPLES, "float32", always_2d=True)):
+                if not np.abs(chunk).max() < LARGEST_VALUE:
                     raise InputError("it holds samples that are not numbers; export it again.")
-                yield Rows.of(piece @ shares, done + 1 + np.arange(len(piece)))
-                done += len(piece)
+                yield Rows.of(chunk @ shares, done + 1 + np.arange(len(chunk)))
+                done += len(chunk)
 
     with refusing():
         file = soundfile.SoundFile(os.fsencode(path))
-    return float(file.samplerate), pieces()
+    return float(file.samplerate), chunks()
 
 
-def filling(first: Rows, rate_hz: float, signal: Signal) -> Rows:
+def padded(first: Rows, rate_hz: float, signal: Signal) -> Rows:
     """A clip's first rows, centred in silence if they are all of it and fill no window of `signal`."""
     needed = round(1.002 * signal.window * rate_hz / signal.rate_hz)  # Resampling may lose a few.
-    if (missing := needed - len(first)) <= 0 or len(first) == _PIECE_SAMPLES:
+    if (missing := needed - len(first)) <= 0 or len(first) == _CHUNK_SAMPLES:
         return first
     values = np.pad(first.values, [(missing // 2, missing - missing // 2), (0, 0)])
     return Rows.of(values, np.arange(1, needed + 1))

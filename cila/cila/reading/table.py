@@ -1,4 +1,4 @@
-"""CSV, TSV and serial captures. What polars does not read, the layout reads or rejects."""
+"""Reads the lines of CSV files and serial captures into rows."""
 
 from collections import Counter
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cila.reading.layout import Layout, NotASampleError, bare
+from cila.reading.layout import Layout, NotASampleError, stripped
 from cila.reading.rows import Mask, Rejects, Rows, quantile
 
 BREAK = "\f"  # A line that stands for samples known to be lost.
@@ -14,7 +14,7 @@ _SHORTEST_GESTURE = 8
 
 
 class TableReader:
-    """Reads consecutive lines into rows. Lost and blank lines mark breaks, for want of a time column."""
+    """Reads consecutive lines into rows. With no time column, rejected and blank lines mark gaps."""
 
     def __init__(self, layout: Layout, rejects: Rejects, *, live: bool = False) -> None:
         self.layout, self._rejects, self._live = layout, rejects, live
@@ -39,7 +39,7 @@ class TableReader:
             read = read_bulk(lines, layout, rows)
         lost, blank = np.zeros((2, count), np.int64)
         for index in np.flatnonzero(~read).tolist():
-            if lines[index] == BREAK or bare(lines[index]) == layout.header:  # The logger started again.
+            if lines[index] == BREAK or stripped(lines[index]) == layout.header:  # The logger started again.
                 lost[index] = 2
                 continue
             try:
@@ -65,11 +65,11 @@ def _before_each(marks: NDArray[np.int64], read: Mask, carried: int) -> tuple[ND
 
 
 class _Gestures:
-    """Tells blank lines that part gestures from double spacing and from stray empty rows."""
+    """Decides whether blank lines separate gestures, or are double spacing or stray empty rows."""
 
     def __init__(self, live: bool) -> None:
         self._spacing: float | None = None  # The blank lines that every row has.
-        # Of every gesture: 0 if it varies or there is no looking ahead, None while there seem to be none.
+        # Each gesture's length: 0 if it varies or the stream is live, and None until gestures are seen.
         self._length = 0 if live else None
 
     def starts(self, blanks: NDArray[np.int64], lost: NDArray[np.int64]) -> Mask:

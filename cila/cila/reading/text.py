@@ -9,8 +9,8 @@ from charset_normalizer import from_bytes
 from cila.errors import InputError
 
 MAX_LINE_CHARS = 65_536
-_PIECE_CHARS = 2_000_000
-_PIECE_LINES = 50_000
+_CHUNK_CHARS = 2_000_000
+_CHUNK_LINES = 50_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
@@ -24,13 +24,13 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding=match.encoding, errors="replace")
 
 
-def pieces(path: Path) -> Iterator[list[str]]:
+def chunks(path: Path) -> Iterator[list[str]]:
     """The file's lines, some thousands at a time."""
     with open_text(path) as file:
-        while text := file.read(_PIECE_CHARS):
+        while text := file.read(_CHUNK_CHARS):
             lines = (text + file.readline(MAX_LINE_CHARS + 1)).removesuffix("\n").split("\n")
             if max(map(len, lines)) > MAX_LINE_CHARS:
                 raise InputError(
                     f"it has a line of over {MAX_LINE_CHARS:,} characters; put one sample on each."
                 )
-            yield from (lines[start : start + _PIECE_LINES] for start in range(0, len(lines), _PIECE_LINES))
+            yield from (lines[start : start + _CHUNK_LINES] for start in range(0, len(lines), _CHUNK_LINES))

@@ -1,7 +1,8 @@
 """Which units a recording's values show by physics, whatever its headings say.
 
-Size alone shows nothing: a still class is a hundredth of a violent one. What does show a unit is gravity,
-a gyroscope's agreement with the turning of gravity, and whole numbers. Where none does, nothing is claimed.
+Size alone shows nothing, since a still class may have a hundredth of a violent one's values. The evidence
+is gravity, a gyroscope's agreement with the turning of gravity, and whole numbers. Without any, the unit
+is left empty.
 """
 
 import re

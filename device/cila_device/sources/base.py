@@ -1,4 +1,4 @@
-"""What all sources share: fitting their rows to the signal that the caller wants."""
+"""The base of all sources, which converts their rows to the signal that the caller wants."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from cila.errors import InputError
-from cila.reading.clock import Pace
-from cila.reading.fitting import Fitter
+from cila.reading.clock import Timing
+from cila.reading.fitting import Converter
 from cila.reading.remarks import Remarks
 from cila.reading.rows import Rows
 from cila.signal import Block, Signal
@@ -27,8 +27,8 @@ class Source(ABC):
         self.signal: Signal | None = None
         self.breaks = self.rejected_lines = 0
         self._names = channels
-        self._found: tuple[str, Signal, Pace] | None = None
-        self._fitter: Fitter | None = None
+        self._found: tuple[str, Signal, Timing] | None = None
+        self._converter: Converter | None = None
         self._ready: deque[Block] = deque()
         self._started = self._ended = False
         self._remarks = Remarks()
@@ -45,8 +45,8 @@ class Source(ABC):
 
         It returns within about 0.1 s, with an empty block if nothing came.
         """
-        if self._fitter and (wanted := signal or self.signal) and wanted != self._fitter.wanted:
-            self._retarget(self._fitter, wanted)
+        if self._converter and (wanted := signal or self.signal) and wanted != self._converter.wanted:
+            self._retarget(self._converter, wanted)
         if not self._ready and not self._ended and not self._poll(signal):
             self._ended = True
             self._finish()
@@ -59,14 +59,14 @@ class Source(ABC):
     def check(self, signal: Signal) -> None:
         """Raise the InputError that reading in `signal` would, as far as the source is known yet."""
         if self._found:
-            Fitter(*self._found, signal)
+            Converter(*self._found, signal)
 
-    def _retarget(self, fitter: Fitter, wanted: Signal) -> None:
+    def _retarget(self, converter: Converter, wanted: Signal) -> None:
         self.check(wanted)
-        if (wanted.channels, wanted.rate_hz) == (fitter.wanted.channels, fitter.wanted.rate_hz):
-            fitter.wanted = wanted
+        if (wanted.channels, wanted.rate_hz) == (converter.wanted.channels, converter.wanted.rate_hz):
+            converter.wanted = wanted
         else:
-            self._fitter = None
+            self._converter = None
             self._ready.clear()
 
     def _renamed(self, channels: tuple[str, ...]) -> tuple[str, ...]:
@@ -76,24 +76,24 @@ class Source(ABC):
             )
         return self._names or channels
 
-    def _begin(self, name: str, found: Signal, pace: Pace) -> None:
+    def _begin(self, name: str, found: Signal, timing: Timing) -> None:
         """The rows from now on are those of another file, or of a board that has started again."""
         self._finish()
         self.breaks += self._started
-        self._found, self._fitter = (name, found, pace), None
+        self._found, self._converter = (name, found, timing), None
         self.signal = self.signal or found
 
     def _push(self, rows: Rows, signal: Signal | None) -> None:
         assert self._found and self.signal
-        if self._fitter is None:
-            self._fitter = self._remarks.fitter(*self._found, signal or self.signal)
+        if self._converter is None:
+            self._converter = self._remarks.converter(*self._found, signal or self.signal)
         self._started = True
         self.breaks += int(rows.breaks.sum())
-        self._ready += self._fitter.push(rows)
+        self._ready += self._converter.push(rows)
 
     def _finish(self) -> None:
-        if self._fitter:
-            self._ready += self._fitter.finish()
+        if self._converter:
+            self._ready += self._converter.finish()
 
     def __enter__(self) -> Self:
         return self

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 _GATHER_S = 0.005  # Between reads of a port, so that a fast sensor does not cost a wake-up for each byte.
 _RECONNECT_S = 0.5
-_LOT_LINES = 1000
+_BATCH_LINES = 1000
 # pyserial's own errors are OSErrors. It passes on those of termios, and those of an unusable baud rate.
 _PORT_ERRORS = OSError, termios.error, ValueError, OverflowError
 
@@ -68,14 +68,14 @@ class Feed(ABC):
     def _drain(self) -> None: ...
 
     def take(self) -> list[Arrival] | None:
-        """What comes within a moment, or `_LOT_LINES` at once; None at the end.
+        """The lines that arrive within about `POLL_S`, up to `_BATCH_LINES`; None at the end.
 
-        Several lines cost their reader about as much as one.
+        Lines are batched, since parsing several costs about as much as parsing one.
         """
         taken: list[Arrival] = []
         alive, lines, until_s = self._thread.is_alive(), 0, time.monotonic() + POLL_S / 2
         with suppress(queue.Empty):
-            while lines < _LOT_LINES:
+            while lines < _BATCH_LINES:
                 wait_s = max(0, until_s - time.monotonic()) if taken else POLL_S
                 taken.append(self._arrivals.get(alive, wait_s))
                 lines += len(taken[-1].lines)
@@ -87,7 +87,7 @@ class Feed(ABC):
 
 
 class Pipe(Feed):
-    """Its writer waits when the reader does, so nothing is ever lost. It owns `descriptor`."""
+    """A pipe loses nothing, since its writer waits for the reader. This closes `descriptor`."""
 
     def __init__(self, name: str, descriptor: int) -> None:
         self._descriptor = descriptor
@@ -112,7 +112,7 @@ class Pipe(Feed):
 
 
 class Port(Feed):
-    """It outlives an unplugging, and holds 40 seconds of lines or more for a reader that is busy."""
+    """A serial port that reconnects when plugged back in, and buffers at least 40 seconds of lines."""
 
     def __init__(self, name: str, baud: int) -> None:
         self.baud = baud
@@ -138,7 +138,7 @@ class Port(Feed):
                     self._port.open()
                     self.connected, said = True, ""
                     log.info("%s is plugged in.", self.name)
-                self._read_on(lost)
+                self._read_until_closed(lost)
             except _PORT_ERRORS as error:
                 # A second reader of the port looks like an unplugging, since pyserial's lock is advisory.
                 trouble = f"cannot be read ({error})" if Path(self.name).exists() else "is not there"
@@ -149,17 +149,17 @@ class Port(Feed):
                 self._closing.wait(_RECONNECT_S)
         self._port.close()
 
-    def _read_on(self, lost: bool) -> None:
-        splitter, heard_s, silence_s = _Splitter(), time.monotonic(), 0.0
-        whole = None  # Whether the line under way was heard from its start.
+    def _read_until_closed(self, lost: bool) -> None:
+        splitter, received_s, silence_s = _Splitter(), time.monotonic(), 0.0
+        whole = None  # Whether the current line was received from its start.
         while not self._closing.is_set():
             data = self._port.read(1)
             now_s = time.monotonic()
             if not data:
                 whole = True if whole is None else whole
-                silence_s = max(silence_s, now_s - heard_s)
+                silence_s = max(silence_s, now_s - received_s)
                 continue
-            lines, heard_s = splitter.push(data + self._port.read(self._port.in_waiting)), now_s
+            lines, received_s = splitter.push(data + self._port.read(self._port.in_waiting)), now_s
             if lines and not whole and not lines[0][:1].isalpha():
                 del lines[0]  # The tail of 12.5 reads as 2.5. A header or a pair that is cut shows it.
                 whole = True

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Generator, Iterator
 
-from cila.reading.clock import Clock, Pace
+from cila.reading.clock import Clock, Timing
 from cila.reading.finding import find
 from cila.reading.reader import new_signal
 from cila.reading.recording import Recording, open_each
@@ -12,7 +12,7 @@ from cila.reading.rows import Rows
 from cila.signal import Signal
 from cila_device.sources.base import POLL_S, Source
 
-_FLAT_OUT_ROWS = 1024
+_UNTIMED_BATCH_ROWS = 1024
 
 
 class Playback(Source):
@@ -29,30 +29,34 @@ class Playback(Source):
         rounds = itertools.repeat(entries) if loop else [entries]
         recordings = (each for files in rounds for each in open_each(files, None, rate_hz))
         first = next(recordings)
-        if first.pace:  # So that `signal` and `check` hold before the first read.
-            self._begin_file(first, first.pace)
+        if first.timing:  # So that `signal` and `check` hold before the first read.
+            self._begin_file(first, first.timing)
         self._slices = self._slice(itertools.chain([first], recordings))
         self._due_s: float | None = None
 
     def close(self) -> None:
         self._slices.close()
 
-    def _begin_file(self, recording: Recording, pace: Pace) -> None:
+    def _begin_file(self, recording: Recording, timing: Timing) -> None:
         names = self._renamed(tuple(column.name for column in recording.layout.channels))
-        found = recording.signal(pace.rate_hz, names)
-        self._begin(recording.name, new_signal(found) if found.kind == "sound" else found, pace)
+        found = recording.signal(timing.rate_hz, names)
+        self._begin(recording.name, new_signal(found) if found.kind == "sound" else found, timing)
 
     def _slice(self, recordings: Iterator[Recording]) -> Generator[tuple[Rows, float], None, None]:
-        """Rows a few at a time, each lot with the seconds that it lasts."""
+        """Small batches of rows, each with its duration in seconds."""
         for recording in recordings:
-            pace = recording.pace or self._remarks.assumed_pace(recording.name, self._wanted or self.signal)
-            self._begin_file(recording, pace)
+            timing = recording.timing or self._remarks.assumed_timing(
+                recording.name, self._wanted or self.signal
+            )
+            self._begin_file(recording, timing)
             assert self.signal
             recording.fill_window(self._wanted or self.signal)
-            size = max(1, int(pace.rate_hz * self._speed * POLL_S / 2)) if self._speed else _FLAT_OUT_ROWS
-            for rows in recording.rows(Clock(pace), by_place=False):
+            size = (
+                max(1, int(timing.rate_hz * self._speed * POLL_S / 2)) if self._speed else _UNTIMED_BATCH_ROWS
+            )
+            for rows in recording.rows(Clock(timing), use_file_label=False):
                 for start in range(0, len(rows), size):
-                    yield (lot := rows[start : start + size]), len(lot) / pace.rate_hz
+                    yield (batch := rows[start : start + size]), len(batch) / timing.rate_hz
             recording.check_rejects()
             if recording.rejects.count:
                 self.rejected_lines += recording.rejects.count
@@ -66,9 +70,9 @@ class Playback(Source):
             if early_s > POLL_S:
                 return True
         self._wanted = signal
-        if (lot := next(self._slices, None)) is None:
+        if (batch := next(self._slices, None)) is None:
             return False
-        rows, seconds = lot
+        rows, seconds = batch
         self._due_s += seconds / self._speed if self._speed else 0
         self._push(rows, signal)
         return True

@@ -24,26 +24,26 @@ def record(source: Source, label: str, folder: Path | str, *, seconds: float | N
     label = spelled(label, (path.name for path in folder.glob("*/")))
     if label.startswith(".") or label.casefold() in SPLITS or set(label) & set("/\\"):
         raise InputError(f"'{label}' cannot name a folder of recordings; choose another label.")
-    take: _Take | None = None
+    file: _RecordingFile | None = None
     try:
         while (block := source.read()) is not None:
             if source.signal and len(block.samples):
-                take = take or _Take(folder / label, source.signal, seconds)
-                if not take.add(block):
+                file = file or _RecordingFile(folder / label, source.signal, seconds)
+                if not file.add(block):
                     break
     except KeyboardInterrupt:
-        if take is None:
+        if file is None:
             raise
     finally:
-        if take:
-            take.close()
-    if take is None:
+        if file:
+            file.close()
+    if file is None:
         raise InputError(f"{source.name} sent no samples; nothing was saved.")
-    log.info("Saved %d samples; %d gaps, %d rejected lines.", take.samples, take.gaps, source.rejected_lines)
-    return take.path
+    log.info("Saved %d samples; %d gaps, %d rejected lines.", file.samples, file.gaps, source.rejected_lines)
+    return file.path
 
 
-class _Take:
+class _RecordingFile:
     """A file that grows as samples come, so that a crash keeps those before it."""
 
     def __init__(self, folder: Path, signal: Signal, seconds: float | None) -> None:

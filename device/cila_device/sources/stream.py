@@ -8,9 +8,9 @@ import numpy as np
 
 from cila.errors import InputError
 from cila.names import numbered
-from cila.reading.clock import Clock, Pace, rounded_rate
+from cila.reading.clock import Clock, Timing, rounded_rate
 from cila.reading.layout import Layout
-from cila.reading.recording import own_signal, timed_pace
+from cila.reading.recording import column_timing, signal_of
 from cila.reading.rows import Rejects, Rows, Times
 from cila.reading.sniffing import HEAD_LINES, sniff
 from cila.reading.table import BREAK, TableReader
@@ -44,7 +44,7 @@ def arrival_rate(times_s: Times) -> float | None:
 
 
 class Stream(Source):
-    """Nothing is lost while it listens: the first samples come out once they are understood."""
+    """Lines are buffered until the layout and rate are known, so the first samples are not lost."""
 
     def __init__(self, feed: Feed, rate_hz: float | None, channels: tuple[str, ...]) -> None:
         super().__init__(feed.name, channels)
@@ -52,18 +52,18 @@ class Stream(Source):
         self._feed, self._rate_hz = feed, rate_hz
         self._rejects = Rejects()
         self._reading: tuple[TableReader, Clock] | None = None
-        self._heard: list[Arrival] = []  # While there is no layout.
-        self._listening_s = self._tried_s = self._heard_s = time.monotonic()
+        self._received: list[Arrival] = []  # While there is no layout.
+        self._listening_s = self._tried_s = self._received_s = time.monotonic()
 
     def close(self) -> None:
         self._feed.close()
 
     def _poll(self, signal: Signal | None) -> bool:
         arrivals = self._feed.take()
-        self.connected, silence_s = self._feed.connected, time.monotonic() - self._heard_s
+        self.connected, silence_s = self._feed.connected, time.monotonic() - self._received_s
         if arrivals:
-            self._heard_s = time.monotonic()
-        elif self.live and self._reading and silence_s > _pause_s(self._reading[1].pace):
+            self._received_s = time.monotonic()
+        elif self.live and self._reading and silence_s > _pause_s(self._reading[1].timing):
             self._finish()  # A resampler must not keep the end of one gesture until the next.
         self._take(arrivals or [], signal)
         if self._reading is None:
@@ -75,38 +75,38 @@ class Stream(Source):
 
     def _take(self, arrivals: list[Arrival], signal: Signal | None) -> None:
         if self._reading is None:
-            self._heard += arrivals
+            self._received += arrivals
             return
         reader, clock = self._reading
         restart = next(
-            (i for i, a in enumerate(arrivals) if _restarts(a, reader.layout, clock.pace)), len(arrivals)
+            (i for i, a in enumerate(arrivals) if _restarts(a, reader.layout, clock.timing)), len(arrivals)
         )
-        self._push(clock.read(reader.read(_lines(arrivals[:restart], clock.pace))), signal)
+        self._push(clock.read(reader.read(_lines(arrivals[:restart], clock.timing))), signal)
         if restart < len(arrivals) or reader.lost > _LOST_LINES:
             self._finish()
-            self._reading, self._heard, self._listening_s = None, arrivals[restart:], time.monotonic()
+            self._reading, self._received, self._listening_s = None, arrivals[restart:], time.monotonic()
 
     def _listen(self, signal: Signal | None, ended: bool) -> None:
-        now_s, count = time.monotonic(), sum(len(arrival.lines) for arrival in self._heard)
+        now_s, count = time.monotonic(), sum(len(arrival.lines) for arrival in self._received)
         enough = ended or (not self.live and count >= _ENOUGH_LINES)
         if not enough and now_s - self._tried_s < _RETRY_S:
             return
         self._tried_s = now_s
-        lines = [line for arrival in self._heard for line in arrival.lines]
+        lines = [line for arrival in self._received for line in arrival.lines]
         layout = self._layout(lines, signal)
         rows = layout and TableReader(layout, Rejects(), live=True).read(lines)
         if layout and rows and (ended or 2 * len(rows) > count >= _ENOUGH_LINES or _is_flowing(rows, lines)):
-            lines_s = np.array([arrival.at_s for arrival in self._heard for _ in arrival.lines])
+            lines_s = np.array([arrival.at_s for arrival in self._received for _ in arrival.lines])
             came_s = lines_s[rows.lines - 1]
             if not enough and now_s - came_s[0] < LISTEN_S:
                 return
             line_bytes = sum(len(line) + 2 for line in lines[rows.lines[0] - 1 :]) / len(rows)
             last = enough or now_s - came_s[0] > _PATIENCE_S
-            if pace := self._pace(layout, rows, arrival_rate(came_s), line_bytes, signal, last):
-                self._settle(layout, rows, pace, signal)
+            if timing := self._timing(layout, rows, arrival_rate(came_s), line_bytes, signal, last):
+                self._start_reading(layout, rows, timing, signal)
             return
         while count > HEAD_LINES:  # What was no use so far must not hide what comes next.
-            count -= len(self._heard.pop(0).lines)
+            count -= len(self._received.pop(0).lines)
         if now_s - self._listening_s > _PATIENCE_S and self.connected:
             advice = f"; is it printing at {self._feed.baud} baud? If not, pass --baud" if self.live else ""
             self._say(f"has sent no steady lines of numbers yet{advice}")
@@ -121,7 +121,7 @@ class Stream(Source):
             raise InputError(f"{self.name}: {error}") from error
         return layout.keeping(signal.channels) if layout and signal and not self._names else layout
 
-    def _pace(
+    def _timing(
         self,
         layout: Layout,
         rows: Rows,
@@ -129,8 +129,11 @@ class Stream(Source):
         line_bytes: float,
         signal: Signal | None,
         last: bool,
-    ) -> Pace | None:
-        """By the time column, else as told, else by arrival, else the model's. `last` is the last chance."""
+    ) -> Timing | None:
+        """The timing from the time column, `--rate`, the arrival times or the model, in that order.
+
+        Returns None to wait for more lines, unless this is the `last` try.
+        """
         signal = signal or self.signal
         expected_hz = self._rate_hz or (signal.rate_hz if signal else None)
         differs = measured_hz and (not expected_hz or abs(measured_hz / expected_hz - 1) > _SAME_RATE)
@@ -141,28 +144,28 @@ class Stream(Source):
                 f"is full at {baud} baud, which holds the board to {measured_hz:g} samples a second;"
                 " raise the baud rate in the sketch and with --baud, or print fewer digits"
             )
-        if pace := timed_pace(layout, rows, measured_hz if self.live else expected_hz):
-            return pace
+        if timing := column_timing(layout, rows, measured_hz if self.live else expected_hz):
+            return timing
         # A pipe's writer sets its speed, which may have nothing to do with the sensor's.
         if measured_hz and differs and (saturated or not expected_hz or (self.live and not self._rate_hz)):
-            return Pace.counted(measured_hz)
+            return Timing.at_rate(measured_hz)
         if differs and self.live:
             self._say(f"sends about {measured_hz:g} samples a second, but --rate says {expected_hz:g}")
         if expected_hz and (self._rate_hz or (measured_hz and not differs)):
-            return Pace.counted(expected_hz)
-        return self._remarks.assumed_pace(self.name, signal) if signal or last else None
+            return Timing.at_rate(expected_hz)
+        return self._remarks.assumed_timing(self.name, signal) if signal or last else None
 
-    def _settle(self, layout: Layout, rows: Rows, pace: Pace, signal: Signal | None) -> None:
+    def _start_reading(self, layout: Layout, rows: Rows, timing: Timing, signal: Signal | None) -> None:
         names = self._renamed(tuple(column.name for column in layout.channels))
         before = self._found[1].channels if self._found else ()
         if names == numbered(len(before)):
             names = before  # A board prints its header once, and may not again when it is plugged back in.
-        self._begin(self.name, own_signal(layout, rows, pace.rate_hz, names), pace)
-        log.info("%s: %s at %g Hz.", self.name, ", ".join(names), pace.rate_hz)
-        heard, self._heard = _after(self._heard, layout.preamble), []
+        self._begin(self.name, signal_of(layout, rows, timing.rate_hz, names), timing)
+        log.info("%s: %s at %g Hz.", self.name, ", ".join(names), timing.rate_hz)
+        received, self._received = _after(self._received, layout.preamble), []
         reader = TableReader(replace(layout, preamble=0), self._rejects, live=True)
-        self._reading = reader, (clock := Clock(pace))
-        self._push(clock.read(reader.read(_lines(heard, pace))), signal)
+        self._reading = reader, (clock := Clock(timing))
+        self._push(clock.read(reader.read(_lines(received, timing))), signal)
 
 
 def _is_flowing(rows: Rows, lines: list[str]) -> bool:
@@ -172,7 +175,7 @@ def _is_flowing(rows: Rows, lines: list[str]) -> bool:
 
 
 def _after(arrivals: list[Arrival], skipped: int) -> list[Arrival]:
-    """Without their first lines."""
+    """The arrivals without their first `skipped` lines."""
     rest = []
     for arrival in arrivals:
         rest.append(replace(arrival, lines=arrival.lines[skipped:]))
@@ -180,23 +183,23 @@ def _after(arrivals: list[Arrival], skipped: int) -> list[Arrival]:
     return rest
 
 
-def _pause_s(pace: Pace) -> float:
+def _pause_s(timing: Timing) -> float:
     """A port that is silent for longer has stopped sampling."""
-    return max(1.0, 2 * pace.gap_s)
+    return max(1.0, 2 * timing.gap_s)
 
 
-def _paused(arrival: Arrival, pace: Pace) -> bool:
-    return arrival.after_loss or arrival.silence_s > _pause_s(pace)
+def _paused(arrival: Arrival, timing: Timing) -> bool:
+    return arrival.after_loss or arrival.silence_s > _pause_s(timing)
 
 
-def _restarts(arrival: Arrival, layout: Layout, pace: Pace) -> bool:
+def _restarts(arrival: Arrival, layout: Layout, timing: Timing) -> bool:
     """Whether the board was unplugged, or fell silent and then printed something other than samples."""
-    if arrival.after_loss or not _paused(arrival, pace):
+    if arrival.after_loss or not _paused(arrival, timing):
         return arrival.after_loss
     rejects = Rejects()
     TableReader(replace(layout, preamble=0, header=None), rejects, live=True).read(arrival.lines[:3])
     return rejects.count > 0
 
 
-def _lines(arrivals: list[Arrival], pace: Pace) -> list[str]:
-    return [line for arrival in arrivals for line in [BREAK] * _paused(arrival, pace) + arrival.lines]
+def _lines(arrivals: list[Arrival], timing: Timing) -> list[str]:
+    return [line for arrival in arrivals for line in [BREAK] * _paused(arrival, timing) + arrival.lines]

@@ -78,7 +78,7 @@ FORMS = {
 @pytest.mark.parametrize("tidying_from", [0, 1000], ids=["in bulk", "line by line"])
 @pytest.mark.parametrize("form", FORMS)
 def test_forms(form, tidying_from, tmp_path, monkeypatch):
-    monkeypatch.setattr(bulk, "_WORTH_TIDYING", tidying_from)
+    monkeypatch.setattr(bulk, "_FEWEST_LINES_TO_CLEAN", tidying_from)
     path = write(tmp_path / "walk.csv", FORMS[form])
     (segment,) = stretches([path], XYZ)
     np.testing.assert_array_equal(segment.samples, VALUES.astype(np.float32))
@@ -193,7 +193,7 @@ def test_blank_lines_part_gestures_and_nothing_else(content, expected, tmp_path)
 
 @pytest.mark.parametrize("hop", [7, 32, 50])
 def test_a_file_read_in_pieces_gives_the_same_windows(hop, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_PIECE_CHARS", 1000)
+    monkeypatch.setattr(text, "_CHUNK_CHARS", 1000)
     values = noise(500).astype(np.float32)
     parts = list(stretches(write(tmp_path / "a.csv", lines(values)), XYZ, hop=hop))
     assert len(parts) > 5
@@ -249,7 +249,7 @@ def test_polars_reads_what_the_layout_would(separator, rows, tidying_from):
     head = ["t_ms,a,b,label", "0,1,2,x", "20,1,2,x", "40,1,2,x"]
     layout = replace(sniff(head), preamble=0, separator=separator)
     table = list(map(separator.join, rows))
-    with mock.patch.object(bulk, "_WORTH_TIDYING", tidying_from):
+    with mock.patch.object(bulk, "_FEWEST_LINES_TO_CLEAN", tidying_from):
         fast, slow = (TableReader(layout, Rejects(), live=live).read(table) for live in (False, True))
     for name in "values", "times", "labels", "lines":
         np.testing.assert_array_equal(getattr(fast, name), getattr(slow, name))

@@ -59,7 +59,7 @@ def test_an_apps_export(tmp_path):
             "has channels ax, ay, and lacks az",
         ),
         ("a.csv", lines(noise(96, 2), header=None), "has 2 channels instead of 3"),
-        ("a.csv", lines(noise(31)), "window of 32 samples; the longest unbroken segment has 31"),
+        ("a.csv", lines(noise(31)), "window of 32 samples; the longest has 31"),
         ("unknown.csv", lines(noise()), "choose another label"),
         ("unlabelled/a.csv", lines(noise()), "no labels"),
         ("a.csv", labelled(range(1001)), "over 1000"),

@@ -257,7 +257,7 @@ def test_a_file_plays_without_a_model_and_then_with_one(tmp_path):
     assert {block.label for block in blocks} == {None}
 
 
-def test_a_played_file_is_judged_as_a_read_one(tmp_path, caplog):
+def test_a_played_file_is_judged_as_a_read_until_closede(tmp_path, caplog):
     with open_source(write(tmp_path / "a.csv", [*lines(noise()), "oops"])) as source:
         runs(iter(source.read, None))
     assert "such as line 98" in caplog.text
