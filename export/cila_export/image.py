@@ -2,21 +2,19 @@
 
 import zlib
 from ctypes import sizeof
-from typing import Any
 
 import msgspec
 import numpy as np
 import onnx
-from numpy.typing import NDArray
 
 from cila import microcontroller as board
 from cila.errors import InputError
 from cila.signal import Floats
 from cila.snapshot import Snapshot
-from cila_export.packing import Convolution
+from cila_export.convolution import Constants, convolutions_in
+from cila_export.packing import pack
 
 MAX_IMAGE_BYTES = 2**20
-Constants = dict[str, NDArray[Any]]
 
 
 def build_image(snapshot: Snapshot) -> bytes:
@@ -29,7 +27,10 @@ def build_image(snapshot: Snapshot) -> bytes:
     constants: Constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
     if "bands" not in constants:
         raise InputError("The firmware has no front end for this kind of signal; run it on a Linux board.")
-    layers = _convolutions(graph, constants, signal.window)
+    layers, steps = [], signal.window
+    for layer in convolutions_in(constants):
+        layers.append(pack(layer, steps))
+        steps = layer.steps_out(steps)
     features, dimensions = constants["projection"].shape
     bins, bands = constants["bands"].shape
     fft_size = 2 * (bins - 1)
@@ -46,7 +47,7 @@ def build_image(snapshot: Snapshot) -> bytes:
             constants["centre"].tobytes(),
             constants["projection_scale"].tobytes(),
             constants["projection"].reshape(features, -1, board.TILE).transpose(1, 0, 2).tobytes(),
-            *(layer.pack() for layer in layers),
+            *layers,
         ]
     )
     body += bytes(-(sizeof(board.Image) + len(body)) % board.FLASH_UNIT)
@@ -103,25 +104,3 @@ def _rows(constants: Constants, channels: int) -> list[board.FeatureRow]:
         board.FeatureRow(sensor=sensor, vertical=row >= channels + len(triads), floor=floor)
         for row, (sensor, floor) in enumerate(zip(sensors + 2 * triads, constants["floor"].flat, strict=True))
     ]
-
-
-def _convolutions(graph: onnx.GraphProto, constants: Constants, steps: int) -> list[Convolution]:
-    layers: list[Convolution] = []
-    for node in graph.node:
-        if node.op_type == "QLinearConv":
-            scale, zero_point, weights, weight_scale, _, output_scale, _, bias = (
-                constants[name] for name in node.input[1:]
-            )
-            attributes = {each.name: each.ints for each in node.attribute}
-            layer = Convolution(
-                weights,
-                bias,
-                scale=scale * weight_scale / output_scale,
-                zero_point=int(zero_point),
-                steps_in=layers[-1].steps_out if layers else steps,
-                stride=attributes["strides"][0],
-                padding=(attributes["pads"][0], attributes["pads"][1]),
-                output_scale=float(output_scale),
-            )
-            layers.append(layer)
-    return layers

@@ -9,26 +9,25 @@ from numpy.typing import NDArray
 from cila.microcontroller import Kind
 from cila_device.board.emulator import Emulator
 from cila_device.board.ports import Port, build
-from cila_export.packing import Convolution
+from cila_export.convolution import Convolution
+from cila_export.packing import pack
 
 PLAIN = ("-DCILA_PLAIN",)
+Network = Sequence[tuple[Convolution, int]]  # Each layer with the steps of its input.
 
 
-def reference_network(random: np.random.Generator) -> list[Convolution]:
+def reference_network(random: np.random.Generator) -> Network:
     """6x128 in; stride 2, SAME padding, kernels 5-5-5-3, widths 16-32-48-64; average; dense to 32."""
-    shapes = [(6, 16, 5, 128), (16, 32, 5, 64), (32, 48, 5, 32), (48, 64, 3, 16), (64, 32, 1, 1)]
-    return [
+    layers = [
         Convolution(
-            weights=random.integers(-127, 128, (outputs, inputs, kernel), np.int8),
+            weight=random.integers(-127, 128, (outputs, inputs, kernel), np.int8),
             bias=random.integers(-1000, 1000, outputs, np.int32),
-            scale=np.full(outputs, 0.002, np.float32),
-            zero_point=0,
-            steps_in=steps,
-            stride=2,
-            padding=(max(0, kernel - 2) // 2, (kernel - 1) // 2),
+            weight_scale=np.full(outputs, 0.002, np.float32),
+            custom_padding=(max(0, kernel - 2) // 2, (kernel - 1) // 2),
         )
-        for inputs, outputs, kernel, steps in shapes
+        for inputs, outputs, kernel in [(6, 16, 5), (16, 32, 5), (32, 48, 5), (48, 64, 3), (64, 32, 1)]
     ]
+    return list(zip(layers, [128, 64, 32, 16, 1], strict=True))
 
 
 class Networks(Emulator):
@@ -38,12 +37,12 @@ class Networks(Emulator):
         self._store = folder / "network.flash"
         super().__init__(build(port, folder / "network.elf", main="network.c", flags=flags), self._store)
 
-    def run(self, layers: Sequence[Convolution], inputs: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], int]:
+    def run(self, layers: Network, inputs: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], int]:
         """The output and the instructions that it took. Both arrays are shaped (steps, channels)."""
         with self._store.open("r+b") as file:
             file.writelines(
-                [len(layers).to_bytes(4, "little"), *(each.pack() for each in layers), inputs.tobytes()]
+                [len(layers).to_bytes(4, "little"), *(pack(*each) for each in layers), inputs.tobytes()]
             )
         reply = self.link.ask(Kind.CLASSIFY)
-        outputs = np.frombuffer(reply, np.uint8, offset=4).reshape(layers[-1].steps_out, -1)
+        outputs = np.frombuffer(reply, np.uint8, offset=4).reshape(-1, len(layers[-1][0].bias))
         return outputs, int.from_bytes(reply[:4], "little")

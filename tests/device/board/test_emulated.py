@@ -19,7 +19,8 @@ from cila_device.board.emulator import Emulator
 from cila_device.board.flashing import CHECK_IMAGE
 from cila_device.board.ports import PORTS, STACK_BYTES, Port, build
 from cila_edge.fleet import Fleet
-from cila_export.packing import Convolution
+from cila_export.convolution import Convolution
+from cila_export.packing import pack
 from waiting import wait_until
 
 CILA = [sys.executable, "-m", "cila_cli"]
@@ -30,10 +31,10 @@ MICROBIT = Port(
 
 def obvious(layer, inputs):
     """A convolution of (steps, channels), in 64 bits."""
-    padded = np.pad(inputs.astype(np.int64) - layer.zero_point, (layer.padding, (0, 0)))
-    seen = np.lib.stride_tricks.sliding_window_view(padded, layer.weights.shape[2], axis=0)[:: layer.stride]
-    sums = np.einsum("tik,oik->to", seen, layer.weights) + layer.bias
-    return np.rint(sums.astype(np.float32) * layer.scale).clip(0, 255).astype(np.uint8)
+    padded = np.pad(inputs.astype(np.int64) - layer.input_zero, (layer.padding, (0, 0)))
+    seen = np.lib.stride_tricks.sliding_window_view(padded, layer.weight.shape[2], axis=0)[:: layer.stride]
+    sums = np.einsum("tik,oik->to", seen, layer.weight) + layer.bias
+    return np.rint(sums.astype(np.float32) * layer.weight_scale).clip(0, 255).astype(np.uint8)
 
 
 def cases(random):
@@ -46,11 +47,8 @@ def cases(random):
             weights = np.tile(random.choice(np.int8([-127, 127]), (4 * outputs, 1, 1)), (1, 51, 5))
             values, scale = np.full((steps, 51), 255, np.uint8), 2e-5
         bias = random.integers(-(2**16), 2**16, 4 * outputs, np.int32)
-        scales, padding = np.full(4 * outputs, scale, np.float32), (weights.shape[2] // 2,) * 2
-        yield (
-            Convolution(weights, bias, scales, 128 * (number % 2), steps, 1 + number % 4 // 2, padding),
-            values,
-        )
+        scales, zero = np.full(4 * outputs, scale, np.float32), 128 * (number % 2)
+        yield Convolution(weights, bias, scales, input_zero=zero, stride=1 + number % 4 // 2), values
 
 
 @pytest.mark.parametrize("flags", [(), PLAIN], ids=["tuned", "plain"])
@@ -58,28 +56,30 @@ def test_kernels_are_exact(tmp_path, flags):
     random = np.random.default_rng(0)
     with Networks(PORTS["qemu-m4"], tmp_path, flags) as networks:
         for layer, inputs in cases(random):
-            np.testing.assert_array_equal(networks.run([layer], inputs)[0], obvious(layer, inputs))
+            np.testing.assert_array_equal(
+                networks.run([(layer, len(inputs))], inputs)[0], obvious(layer, inputs)
+            )
         *layers, dense = reference_network(random)
         flow = inputs = random.integers(0, 256, (128, 6), np.uint8)
-        for layer in layers:
+        for layer, _ in layers:
             flow = obvious(layer, flow)
-        expected = obvious(dense, np.floor(flow.mean(0, keepdims=True) + 0.5))
+        expected = obvious(dense[0], np.floor(flow.mean(0, keepdims=True) + 0.5))
         np.testing.assert_array_equal(networks.run([*layers, dense], inputs)[0], expected)
-    assert sum(each.weights.size * each.steps_out for each in [*layers, dense]) == 311_296
+    assert sum(layer.weight.size * layer.steps_out(steps) for layer, steps in [*layers, dense]) == 311_296
 
 
 def test_instructions_are_counted_past_the_24_bits_of_systick(tmp_path):
     weights, bias, scale = np.ones((32, 32, 5), np.int8), np.zeros(32, np.int32), np.ones(32, np.float32)
-    layer = Convolution(weights, bias, scale, 0, 16, 1, (2, 2))
+    layer = Convolution(weights, bias, scale, stride=1), 16
     with Networks(PORTS["qemu-m4"], tmp_path, PLAIN) as networks:
         one, many = (networks.run([layer] * count, np.ones((16, 32), np.uint8))[1] for count in (1, 50))
     assert many > 2**24 and many == pytest.approx(50 * one, rel=0.01)
 
 
 def test_sums_too_large_for_the_tuned_kernel_are_refused():
-    layer = Convolution(np.full((4, 52, 5), 127, np.int8), np.zeros(4, np.int32), np.ones(4), 0, 8, 2, (2, 2))
+    layer = Convolution(np.full((4, 52, 5), 127, np.int8), np.zeros(4, np.int32), np.ones(4))
     with pytest.raises(InputError, match="cannot run"):
-        layer.pack()
+        pack(layer, 8)
 
 
 def test_the_figures_are_within_their_limits(capsys):
