@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-GRACE_S = 2  # How long a child whose parent has gone has between SIGTERM and SIGKILL.
+GRACE_S = 5  # How long a child whose parent has gone has between SIGTERM and SIGKILL.
 _WATCHDOG = f'trap "" TERM HUP; read -r _; kill -TERM 0; sleep {GRACE_S}; kill -KILL 0'
 
 

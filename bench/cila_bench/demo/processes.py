@@ -2,49 +2,45 @@
 
 import os
 import subprocess
-import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
+from cila import processes
 from cila.errors import CilaError
 
-# The guard leads the process group. Its input closes when the demo ends, even by `kill -9`.
-_GUARD = 'trap "" TERM HUP; read -r _; kill 0; sleep 3; rm -rf "$0"; kill -9 0'
-_PATIENCE_S = 10
+# It must outlive the demo, so it is no ordinary child. Its input closes when the demo ends, even by SIGKILL.
+_CLEANER = f'read -r _; sleep {processes.GRACE_S + 1}; rm -rf "$0"'
 
 
 class Processes(ExitStack):
-    """With a scratch `folder`, which goes when they do."""
+    """The demo's processes and their scratch `folder`, which is removed when they have ended."""
 
     def __init__(self) -> None:
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="cila-demo-")))
-        guard = subprocess.Popen(
-            ["sh", "-c", _GUARD, self.folder],
+        cleaner = subprocess.Popen(
+            ["sh", "-c", _CLEANER, self.folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
-        self.enter_context(guard)
-        self.callback(guard.kill)
-        self._group = guard.pid
+        self.callback(processes.stop, cleaner)
         self._running: dict[str, subprocess.Popen[str]] = {}
-        self.callback(self._stop)
 
-    def start(self, name: str, *words: object) -> "subprocess.Popen[str]":
+    def start(self, name: str, *words: object) -> subprocess.Popen[str]:
         with self._log(name).open("w") as log:
-            self._running[name] = subprocess.Popen(
-                [sys.executable, "-P", "-m", "cila_cli", *map(str, words)],
+            self._running[name] = processes.start(
+                processes.python_module("cila_cli", *words),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                # A second training thread gains less than it loses in contest with the watches.
+                # A second training thread would compete with the watches, and slow the demo.
                 env={"OMP_NUM_THREADS": "1"} | os.environ,
-                process_group=self._group,
             )
+        self.callback(processes.stop, self._running[name])
         return self._running[name]
 
     def check(self) -> None:
@@ -55,13 +51,3 @@ class Processes(ExitStack):
 
     def _log(self, name: str) -> Path:
         return self.folder / f"{name}.log"
-
-    def _stop(self) -> None:
-        for process in self._running.values():
-            process.terminate()
-        for process in self._running.values():
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_PATIENCE_S)
-            process.kill()
-            with suppress(BrokenPipeError), process:  # This closes its pipes.
-                pass

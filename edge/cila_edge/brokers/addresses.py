@@ -2,6 +2,7 @@
 
 import errno
 import random
+import resource
 import socket
 import time
 
@@ -32,14 +33,14 @@ def spare_port() -> int:
     """A free port below those that the kernel lends to outgoing connections, so that it stays free."""
     while True:
         port = random.SystemRandom().randrange(20_000, 32_768)
-        if not _obstacle(LOOPBACK, port):
+        if not _bind_error(LOOPBACK, port):
             return port
 
 
 def require_free(host: str, port: int) -> None:
     """Refuse an address that cannot be had, once the broker of a gateway just killed has had time to go."""
     deadline = time.monotonic() + 1
-    while error := _obstacle(host, port):
+    while error := _bind_error(host, port):
         if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
             raise CilaError(
                 f"The broker cannot listen on {host}:{port} ({error.strerror}); "
@@ -48,7 +49,13 @@ def require_free(host: str, port: int) -> None:
         time.sleep(0.05)
 
 
-def _obstacle(host: str, port: int) -> OSError | None:
+def allow_open_files() -> None:
+    """Raise the limit for this process and its children, or 1,024 would also be the limit on devices."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(65536, hard)), hard))
+
+
+def _bind_error(host: str, port: int) -> OSError | None:
     with socket.socket(_family(host)) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
         try:

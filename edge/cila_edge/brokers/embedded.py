@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 import logging
-import resource
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -19,7 +18,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from cila.errors import CilaError
 from cila.link import Access
-from cila_edge.brokers.addresses import LOOPBACK, require_free
+from cila_edge.brokers.addresses import LOOPBACK, allow_open_files, require_free
 from cila_edge.brokers.logins import Logins, rights
 
 
@@ -35,7 +34,7 @@ class Embedded(Logins):
         self.check()
         access = self.gateway()
         logging.getLogger("amqtt").setLevel(logging.CRITICAL)  # It logs every lost client as an error.
-        _allow_open_files(8192)
+        allow_open_files()
         started: Future[None] = Future()
         stop: Future[None] = Future()
         thread = threading.Thread(target=asyncio.run, args=[self._serve(started, stop)], daemon=True)
@@ -62,12 +61,6 @@ class Embedded(Logins):
         started.set_result(None)
         await asyncio.wrap_future(stop)
         await broker.shutdown()
-
-
-def _allow_open_files(count: int) -> None:
-    """The usual limit of 1,024 would also be the limit on devices."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(count, hard)), hard))
 
 
 class _Broker(Broker):

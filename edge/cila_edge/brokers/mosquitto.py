@@ -15,10 +15,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from cila import processes
 from cila.errors import CilaError
 from cila.files import write_atomically
 from cila.link import Access
-from cila_edge.brokers.addresses import names, require_free
+from cila_edge.brokers.addresses import allow_open_files, names, require_free
 from cila_edge.brokers.certificates import Authority
 from cila_edge.brokers.logins import GATEWAY, OBSERVER, Logins, rights
 
@@ -44,14 +45,6 @@ log_timestamp false
 log_type error
 log_type information
 connection_messages false
-"""
-# Standard input is a pipe from the gateway. It closes however the gateway ends, and then the watcher
-# ends its process group. The usual limit of 1,024 open files would also be the limit on devices.
-_LAUNCHER = """\
-ulimit -n 65536 2>/dev/null || ulimit -n "$(ulimit -Hn)"
-exec 3<&0
-(read -r _ <&3; kill -KILL 0) 2>/dev/null &
-exec "$0" -c mosquitto.conf
 """
 
 
@@ -85,7 +78,7 @@ class Mosquitto(Logins):
         while not stop.wait(_CHECK_S):
             try:
                 if process.poll() is not None:
-                    log.warning("Mosquitto ended with status %d; starting it again.", _end(process))
+                    log.warning("Mosquitto ended with status %d; starting it again.", process.returncode)
                     process = self._start()
                 elif self.revision() != self._served:
                     self._write_passwords()
@@ -93,7 +86,8 @@ class Mosquitto(Logins):
             except (CilaError, OSError) as error:
                 log.error("%s", error)
                 stop.wait(_RESTART_S)
-        _end(process)
+        process.kill()  # It stores nothing. The thread that relays its log closes the pipe.
+        process.wait()
 
     def _start(self) -> subprocess.Popen[str]:
         self.check()
@@ -102,14 +96,13 @@ class Mosquitto(Logins):
         self._write("rights", _access_lists())
         self._write_passwords()
         self._run.chmod(0o711)
-        process = subprocess.Popen(
-            ["/bin/sh", "-c", _LAUNCHER, _program()],
+        allow_open_files()
+        process = processes.start(
+            [_program(), "-c", "mosquitto.conf"],
             cwd=self._run,
-            stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             errors="replace",
-            start_new_session=True,
             user=self._user and self._user.pw_uid,
             group=self._user and self._user.pw_gid,
             extra_groups=self._user and [],
@@ -122,8 +115,7 @@ class Mosquitto(Logins):
                 return process
             if "Error" in line:
                 complaint = line.strip()
-        process.stderr.close()
-        _end(process)
+        processes.stop(process)
         raise CilaError(f"Mosquitto did not start ({complaint}); Cila needs its version 2.")
 
     def _write_passwords(self) -> None:
@@ -175,9 +167,3 @@ def _relay(process: subprocess.Popen[str]) -> None:
         for line in lines:
             level = logging.WARNING if "Error" in line else logging.DEBUG
             log.log(level, "Mosquitto: %s", line.strip())
-
-
-def _end(process: subprocess.Popen[str]) -> int:
-    assert process.stdin
-    process.stdin.close()
-    return process.wait()

@@ -1,7 +1,7 @@
 """Flower's processes, which carry every byte between a coordinator and its sites.
 
 Flower's pins clash with amqtt's, so it has an environment of its own. `superlink.py` and `supernode.py`
-run there; they import nothing of Cila's, and each ends when its input does.
+run there, and import nothing of Cila's.
 """
 
 import os
@@ -11,13 +11,14 @@ import socket
 import subprocess
 import sys
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from cila import processes
 from cila.errors import CilaError
 from cila.files import write_atomically
 from cila_edge.brokers.addresses import spare_port
@@ -62,12 +63,12 @@ def superlink(
 ) -> Iterator[Callable[[Exchange], dict[str, bytes]]]:
     """Serve sites on `listener`, with the key and certificate `pem`. Yields a way to get their replies."""
     write_atomically(folder / "server.pem", pem, private=True)
-    words = str(listener.fileno()), folder / "server.pem"
+    words = listener.fileno(), folder / "server.pem"
     with _running("superlink.py", folder, words, listener.fileno()) as process:
 
         def send(exchange: Exchange) -> dict[str, bytes]:
             assert process.stdout
-            _say(process, msgspec.json.encode(exchange))
+            _write_line(process, msgspec.json.encode(exchange))
             if not (line := process.stdout.readline()):
                 raise CilaError(f"Flower's SuperLink has stopped; {folder / 'flower.log'} says why.")
             return msgspec.json.decode(line, type=dict[str, bytes])
@@ -82,37 +83,38 @@ def supernode(folder: Path, membership: Membership, answer: Callable[[bytes], by
         "auth-supernode-private-key": membership.key.encode(),
         "superexec-auth-secret-file": secrets.token_bytes(32),
     }
-    words: list[str | Path] = ["--superlink", membership.address, "--max-wait-time", "60"]
-    words += ["--isolation", "process", "--host", "127.0.0.1", "--port", str(spare_port())]
+    words: list[object] = ["--superlink", membership.address, "--max-wait-time", "60"]
+    words += ["--isolation", "process", "--host", "127.0.0.1", "--port", spare_port()]
     for option, data in files.items():
         write_atomically(folder / option, data, private=True)
         words += [f"--{option}", folder / option]
-    with _running("supernode.py", folder, tuple(words)) as process:
+    with _running("supernode.py", folder, words) as process:
         for line in process.stdout or ():
-            _say(process, b64encode(answer(b64decode(line))))
+            _write_line(process, b64encode(answer(b64decode(line))))
 
 
 @contextmanager
 def _running(
-    script: str, folder: Path, words: tuple[str | Path, ...], *inherited: int
-) -> Iterator["subprocess.Popen[bytes]"]:
+    script: str, folder: Path, words: Sequence[object], *inherited: int
+) -> Iterator[subprocess.Popen[bytes]]:
     # Other Flower settings, such as a database or tracing, are meant for other programs.
     outer = {name: value for name, value in os.environ.items() if not name.startswith("FLWR_")}
     with (folder / "flower.log").open("w") as log:
-        process = subprocess.Popen(
+        process = processes.start(
             [interpreter(), "-I", Path(__file__).with_name(script), *words],
             env=outer | _ENVIRONMENT | {"FLWR_HOME": str(folder)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             pass_fds=inherited,
-            process_group=0,
         )
-    with suppress(BrokenPipeError), process:  # This closes its input, and waits.
+    try:
         yield process
+    finally:
+        processes.stop(process)
 
 
-def _say(process: "subprocess.Popen[bytes]", line: bytes) -> None:
+def _write_line(process: subprocess.Popen[bytes], line: bytes) -> None:
     assert process.stdin
     with suppress(BrokenPipeError):  # Its output then ends too.
         process.stdin.write(line + b"\n")

@@ -7,8 +7,6 @@ to anyone. So this serves the same application itself, with only the Fleet API o
 """
 
 import json
-import os
-import queue
 import secrets
 import socket
 import sys
@@ -110,31 +108,22 @@ def exchange(grid: Any, requests: dict[int, bytes], patience_s: float) -> dict[i
 
 
 def main(listener: int, pem: str) -> None:
-    lines: queue.Queue[str] = queue.Queue()
-
-    def read() -> None:
-        for line in sys.stdin:
-            lines.put(line)
-        os._exit(0)  # The coordinator is gone.
-
-    threading.Thread(target=read, daemon=True).start()
     app, runtime = create_app(), socket.create_server(("127.0.0.1", 0))
     app.state.enable_supernode_auth, app.state.superexec_auth_secret = True, secrets.token_bytes(32)
     serve(app, "/v1/runtime/", runtime)
     state = app.state.linkstate_factory.state()
     grid = start_run(state, runtime.getsockname()[1])
     nodes: dict[str, int] = {}
-    order = json.loads(lines.get())
-    admit(set(order["keys"].values()), nodes, state)  # Before any site can be turned away.
-    serve(app, "/v1/fleet/", socket.socket(fileno=listener), pem)
-    while True:
+    for index, line in enumerate(sys.stdin):
+        order = json.loads(line)
         admit(set(order["keys"].values()), nodes, state)
+        if index == 0:  # Only now are the sites' keys known. Any earlier, a site would be turned away.
+            serve(app, "/v1/fleet/", socket.socket(fileno=listener), pem)
         names = {nodes[key]: name for name, key in order["keys"].items() if key in nodes}
         asked = order["requests"]
         requests = {node: b64decode(asked[name]) for node, name in names.items() if name in asked}
         replies = exchange(grid, requests, order["patience_s"])
         print(json.dumps({names[node]: b64encode(it).decode() for node, it in replies.items()}), flush=True)
-        order = json.loads(lines.get())
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ in as one. Flower's own executor would run whatever code a coordinator sent; thi
 """
 
 import os
-import queue
 import signal
 import sys
 import threading
@@ -13,6 +12,7 @@ import time
 import traceback
 from base64 import b64decode, b64encode
 from pathlib import Path
+from typing import TextIO
 
 from flwr.app import Array, ArrayRecord, Message, RecordDict
 from flwr.common.constant import SubStatus
@@ -26,9 +26,7 @@ from flwr.supernode.cli import flower_supernode
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
 POLL_S = 0.5
-MOST_TASKS = 2000  # A SuperNode never forgets a task, so after so many it ends at a quiet moment.
-
-replies: queue.Queue[bytes] = queue.Queue()
+MAX_TASKS = 2000  # A SuperNode never forgets a task, so after so many it ends at a quiet moment.
 
 
 def option(name: str) -> str:
@@ -45,43 +43,38 @@ def runtime(interceptor: object) -> RuntimeHttpClient:
     )
 
 
-def answer(token: str) -> None:
+def answer(token: str, replies: TextIO) -> None:
     with runtime(RuntimeTokenHttpInterceptor(token)) as client:
         (heartbeat := HeartbeatSender(make_task_heartbeat_fn_http(client))).start()
         message, context, _, _ = pull_task_input(client)
         print(b64encode(message.content["cila"]["data"].data).decode(), flush=True)
-        content = RecordDict({"cila": ArrayRecord({"data": Array("", (), "bytes", replies.get())})})
+        if not (line := replies.readline()):
+            raise EOFError("The site has ended.")
+        content = RecordDict({"cila": ArrayRecord({"data": Array("", (), "bytes", b64decode(line))})})
         push_message(client, Message(content, reply_to=message), context)
         heartbeat.stop()
         push_task_output(client, context, SubStatus.COMPLETED, "")
 
 
-def execute() -> None:
+def execute(replies: TextIO) -> None:
     secret = Path(option("--superexec-auth-secret-file")).read_bytes()
     methods = ["/flwr.proto.Runtime/AcquireTask"]
     client = runtime(SuperExecAuthHttpInterceptor(master_secret=secret, protected_methods=methods))
     wanted = AcquireTaskRequest(supported_task_types=[TaskType.CLIENT_APP])
     answered, idle_s = 0, 0.0
     try:
-        while answered < MOST_TASKS or idle_s < 10:
+        while answered < MAX_TASKS or idle_s < 10:
             time.sleep(POLL_S)
             idle_s += POLL_S
             if token := client.AcquireTask(wanted).token:
-                answer(token)
+                answer(token, replies)
                 answered, idle_s = answered + 1, 0.0
     except Exception:
         traceback.print_exc()
     os.kill(os.getpid(), signal.SIGTERM)  # The site starts another.
 
 
-def read() -> None:
-    with open(sys.stdin.fileno(), closefd=False) as lines:  # Python cannot exit while `sys.stdin` is read.
-        for line in lines:
-            replies.put(b64decode(line))
-    os.kill(os.getpid(), signal.SIGTERM)  # The site is gone. Flower tells the SuperLink, and exits.
-
-
 if __name__ == "__main__":
-    for job in execute, read:
-        threading.Thread(target=job, daemon=True).start()
+    # A file object of its own, since Python cannot exit while a thread is reading `sys.stdin`.
+    threading.Thread(target=execute, args=[os.fdopen(0, closefd=False)], daemon=True).start()
     flower_supernode()
