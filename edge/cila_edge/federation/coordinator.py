@@ -11,17 +11,14 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from cila.compatibility import mismatch
 from cila.errors import InputError
-from cila.reading.cells import name_key
-from cila.reading.units import disagreement
-from cila.signal import Signal
 from cila_edge.brokers.addresses import LOOPBACK
 from cila_edge.federation import flower
 from cila_edge.federation.ledger import Address, Ledger, Sighting, Version
 from cila_edge.federation.messages import Offer, Poll, Standing
 from cila_edge.federation.round import Round, shares
 from cila_edge.federation.sites import Sites, Transport
-from cila_edge.intake import RATE_TOLERANCE
 
 log = logging.getLogger(__name__)
 
@@ -85,14 +82,18 @@ class Coordinator:
             self._sites.blame(site, standings[site].finding)
         if not signals:
             return {}
-        current, found = self.ledger.current(), list(signals.values())
-        wanted = (
-            current.signal if current else min(found, key=lambda it: sum(bool(_clash(it, o)) for o in found))
-        )
+        if current := self.ledger.current():
+            wanted = current.signal
+        else:
+            found = signals.values()
+            wanted = max(found, key=lambda signal: sum(not mismatch(other, signal) for other in found))
+        ready = {}
         for site, signal in signals.items():
-            if clash := _clash(signal, wanted):
-                self._sites.blame(site, f"Its signal is not the federation's: {clash}.")
-        return {site: standings[site] for site, signal in signals.items() if not _clash(signal, wanted)}
+            if problem := mismatch(signal, wanted):
+                self._sites.blame(site, f"Its signal is not the federation's: {problem}.")
+            else:
+                ready[site] = standings[site]
+        return ready
 
     def _is_due(self, ready: Mapping[str, Standing]) -> bool:
         if (current := self.ledger.current()) is None:
@@ -139,13 +140,6 @@ class Coordinator:
                 )
                 for site, it in standings.items()
             }
-
-
-def _clash(found: Signal, wanted: Signal) -> str | None:
-    theirs, ours = ([*map(name_key, it.channels), it.window] for it in (found, wanted))
-    if theirs == ours and abs(found.rate_hz / wanted.rate_hz - 1) <= RATE_TOLERANCE:
-        return disagreement(found, wanted)
-    return f"it needs {list(wanted.channels)} at {wanted.rate_hz:g} Hz, in windows of {wanted.window}"
 
 
 def _listening(address: Address) -> socket.socket:

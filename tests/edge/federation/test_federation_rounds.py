@@ -133,7 +133,7 @@ def test_a_late_site_joins_and_those_that_cannot_are_told_why(settled):
     assert set(settled.step().contributions) == {"a", "b", "c", "late"}
     assert settled.recognises("late", *FOUR) and settled.recognises("b", "spin")
     assert "once it has a model" in settled.trouble("empty")
-    assert "at 50 Hz" in settled.trouble("faster")
+    assert "instead of 50 Hz" in settled.trouble("faster")
     assert "no replay windows" in settled.trouble("forgetful")
     assert settled.labels("forgetful") == {"walk"} and settled.step() is None
 
