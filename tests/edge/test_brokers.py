@@ -1,4 +1,4 @@
-"""One metadata for both brokers that a gateway can run, then what is each one's own."""
+"""The behaviour that both of the gateway's own brokers share, then what is special to each."""
 
 import os
 import resource
@@ -233,7 +233,7 @@ def test_devices_are_given_names_that_outlive_an_address(monkeypatch):
     interfaces = {"lo": [entry], "eth0": [entry._replace(address="192.0.2.7")]}
     monkeypatch.setattr(psutil, "net_if_addrs", lambda: interfaces)
     monkeypatch.setattr(socket, "gethostname", lambda: "shed")
-    assert addresses.names("0.0.0.0") == ("192.0.2.7", "shed.local", "shed")
+    assert addresses.host_names("0.0.0.0") == ("192.0.2.7", "shed.local", "shed")
 
 
 def test_a_missing_mosquitto_gets_the_command_that_fixes_it(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""`cila coordinator`, and its verbs: each is the method of `cila_edge.federation.ledger.Ledger`."""
+"""`cila coordinator`, and its verbs, each of which calls a method of `cila_edge.federation.ledger.Ledger`."""
 
 import argparse
 import signal
@@ -13,7 +13,7 @@ def register(commands: Commands) -> None:
     parser = commands.add_parser("coordinator", help="let gateways learn together, without sharing windows")
     option = parser.add_argument
     _add_folder(parser, Path("federation"))
-    option("--every", type=positive, default=60.0, metavar="S", help="look for new lessons (default: 60)")
+    option("--every", type=positive, default=60.0, metavar="S", help="poll the sites (default: 60)")
     option("--patience", type=positive, default=600.0, metavar="S", help="for each answer (default: 600)")
     _add_address(parser, None)
     parser.set_defaults(run=_serve)
@@ -41,18 +41,16 @@ def _add_folder(parser: argparse.ArgumentParser, default: object) -> None:
 
 
 def _add_address(parser: argparse.ArgumentParser, default: object) -> None:
-    option = parser.add_argument_group(
-        "address", "Remembered. At first: a free port on loopback."
-    ).add_argument
+    option = parser.add_argument_group("address", "Remembered; at first a free loopback port.").add_argument
     option("--listen", default=default, metavar="HOST", help="such as 0.0.0.0")
-    option("--advertise", default=default, metavar="HOST", help="the name that sites dial")
+    option("--advertise", default=default, metavar="HOST", help="the name by which sites reach it")
     option("--port", default=default, type=count)
 
 
 def _serve(args: argparse.Namespace) -> None:
     from cila_edge.federation.coordinator import Coordinator
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Also in a round, which leaves nothing half done.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # A round stores nothing until it ends.
     with Coordinator.open(
         args.federation,
         listen=args.listen,
@@ -104,12 +102,6 @@ def _status(args: argparse.Namespace) -> None:
         for name, it in status.sites.items()
     ]
     versions = [(it.number, when(it.at), len(it.labels), it.story) for it in status.versions]
-    print(
-        table([("site", "last heard", "offered", "its gateway", "trouble"), *sites], numbers=False),
-        end="\n\n",
-    )
-    print(
-        table([("version", "made", "classes", "from"), *versions], numbers=False)
-        if versions
-        else "No version yet."
-    )
+    print(table([("site", "last heard", "offered", "its gateway", "trouble"), *sites], numbers=False))
+    history = table([("version", "made", "classes", "from"), *versions], numbers=False)
+    print(f"\n{history}" if versions else "\nNo version yet.")

@@ -14,7 +14,7 @@ import msgspec
 from cila.errors import InputError
 from cila.identity import Enrolment, device_name
 from cila_device.deploy.host import Host, Refused
-from cila_device.deploy.installer import Order
+from cila_device.deploy.installer import InstallRequest
 from cila_device.deploy.wheel import cpu_torch, own_wheel
 
 __all__ = ["Host", "Registrar", "RemoteFleet", "deploy"]
@@ -75,7 +75,7 @@ def deploy(
     elif name:
         log.warning("%s is not being enrolled, so the name %s is not used.", host.address, name)
     wheel_name, wheel = own_wheel()
-    order = Order(
+    request = InstallRequest(
         role,
         wheel_name,
         b64encode(wheel).decode(),
@@ -87,7 +87,7 @@ def deploy(
         arguments=None if arguments is None else list(arguments),
     )
     try:
-        done = host.call("install", order)
+        done = host.call("install", request)
     except Refused:
         if registrar and enrolment:  # The board has thrown that identity away.
             registrar.revoke(enrolment.device)

@@ -17,7 +17,7 @@ _START_PYTHON = (
 
 
 class Refused(CilaError):
-    """The board said no, and is as it was. After any other failure its state is not known."""
+    """The board refused, and is unchanged. After any other failure, its state is unknown."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Host:
         if result.returncode == _NO_PYTHON:
             raise CilaError(f"{self.address} has no Python 3.11 or later; install Debian 12 or a newer OS.")
         if result.returncode or not result.stdout.strip():
-            raise CilaError(f"The installer failed on {self.address}; its own words are above.")
+            raise CilaError(f"The installer failed on {self.address}; its output is above.")
         reply: dict[str, Any] = msgspec.json.decode(result.stdout.splitlines()[-1])  # A login may print too.
         if "refusal" in reply:
             raise Refused(f"{self.address}: {reply['refusal']}")

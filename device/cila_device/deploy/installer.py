@@ -32,7 +32,7 @@ class Refusal(Exception):
 
 
 @dataclass(frozen=True)
-class Order:
+class InstallRequest:
     role: str
     wheel_name: str
     wheel_base64: str
@@ -68,9 +68,9 @@ def check(role: str) -> dict[str, object]:
     return {"name": platform.node(), "enrolled": (_home(role) / "current/enrolment.json").exists()}
 
 
-def install(order: Order) -> dict[str, object]:
+def install(request: InstallRequest) -> dict[str, object]:
     """Build a release beside the running one, switch to it, and switch back unless it comes alive."""
-    home = _home(order.role)
+    home = _home(request.role)
     (home / "releases").mkdir(parents=True, exist_ok=True)
     with (home / "lock").open("w") as lock:
         try:
@@ -80,10 +80,10 @@ def install(order: Order) -> dict[str, object]:
         previous = (home / "current").resolve() if (home / "current").exists() else None
         release = Path(tempfile.mkdtemp(dir=home / "releases", prefix=""))
         try:
-            arguments = _configure(order, release, previous)
-            _register(order)
-            _build(order, release)
-            _try_out(order, release, previous)
+            arguments = _configure(request, release, previous)
+            _install_unit(request)
+            _build(request, release)
+            _start_or_roll_back(request, release, previous)
         finally:
             for folder in (home / "releases").iterdir():
                 if folder.resolve() != (home / "current").resolve():
@@ -91,16 +91,22 @@ def install(order: Order) -> dict[str, object]:
     return {"upgraded": previous is not None, "arguments": shlex.join(arguments)}
 
 
-def _configure(order: Order, release: Path, previous: Path | None) -> list[str]:
-    arguments = order.arguments
+def _configure(request: InstallRequest, release: Path, previous: Path | None) -> list[str]:
+    arguments = request.arguments
     if arguments is None:
-        arguments = json.loads((previous / "arguments.json").read_text()) if previous else _usual(order.role)
+        arguments = (
+            json.loads((previous / "arguments.json").read_text())
+            if previous
+            else _default_arguments(request.role)
+        )
     (release / "arguments.json").write_text(json.dumps(arguments))
-    state, enrolment = _home(order.role) / "state", release / "enrolment.json"
-    if order.role == "gateway":
+    state, enrolment = _home(request.role) / "state", release / "enrolment.json"
+    if request.role == "gateway":
         command = ["gateway", "--fleet", str(state)]
     else:
-        enrolment.write_text(order.enrolment or (_home(order.role) / "current/enrolment.json").read_text())
+        enrolment.write_text(
+            request.enrolment or (_home(request.role) / "current/enrolment.json").read_text()
+        )
         _require_broker(**json.loads(enrolment.read_text())["broker"])
         command = ["run", "--enrolment", str(enrolment), "--state", str(state), "--quiet"]
     (release / "start").write_text(f"#!/bin/sh\nexec {shlex.join([_cila(release), *command, *arguments])}\n")
@@ -108,7 +114,7 @@ def _configure(order: Order, release: Path, previous: Path | None) -> list[str]:
     return arguments
 
 
-def _usual(role: str) -> list[str]:
+def _default_arguments(role: str) -> list[str]:
     if role == "gateway":
         return ["--listen", "0.0.0.0"]
     ports = list(Path("/dev/serial/by-id").glob("*"))
@@ -128,10 +134,10 @@ def _require_broker(hosts: list[str], port: int, **_: object) -> None:
     )
 
 
-def _register(order: Order) -> None:
+def _install_unit(request: InstallRequest) -> None:
     user = getpass.getuser()
-    linger = "loginctl", "enable-linger", user  # Or the service would end with this login.
-    # Without polkit only root may ask for that, even when it is already so.
+    linger = "loginctl", "enable-linger", user  # Without it, the service would end at logout.
+    # Without polkit only root may run that command, even if lingering is already enabled.
     lingers = (
         subprocess.getoutput(f"loginctl show-user {shlex.quote(user)} --property Linger") == "Linger=yes"
     )
@@ -139,44 +145,53 @@ def _register(order: Order) -> None:
         raise Refusal(f"this user may not keep services running; run there: sudo {shlex.join(linger)}")
     unit = Path.home() / ".config/systemd/user/cila@.service"
     unit.parent.mkdir(parents=True, exist_ok=True)
-    unit.write_text(order.unit)
+    unit.write_text(request.unit)
     _run("systemd could not reload its units", "systemctl", "--user", "daemon-reload")
 
 
-def _build(order: Order, release: Path) -> None:
-    _say(f"Installing the {order.role} and what it needs...")
-    wheel = release / order.wheel_name
-    wheel.write_bytes(b64decode(order.wheel_base64))
+def _build(request: InstallRequest, release: Path) -> None:
+    _say(f"Installing the {request.role} and what it needs...")
+    wheel = release / request.wheel_name
+    wheel.write_bytes(b64decode(request.wheel_base64))
     os.environ["TMPDIR"] = str(release)  # A Pi's /tmp may be in RAM, which torch would fill.
     _run("Python could not make an environment", sys.executable, "-m", "venv", str(release / "venv"))
     pip = str(release / "venv/bin/python"), "-m", "pip", "install", "--quiet", "--only-binary=:all:"
-    if order.role == "gateway":
-        _run("pip could not install torch", *pip, "--no-deps", "--index-url", order.torch_index, order.torch)
-    extras = "[gateway]" if order.role == "gateway" else ""
+    if request.role == "gateway":
+        _run(
+            "pip could not install torch",
+            *pip,
+            "--no-deps",
+            "--index-url",
+            request.torch_index,
+            request.torch,
+        )
+    extras = "[gateway]" if request.role == "gateway" else ""
     _run("pip could not install Cila's dependencies", *pip, f"{wheel}{extras}")
 
 
-def _try_out(order: Order, release: Path, previous: Path | None) -> None:
+def _start_or_roll_back(request: InstallRequest, release: Path, previous: Path | None) -> None:
     _say("Starting it, and waiting for a heartbeat...")
     try:
-        _switch(order.role, release)
-        deadline = time.monotonic() + order.wait_s
-        while not _alive(order.role, release):
+        _switch(request.role, release)
+        deadline = time.monotonic() + request.wait_s
+        while not _has_heartbeat(request.role, release):
             if time.monotonic() > deadline:
                 outcome = "the previous release is back" if previous else "the service was removed"
-                logs = f"journalctl --user-unit cila@{order.role}"
+                logs = f"journalctl --user-unit cila@{request.role}"
                 _say(subprocess.getoutput(f"{logs} --quiet --output cat --lines 5 2>/dev/null"))
-                raise Refusal(f"no heartbeat came in {order.wait_s:g} s, so {outcome}; see why there: {logs}")
+                raise Refusal(
+                    f"no heartbeat came in {request.wait_s:g} s, so {outcome}; see why there: {logs}"
+                )
             time.sleep(1)
     except BaseException:
-        _switch(order.role, previous)
+        _switch(request.role, previous)
         raise
 
 
 def _switch(role: str, release: Path | None) -> None:
     home, unit = _home(role), f"cila@{role}.service"
     _run("systemd could not stop the service", "systemctl", "--user", "stop", unit)
-    (home / "state/answered").unlink(missing_ok=True)  # Only the new process may vouch for itself.
+    (home / "state/answered").unlink(missing_ok=True)  # The heartbeat must come from the new process.
     if release is None:
         _run("systemd could not remove the service", "systemctl", "--user", "disable", unit)
         (home / "current").unlink(missing_ok=True)
@@ -188,7 +203,7 @@ def _switch(role: str, release: Path | None) -> None:
     _run("systemd could not start the service", "systemctl", "--user", "enable", "--now", unit)
 
 
-def _alive(role: str, release: Path) -> bool:
+def _has_heartbeat(role: str, release: Path) -> bool:
     """Whether the gateway has answered this device's heartbeat, or this gateway has reached its broker."""
     state = _home(role) / "state"
     if role == "device":
@@ -237,7 +252,7 @@ def _run(failure: str, *command: str) -> None:
     result = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace")
     if result.returncode:
         _say(result.stdout.strip())
-        raise Refusal(f"{failure}; its own words are above.")
+        raise Refusal(f"{failure}; its output is above.")
 
 
 def _say(text: str) -> None:

@@ -1,4 +1,4 @@
-"""The running Cila, packed as a wheel again, so that a board gets this very code and asks no index for it."""
+"""The running Cila, packed as a wheel again, so that a board gets exactly this code and not an index's."""
 
 import hashlib
 import io
@@ -34,7 +34,7 @@ def own_wheel() -> tuple[str, bytes]:
 
 
 def cpu_torch() -> str:
-    """The torch that Cila pins, as the build without CUDA, which the default one brings even to a Pi."""
+    """The CPU build of the torch that Cila pins. The default build would bring CUDA, even to a Pi."""
     pins = (line.partition(";")[0].strip() for line in metadata.requires("cila") or [])
     return next(pin for pin in pins if pin.startswith("torch==")) + "+cpu"
 

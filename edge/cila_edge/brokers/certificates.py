@@ -1,4 +1,4 @@
-"""A private certificate authority that signs nothing but this gateway's broker."""
+"""A private certificate authority that signs only one server's certificate: a broker's or a coordinator's."""
 
 import ipaddress
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from cila.errors import StateError
 from cila.files import read_or_create
 
-# Most Pis have no clock battery, so a certificate holds at any time. RFC 5280 reserves that end for it.
+# Most Pis have no clock battery, so certificates are valid at any date. This end is RFC 5280's "never".
 _ALWAYS = datetime(1969, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 _AUTHORITY = x509.Name.from_rfc4514_string("CN=Cila fleet authority")
 _BROKER = x509.Name.from_rfc4514_string("CN=Cila broker")

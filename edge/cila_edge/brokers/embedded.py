@@ -1,7 +1,6 @@
 """amqtt on a thread of the gateway, for devices on the same machine. It is not fit for a network."""
 
 import asyncio
-import hmac
 import logging
 import threading
 from collections.abc import Iterator
@@ -11,15 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from amqtt.broker import Broker
-from amqtt.contexts import Action, BaseContext
+from amqtt.contexts import Action
 from amqtt.plugins.base import BaseAuthPlugin, BaseTopicPlugin
 from amqtt.session import Session
 from paho.mqtt.client import topic_matches_sub
 
 from cila.errors import CilaError
 from cila.link import Access
-from cila_edge.brokers.addresses import LOOPBACK, allow_open_files, require_free
-from cila_edge.brokers.logins import Logins, rights
+from cila_edge.brokers.addresses import LOOPBACK, allow_open_files, listening_socket
+from cila_edge.brokers.logins import Logins, permissions
 
 
 class Embedded(Logins):
@@ -27,7 +26,7 @@ class Embedded(Logins):
         super().__init__(folder, Access((LOOPBACK,), port))
 
     def check(self) -> None:
-        require_free(LOOPBACK, self._address.port)
+        listening_socket(LOOPBACK, self._address.port).close()
 
     @contextmanager
     def running(self) -> Iterator[Access]:
@@ -50,12 +49,12 @@ class Embedded(Logins):
         # Listeners and plugins are both given, since the defaults let anyone in from anywhere.
         configuration = {
             "listeners": {"default": {"type": "tcp", "bind": f"{LOOPBACK}:{self._address.port}"}},
-            "plugins": {f"{__name__}.Guard": {"logins": self}},
+            "plugins": {f"{__name__}.AccessControl": {"logins": self}},
         }
         try:
             broker = _Broker(configuration)
             await broker.start()
-        except Exception as error:  # Whatever it is, another thread is waiting to hear.
+        except Exception as error:  # The thread that waits for `started` must learn of any failure.
             started.set_exception(CilaError(f"The embedded broker did not start: {error}"))
             return
         started.set_result(None)
@@ -67,30 +66,21 @@ class _Broker(Broker):
     async def _publish_retained_messages_for_subscription(
         self, subscription: tuple[str, int], session: Session
     ) -> None:
-        """amqtt would hand each new client the retained messages of everyone's subscriptions."""
+        """Without this, amqtt sends a new client the retained messages of other clients' subscriptions."""
         if any(subscriber is session for subscriber, _ in self.subscriptions.get(subscription[0], [])):
             await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
-class Guard(BaseAuthPlugin, BaseTopicPlugin):
-    """Checks the login again at every message, since amqtt cannot end a revoked one's connection."""
+class AccessControl(BaseAuthPlugin, BaseTopicPlugin):
+    """Checks the login again at every message, since amqtt cannot disconnect a revoked client."""
 
     @dataclass
     class Config:
         logins: Logins
 
-    def __init__(self, context: BaseContext) -> None:
-        super().__init__(context)
-        self._revision = b""
-        self._passwords: dict[str, str] = {}
-
     async def authenticate(self, *, session: Session) -> bool:
-        if (revision := self.config.logins.revision()) != self._revision:
-            self._revision, self._passwords = revision, self.config.logins.passwords()
-        password = self._passwords.get(session.username or "")
-        return password is not None and hmac.compare_digest(
-            password.encode(), (session.password or "").encode()
-        )
+        logins: Logins = self.config.logins
+        return logins.accepts(session.username or "", session.password or "")
 
     async def topic_filtering(
         self, *, session: Session | None = None, topic: str | None = None, action: Action | None = None
@@ -99,5 +89,7 @@ class Guard(BaseAuthPlugin, BaseTopicPlugin):
             return False
         wanted = "write" if action == Action.PUBLISH else "read"
         return any(
-            topic_matches_sub(allowed, topic) for kind, allowed in rights(session.username) if kind == wanted
+            topic_matches_sub(allowed, topic)
+            for kind, allowed in permissions(session.username)
+            if kind == wanted
         )

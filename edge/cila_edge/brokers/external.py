@@ -1,4 +1,4 @@
-"""A broker that someone else runs. Its logins and access lists are theirs to keep."""
+"""A broker that the user runs. Cila does not manage its logins or access lists."""
 
 import logging
 from contextlib import AbstractContextManager, nullcontext
@@ -33,7 +33,7 @@ class External:
         self._access = Access((parts.hostname,), port, *login, parts.scheme == "mqtts", authority)
 
     def check(self) -> None:
-        """It may be away for now; the link keeps trying, and says why."""
+        """An unreachable broker is no error, since the gateway keeps reconnecting and logs the cause."""
 
     def running(self) -> AbstractContextManager[Access]:
         return nullcontext(self._access)
@@ -46,7 +46,7 @@ class External:
         return self._access
 
     def revoke(self, device: str) -> None:
-        log.warning("The gateway no longer hears %s, but only you can end its login to your broker.", device)
+        log.warning("The gateway now ignores %s; remove its login from your broker yourself.", device)
 
     def observer(self) -> Access:
         raise InputError("Cila keeps no logins on your own broker; make one there.")

@@ -1,21 +1,21 @@
 """Who may log in to a broker that the gateway runs, and which topics each may use."""
 
+import re
 import secrets
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from cila.files import write_atomically
 from cila.identity import Topics, device_name
 from cila.link import Access
 
-Right: TypeAlias = tuple[Literal["read", "write"], str]
-
 GATEWAY, OBSERVER = "cila.gateway", "cila.observer"  # No device's name has a dot.
+_USER = re.compile(r"cila\.gateway|cila\.observer|[\w-]{1,63}", re.ASCII)
 _TOPICS = Topics("+")
 
 
-def rights(user: str) -> list[Right]:
+def permissions(user: str) -> list[tuple[Literal["read", "write"], str]]:
     if user == GATEWAY:
         return [("read", _TOPICS.up("+")), ("write", _TOPICS.down("+"))]
     if user == OBSERVER:
@@ -35,22 +35,29 @@ class Logins:
         self._folder, self._address = folder / "logins", address
 
     def admit(self, device: str) -> Access:
-        return self._issue(device_name(device))
+        """A new login for the device's own topics. It replaces any that the device had."""
+        return self._new_login(device_name(device))
 
     def revoke(self, device: str) -> None:
+        """End the device's login, also on a live connection."""
         (self._folder / device_name(device)).unlink(missing_ok=True)
-        self._announce()
+        self._mark_changed()
 
     def observer(self) -> Access:
-        return self._standing(OBSERVER)
+        """A login for other software, which can only read plain predictions."""
+        return self._existing_or_new(OBSERVER)
 
     def gateway(self) -> Access:
-        self._announce()
-        return self._standing(GATEWAY)
+        self._mark_changed()
+        return self._existing_or_new(GATEWAY)
 
     def revision(self) -> bytes:
-        """Differs after every change."""
+        """A value that changes whenever any login does."""
         return (self._folder / ".revision").read_bytes()
+
+    def accepts(self, user: str, password: str) -> bool:
+        known = self._password(user) if _USER.fullmatch(user) else None
+        return bool(known and secrets.compare_digest(known.encode(), password.encode()))
 
     def passwords(self) -> dict[str, str]:
         users = [file.name for file in self._folder.glob("[!.]*")]
@@ -62,18 +69,18 @@ class Logins:
         except FileNotFoundError:
             return None
 
-    def _standing(self, user: str) -> Access:
+    def _existing_or_new(self, user: str) -> Access:
         if password := self._password(user):
             return replace(self._address, username=user, password=password)
-        return self._issue(user)
+        return self._new_login(user)
 
-    def _issue(self, user: str) -> Access:
+    def _new_login(self, user: str) -> Access:
         password = secrets.token_hex(16)
         write_atomically(self._folder / user, password.encode(), private=True)
-        self._announce()
+        self._mark_changed()
         return replace(self._address, username=user, password=password)
 
-    def _announce(self) -> None:
+    def _mark_changed(self) -> None:
         """Only a running broker reads this, so it need not survive a power cut."""
         self._folder.mkdir(exist_ok=True)
         (self._folder / ".revision").write_text(secrets.token_hex(8))

@@ -19,9 +19,9 @@ from cila import processes
 from cila.errors import CilaError
 from cila.files import write_atomically
 from cila.link import Access
-from cila_edge.brokers.addresses import allow_open_files, names, require_free
+from cila_edge.brokers.addresses import allow_open_files, host_names, listening_socket
 from cila_edge.brokers.certificates import Authority
-from cila_edge.brokers.logins import GATEWAY, OBSERVER, Logins, rights
+from cila_edge.brokers.logins import GATEWAY, OBSERVER, Logins, permissions
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +54,12 @@ class Mosquitto(Logins):
         self._listen, self._run = listen, folder / "run"
         self._user = _unprivileged_user()
         self._served = b""
-        hosts = (advertise,) if advertise else names(listen)
+        hosts = (advertise,) if advertise else host_names(listen)
         super().__init__(folder, Access(hosts, port, tls=True, ca=self._authority.pem, pinned=True))
 
     def check(self) -> None:
         _program()
-        require_free(self._listen, self._address.port)
+        listening_socket(self._listen, self._address.port).close()
 
     @contextmanager
     def running(self) -> Iterator[Access]:
@@ -111,7 +111,7 @@ class Mosquitto(Logins):
         complaint = "it gave no reason"
         for line in process.stderr:
             if line.endswith(" running\n"):
-                threading.Thread(target=_relay, args=[process], daemon=True).start()
+                threading.Thread(target=_relay_log, args=[process], daemon=True).start()
                 return process
             if "Error" in line:
                 complaint = line.strip()
@@ -138,7 +138,7 @@ def _program() -> str:
 
 
 def _unprivileged_user() -> pwd.struct_passwd | None:
-    """Whom Mosquitto should run as, if the gateway is root."""
+    """The user that Mosquitto runs as when the gateway is root."""
     if os.geteuid():
         return None
     try:
@@ -148,9 +148,9 @@ def _unprivileged_user() -> pwd.struct_passwd | None:
 
 
 def _access_lists() -> str:
-    lines = [f"pattern {kind} {topic}" for kind, topic in rights("%u")]
+    lines = [f"pattern {kind} {topic}" for kind, topic in permissions("%u")]
     for user in GATEWAY, OBSERVER:
-        lines += [f"user {user}", *(f"topic {kind} {topic}" for kind, topic in rights(user))]
+        lines += [f"user {user}", *(f"topic {kind} {topic}" for kind, topic in permissions(user))]
     return "\n".join(lines) + "\n"
 
 
@@ -161,7 +161,7 @@ def _hashed(password: str) -> str:
     return f"$7${rounds}${b64encode(salt).decode()}${b64encode(digest).decode()}"
 
 
-def _relay(process: subprocess.Popen[str]) -> None:
+def _relay_log(process: subprocess.Popen[str]) -> None:
     assert process.stderr
     with process.stderr as lines:
         for line in lines:

@@ -1,7 +1,6 @@
 """The coordinator's loop: poll the sites, run a round if one has learned something, and offer the result."""
 
 import logging
-import socket
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -12,10 +11,9 @@ from typing import Self
 from msgspec.structs import replace
 
 from cila.compatibility import mismatch
-from cila.errors import InputError
-from cila_edge.brokers.addresses import LOOPBACK
+from cila_edge.brokers.addresses import LOOPBACK, listening_socket
 from cila_edge.federation import flower
-from cila_edge.federation.ledger import Address, Ledger, Sighting, Version
+from cila_edge.federation.ledger import Ledger, SiteStatus, Version
 from cila_edge.federation.messages import Offer, Poll, Standing
 from cila_edge.federation.round import Round, shares
 from cila_edge.federation.sites import Sites, Transport
@@ -29,8 +27,10 @@ PATIENCE_S = 600.0
 class Coordinator:
     def __init__(self, ledger: Ledger, transport: Transport) -> None:
         self.ledger, self._sites = ledger, Sites(transport)
-        self._tried: dict[str, int] = {}  # Lessons that have had their round, whatever came of it.
-        self._lost: dict[str, int] = {}  # Lessons in whose round their site dropped out.
+        # Each site's `lessons` counter, as it was in the site's last round, whatever that round's result.
+        self._last_tried: dict[str, int] = {}
+        # The same counter, as it was when the site last dropped out of a round.
+        self._last_dropped: dict[str, int] = {}
 
     @classmethod
     @contextmanager
@@ -47,12 +47,12 @@ class Coordinator:
         flower.interpreter()
         ledger = Ledger(folder, create=True)
         address = ledger.address.changed(listen, port, advertise)
-        with ledger.serving(), _listening(address) as listener:
+        with ledger.serving(), listening_socket(address.listen, address.port) as listener:
             ledger.address = address
             pem = ledger.authority.issue({*address.hosts, LOOPBACK})
-            with flower.superlink(ledger.folder / "flower", listener, pem) as send:
+            with flower.superlink(ledger.folder / "flower", listener, pem) as exchange:
                 log.info("Coordinating %s at %s.", folder, address)
-                yield cls(ledger, lambda requests: send(flower.Exchange(ledger.keys(), requests, patience_s)))
+                yield cls(ledger, lambda requests: exchange(ledger.keys(), requests, patience_s))
 
     def run(self, every_s: float = EVERY_S, stop: threading.Event | None = None) -> None:
         stop, pause_s = stop or threading.Event(), 2.0  # Brief at first, while the sites connect.
@@ -61,7 +61,7 @@ class Coordinator:
             stop.wait(pause_s := min(2 * pause_s, every_s))
 
     def step(self) -> Version | None:
-        """Returns the version that it has published, if any."""
+        """Poll the sites, run a round if one is due, and send offers. Returns the new version, if any."""
         standings = self.poll()
         ready = self._ready(standings)
         version = self._round(ready) if self._is_due(ready) else None
@@ -76,10 +76,10 @@ class Coordinator:
         return self._sites.ask(dict.fromkeys(self.ledger.keys(), Poll()), Standing, lambda it: it)
 
     def _ready(self, standings: Mapping[str, Standing]) -> dict[str, Standing]:
-        """The sites that have a model of the federation's signal. At first, that is the commonest one."""
+        """The sites that have a model of the federation's signal. The first round takes the commonest."""
         signals = {site: it.signal for site, it in standings.items() if it.signal and it.lessons}
         for site in standings.keys() - signals.keys():
-            self._sites.blame(site, standings[site].finding)
+            self._sites.report(site, standings[site].finding)
         if not signals:
             return {}
         if current := self.ledger.current():
@@ -90,17 +90,19 @@ class Coordinator:
         ready = {}
         for site, signal in signals.items():
             if problem := mismatch(signal, wanted):
-                self._sites.blame(site, f"Its signal is not the federation's: {problem}.")
+                self._sites.report(site, f"Its signal is not the federation's: {problem}.")
             else:
                 ready[site] = standings[site]
         return ready
 
     def _is_due(self, ready: Mapping[str, Standing]) -> bool:
         if (current := self.ledger.current()) is None:
-            return len(ready) > 1 and any(it.lessons != self._tried.get(site) for site, it in ready.items())
+            return len(ready) > 1 and any(
+                it.lessons != self._last_tried.get(site) for site, it in ready.items()
+            )
         lessons = dict.fromkeys(self._revoked(current), 0) | {site: it.lessons for site, it in ready.items()}
         return bool(ready) and any(
-            it not in (current.lessons.get(site), self._tried.get(site)) for site, it in lessons.items()
+            it not in (current.lessons.get(site), self._last_tried.get(site)) for site, it in lessons.items()
         )
 
     def _round(self, ready: Mapping[str, Standing]) -> Version | None:
@@ -108,19 +110,19 @@ class Coordinator:
         signal = base.signal if base else next(it.signal for it in ready.values() if it.signal)
         for site in ready:
             sites.troubles.pop(site, None)
-        version = (work := Round(sites, signal, base, ready, self.ledger.keys())).run()
-        # A site that drops out is due one more round. If rounds are what bring it down, they must not go on.
-        lost = {
-            site: it.lessons for site, it in ready.items() if site not in {*work.present, *sites.troubles}
+        version = (round_ := Round(sites, signal, base, ready, self.ledger.keys())).run()
+        # A site that drops out gets one more round but no third, in case the rounds are what crash it.
+        dropped = {
+            site: it.lessons for site, it in ready.items() if site not in {*round_.present, *sites.troubles}
         }
-        excused = dict(lost.items() - self._lost.items())
-        served = {site: it.lessons for site, it in ready.items() if site not in excused}
-        self._lost |= lost
-        self._tried |= served | dict.fromkeys(self._revoked(base) if base else (), 0)
+        to_retry = dict(dropped.items() - self._last_dropped.items())
+        finished = {site: it.lessons for site, it in ready.items() if site not in to_retry}
+        self._last_dropped |= dropped
+        self._last_tried |= finished | dict.fromkeys(self._revoked(base) if base else (), 0)
         if version is None:
-            log.warning("This round ends with no new version.")
+            log.warning("The round produced no new version.")
             return None
-        version = replace(version, lessons=(base.lessons if base else {}) | served)
+        version = replace(version, lessons=(base.lessons if base else {}) | finished)
         if not self.ledger.publish(version):
             return None
         log.info("Version %d. %s", version.number, version.story)
@@ -131,8 +133,8 @@ class Coordinator:
 
     def _record(self, standings: Mapping[str, Standing]) -> None:
         if standings:
-            self.ledger.sightings = self.ledger.sightings | {
-                site: Sighting(
+            self.ledger.site_statuses = self.ledger.site_statuses | {
+                site: SiteStatus(
                     time.time(),
                     it.offered,
                     it.finding if it.lessons else "",
@@ -140,11 +142,3 @@ class Coordinator:
                 )
                 for site, it in standings.items()
             }
-
-
-def _listening(address: Address) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address.listen else socket.AF_INET
-    try:
-        return socket.create_server((address.listen, address.port), family=family)
-    except OSError as error:
-        raise InputError(f"Cannot listen there: {error.strerror}; change --listen or --port.") from error

@@ -2,14 +2,13 @@
 
 import fcntl
 import logging
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cila.errors import InputError, StateError
@@ -17,7 +16,7 @@ from cila.files import read_or_create, write_atomically
 from cila.identity import device_name
 from cila.labels import label_key
 from cila.signal import Signal
-from cila_edge.brokers.addresses import LOOPBACK, names, spare_port
+from cila_edge.brokers.addresses import LOOPBACK, check_address, host_names, spare_port
 from cila_edge.brokers.certificates import Authority
 from cila_edge.federation.membership import Membership, new_keys
 from cila_edge.federation.messages import Labelled, decode, encode
@@ -33,17 +32,13 @@ class Address(Struct, frozen=True):
     advertise: str | None = None
 
     def changed(self, listen: str | None, port: int | None, advertise: str | None) -> "Address":
-        address = Address(listen or self.listen, port or self.port, advertise or self.advertise)
-        if address.port > 65535 or not re.fullmatch(
-            r"[\w.:-]+", address.listen + (advertise or ""), re.ASCII
-        ):
-            raise InputError("An address is a plain host name or IP address, and a port up to 65535.")
-        return address
+        check_address(listen, advertise, port=port or 0)
+        return Address(listen or self.listen, port or self.port, advertise or self.advertise)
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        """Sites dial the first."""
-        return (self.advertise, *names(self.listen)) if self.advertise else names(self.listen)
+        """The names that reach the coordinator. A site's file holds the first."""
+        return (self.advertise, *host_names(self.listen)) if self.advertise else host_names(self.listen)
 
     def __str__(self) -> str:
         host = self.hosts[0]
@@ -55,31 +50,31 @@ class Contribution(Struct, frozen=True):
 
     classes: Labelled
     peaks: tuple[float, ...]
-    reach: float = 0.0
+    unknown_threshold: float = field(default=0.0, name="reach")
 
 
 def labels(contributions: dict[str, Contribution]) -> dict[str, str]:
-    """A spelling of each of their classes, by its key."""
+    """The labels of all their classes, each under its case-folded key."""
     return {label_key(label): label for each in contributions.values() for label in each.classes.labels}
 
 
 class Version(Struct, frozen=True):
     number: int
     at: float
-    story: str
+    story: str  # Which sites it came from, for the operator.
     signal: Signal
     encoder: bytes
     contributions: dict[str, Contribution]
-    lessons: dict[str, int]  # Of each site, those that have been through a round.
+    lessons: dict[str, int]  # Each site's counter of changes, as of its last round.
 
 
-class Sighting(Struct, frozen=True):
+class SiteStatus(Struct, frozen=True):
     """How a site last answered."""
 
     at: float
     offered: int
-    finding: str  # What its gateway made of that version.
-    trouble: str = ""  # Why it was last left out, or objected.
+    finding: str  # What its gateway did with the version offered.
+    trouble: str = ""  # Why it was last left out of a round, or objected to its result.
 
 
 class Summary(Struct, frozen=True):
@@ -91,12 +86,12 @@ class Summary(Struct, frozen=True):
 
 class Status(Struct, frozen=True):
     address: str
-    sites: dict[str, Sighting | None]
+    sites: dict[str, SiteStatus | None]
     versions: list[Summary]  # Newest first.
 
 
-class _Sightings(Struct):
-    sites: dict[str, Sighting]
+class _SiteStatuses(Struct):
+    sites: dict[str, SiteStatus]
 
 
 class Ledger:
@@ -128,7 +123,7 @@ class Ledger:
         return Authority(self.folder / "authority.pem")
 
     def enrol(self, site: str, file: Path | str) -> Membership:
-        """Let a site in, and write the private file that it needs. A site of that name gets a new key."""
+        """Let a site in, and write the private file that it needs. An enrolled site gets a new key."""
         place, (private, public) = self._key_file(site), new_keys()
         if Path(file).exists():
             raise InputError(f"{file} exists; move it, or name another file with --out.")
@@ -146,7 +141,7 @@ class Ledger:
         return {path.stem: path.read_text() for path in sorted(self.folder.glob("sites/*.pem"))}
 
     def numbers(self) -> list[int]:
-        """Of the versions that are kept, oldest first."""
+        """The numbers of the stored versions, oldest first."""
         return sorted(int(path.name) for path in self.folder.glob("versions/*") if path.name.isdecimal())
 
     def version(self, number: int) -> Version:
@@ -175,25 +170,27 @@ class Ledger:
         if not (kept := {site: it for site, it in earlier.contributions.items() if site in sites}):
             raise InputError(f"Every site of version {earlier.number} is revoked; choose another with --to.")
         story = f"Version {earlier.number} again, by the operator's rollback."
-        # With today's `lessons`, or the next round would at once undo this.
+        # It takes the current `lessons` counters. With older ones, a round would start and undo the rollback.
         again = replace(earlier, number=current.number + 1, at=time.time(), story=story)
         again = replace(again, contributions=kept, lessons=current.lessons)
         return again if self.publish(again) else self.rollback(earlier.number)
 
     def status(self) -> Status:
-        sightings, versions = self.sightings, []
+        statuses, versions = self.site_statuses, []
         for version in map(self.version, reversed(self.numbers())):
             known = sorted(labels(version.contributions).values())
             versions.append(Summary(version.number, version.at, version.story, known))
-        return Status(str(self.address), {site: sightings.get(site) for site in self.keys()}, versions)
+        return Status(str(self.address), {site: statuses.get(site) for site in self.keys()}, versions)
 
     @property
-    def sightings(self) -> dict[str, Sighting]:
-        return dict(self._read("sightings", _Sightings).sites) if (self.folder / "sightings").exists() else {}
+    def site_statuses(self) -> dict[str, SiteStatus]:
+        return (
+            dict(self._read("sightings", _SiteStatuses).sites) if (self.folder / "sightings").exists() else {}
+        )
 
-    @sightings.setter
-    def sightings(self, sites: dict[str, Sighting]) -> None:
-        write_atomically(self.folder / "sightings", encode(_Sightings(sites)))
+    @site_statuses.setter
+    def site_statuses(self, sites: dict[str, SiteStatus]) -> None:
+        write_atomically(self.folder / "sightings", encode(_SiteStatuses(sites)))
 
     @contextmanager
     def serving(self) -> Iterator[None]:

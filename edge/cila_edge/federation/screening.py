@@ -1,4 +1,4 @@
-"""What the coordinator can tell of an update with no window to try it on."""
+"""Checks on the sites' updates that need no windows, since the coordinator has none."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,18 +13,19 @@ from cila_export.sharing import OTHER_NETWORK
 from cila_train.prototypes import Prototypes
 from cila_train.sharing import Classes, Weights, learned
 
-FARTHEST_MOVE = 10.0  # Of any one tensor in an increment, against its size.
-WILD = 4.0  # Times what the median site sends.
+MAX_LAYER_CHANGE = 10.0  # How far one increment may move a tensor, as a multiple of the tensor's size.
+OUTLIER_RATIO = 4.0  # A value of more than this many times the median site's is an outlier.
 
 
-def check_weights(weights: Weights, blank: Weights, start: Weights | None) -> None:
-    """They must be shaped like `blank`, and within an increment's reach of `start`."""
-    if _forms(weights) != _forms(blank):
+def check_weights(weights: Weights, template: Weights, start: Weights | None) -> None:
+    """Refuse weights that are not shaped like `template`, or are implausibly far from `start`."""
+    if _shapes(weights) != _shapes(template):
         raise InputError(OTHER_NETWORK)
     if any(weights[name].min() < 0 for name in weights if name.endswith("running_var")):
         raise InputError("Its encoder has a negative variance.")
-    if start and (move := max(_move(weights[name], start[name]) for name in learned(start))) > FARTHEST_MOVE:
-        raise InputError(f"Its update is wild: a layer moved by {move:.0f} times its size.")
+    change = max(_relative_change(weights[name], start[name]) for name in learned(start)) if start else 0
+    if change > MAX_LAYER_CHANGE:
+        raise InputError(f"Its update is an outlier: a layer changed by {change:.0f} times its size.")
 
 
 def check_prototypes(prototypes: Prototypes, features: int) -> None:
@@ -37,25 +38,25 @@ def check_prototypes(prototypes: Prototypes, features: int) -> None:
         raise InputError("Its covariance has a negative variance.")
 
 
-def strides(trained: Mapping[str, Weights], start: Weights) -> dict[str, float]:
-    """How far each site's encoder has moved, against the median site's."""
+def update_norms(trained: Mapping[str, Weights], start: Weights) -> dict[str, float]:
+    """The norm of each site's update, as a multiple of the median site's."""
     names = [name for name in learned(start) if "running" not in name]
-    moves = {
+    norms = {
         site: torch.cat([(weights[name] - start[name]).flatten() for name in names]).norm()[None]
         for site, weights in trained.items()
     }
-    return _against_median(moves)
+    return _ratios_to_median(norms)
 
 
-def sizes(prototypes: Mapping[str, Prototypes]) -> dict[str, float]:
-    """How large each site's features are, against the median site's. Other classes change that little."""
-    return _against_median(
+def feature_sizes(prototypes: Mapping[str, Prototypes]) -> dict[str, float]:
+    """The size of each site's features, as a multiple of the median site's. Classes barely affect it."""
+    return _ratios_to_median(
         {site: (it.means.square().amax(0) + it.covariance.diag()).sqrt() for site, it in prototypes.items()}
     )
 
 
-def suspects(classes: Mapping[str, Classes]) -> list[str]:
-    """The sites, beginning with those whose idea of some class lies farthest from the other holders'."""
+def most_deviant_first(classes: Mapping[str, Classes]) -> list[str]:
+    """The sites, ordered by how far one of their prototypes is from that class's mean, farthest first."""
     if not classes:
         return []
     holders: dict[str, dict[str, Tensor]] = defaultdict(dict)
@@ -71,21 +72,21 @@ def suspects(classes: Mapping[str, Classes]) -> list[str]:
     return sorted(gaps, key=gaps.__getitem__, reverse=True)
 
 
-def tamed(values: Sequence[float]) -> list[float]:
-    """With none far above the median, so that no one site sets a weight or a range."""
-    return [min(value, WILD * median(values)) for value in values]
+def clipped(values: Sequence[float]) -> list[float]:
+    """The values with outliers clipped, so that no single site decides a weight or a range."""
+    return [min(value, OUTLIER_RATIO * median(values)) for value in values]
 
 
-def _against_median(vectors: Mapping[str, Tensor]) -> dict[str, float]:
+def _ratios_to_median(vectors: Mapping[str, Tensor]) -> dict[str, float]:
     if not vectors:
         return {}
     stacked = torch.stack(list(vectors.values())) + 1e-12
     return dict(zip(vectors, (stacked / stacked.median(0).values).median(1).values.tolist(), strict=True))
 
 
-def _move(after: Tensor, before: Tensor) -> float:
+def _relative_change(after: Tensor, before: Tensor) -> float:
     return float((after - before).square().mean().sqrt() / (before.square().mean().sqrt() + 0.1))
 
 
-def _forms(weights: Weights) -> dict[str, object]:
+def _shapes(weights: Weights) -> dict[str, object]:
     return {name: (each.shape, each.dtype) for name, each in weights.items()}

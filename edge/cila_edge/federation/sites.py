@@ -9,9 +9,8 @@ from cila_edge.federation.messages import Refusal, Reply, Request, decode, encod
 
 log = logging.getLogger(__name__)
 
-Transport = Callable[
-    [Mapping[str, bytes]], Mapping[str, bytes]
-]  # Requests by site, to the replies that came.
+# Sends each site its request, and returns the replies that came.
+Transport = Callable[[Mapping[str, bytes]], Mapping[str, bytes]]
 Kind = TypeVar("Kind", bound=Reply)
 Value = TypeVar("Value")
 
@@ -24,21 +23,21 @@ class Sites:
     def ask(
         self, requests: Mapping[str, Request], kind: type[Kind], read: Callable[[Kind], Value]
     ) -> dict[str, Value]:
-        """What `read` makes of each reply. Where it raises, that site is left out, and has a trouble."""
+        """Each reply, passed through `read`. A site whose reply is refused is reported and left out."""
         found = {}
         replies = self._transport({site: encode(requests[site]) for site in sorted(requests)})
         for site, data in sorted(replies.items()):
             try:
                 if not isinstance(reply := decode(data, Reply), kind):
                     raise InputError(
-                        reply.reason if isinstance(reply, Refusal) else "It answered out of turn."
+                        reply.reason if isinstance(reply, Refusal) else "It sent the wrong reply."
                     )
                 found[site] = read(reply)
             except CilaError as error:
-                self.blame(site, str(error))
+                self.report(site, str(error))
         return found
 
-    def blame(self, site: str, trouble: str) -> None:
+    def report(self, site: str, trouble: str) -> None:
         if self.troubles.get(site) != trouble:
             log.warning("%s: %s", site, trouble)
         self.troubles[site] = trouble

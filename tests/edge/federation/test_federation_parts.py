@@ -58,7 +58,7 @@ def test_carrying_from_sums_matches_carrying_from_windows():
 
 
 def test_one_site_cannot_claim_all_the_weight():
-    assert screening.tamed([100, 300, 1e9]) == [100, 300, 1200]
+    assert screening.clipped([100, 300, 1e9]) == [100, 300, 1200]
 
 
 @given(st.binary(max_size=40), st.lists(st.text(max_size=3), max_size=2))
@@ -110,7 +110,7 @@ def test_without_flower_the_way_to_add_it_is_named(tmp_path, monkeypatch):
         ("coordinator rollback", "no earlier version"),
         ("coordinator --federation elsewhere status", "holds no federation"),
         ("coordinator --port TAKEN", "Cannot listen"),
-        ("gateway --join federation/address", "not a site's file"),
+        ("gateway --join federation/address", "not a Cila site file"),
     ],
 )
 def test_mistakes_get_one_line(tmp_path, monkeypatch, words, complaint):

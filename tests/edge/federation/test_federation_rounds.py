@@ -146,10 +146,10 @@ def scaled(factor, part=""):
     ("meddle", "trouble"),
     [
         (spoiled(Trained, scaled(torch.nan, "blocks.1")), "NaN"),
-        (spoiled(Trained, scaled(1000)), "wild"),
+        (spoiled(Trained, scaled(1000)), "outlier"),
         (spoiled(Trained, scaled(-1, "0.weight")), "as far as the others'"),
         (spoiled(Described, scaled(torch.nan, "means")), "NaN"),
-        (spoiled(Described, scaled(1000)), "wild"),
+        (spoiled(Described, scaled(1000)), "outlier"),
         (spoiled(Described, scaled(-1, "covariance")), "negative variance"),
         (lambda it: b"\xc1" if isinstance(it, Described) else it, "damaged"),
     ],

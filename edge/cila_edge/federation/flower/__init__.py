@@ -13,7 +13,6 @@ import sys
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -24,6 +23,8 @@ from cila.files import write_atomically
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.federation.membership import Membership
 
+# Takes the public keys of the sites that may connect, requests by site, and a timeout. Returns the replies.
+Exchange = Callable[[Mapping[str, str], Mapping[str, bytes], float], dict[str, bytes]]
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 _ENVIRONMENT = {
     "FLWR_TELEMETRY_ENABLED": "0",
@@ -48,36 +49,27 @@ def interpreter() -> Path:
     return home / "bin/python"
 
 
-@dataclass(frozen=True)
-class Exchange:
-    """Requests for some sites, by name. Only those with `keys` may be connected."""
-
-    keys: Mapping[str, str]
-    requests: Mapping[str, bytes]
-    patience_s: float
-
-
 @contextmanager
-def superlink(
-    folder: Path, listener: socket.socket, pem: bytes
-) -> Iterator[Callable[[Exchange], dict[str, bytes]]]:
-    """Serve sites on `listener`, with the key and certificate `pem`. Yields a way to get their replies."""
+def superlink(folder: Path, listener: socket.socket, pem: bytes) -> Iterator[Exchange]:
+    """Serve sites on `listener`, with the key and certificate `pem`."""
     write_atomically(folder / "server.pem", pem, private=True)
     words = listener.fileno(), folder / "server.pem"
     with _running("superlink.py", folder, words, listener.fileno()) as process:
 
-        def send(exchange: Exchange) -> dict[str, bytes]:
+        def exchange(
+            keys: Mapping[str, str], requests: Mapping[str, bytes], patience_s: float
+        ) -> dict[str, bytes]:
             assert process.stdout
-            _write_line(process, msgspec.json.encode(exchange))
+            _write_line(process, msgspec.json.encode([keys, requests, patience_s]))
             if not (line := process.stdout.readline()):
                 raise CilaError(f"Flower's SuperLink has stopped; {folder / 'flower.log'} says why.")
             return msgspec.json.decode(line, type=dict[str, bytes])
 
-        yield send
+        yield exchange
 
 
 def supernode(folder: Path, membership: Membership, answer: Callable[[bytes], bytes]) -> None:
-    """`answer` the coordinator until it turns this site away, or has been out of reach for a minute."""
+    """Answer the coordinator until it refuses this site's key, or has been unreachable for a minute."""
     files = {
         "root-certificates": membership.authority.encode(),
         "auth-supernode-private-key": membership.key.encode(),
@@ -116,6 +108,6 @@ def _running(
 
 def _write_line(process: subprocess.Popen[bytes], line: bytes) -> None:
     assert process.stdin
-    with suppress(BrokenPipeError):  # Its output then ends too.
+    with suppress(BrokenPipeError):  # The caller notices when the process's output ends.
         process.stdin.write(line + b"\n")
         process.stdin.flush()

@@ -1,6 +1,7 @@
 """Flower's SuperLink, and one run that sends the coordinator's requests. Runs in Flower's environment.
 
-Each line of input is an `Exchange` as JSON, and is answered by a line with the replies that came.
+Each line of input is a JSON list of the sites' keys, their requests and a timeout. The answer is one line
+with the replies that came in time.
 
 `flower-superlink` serves its Control API, which enrols nodes and starts runs, on the sites' port and
 to anyone. So this serves the same application itself, with only the Fleet API on that port.
@@ -76,7 +77,7 @@ def start_run(state: Any, runtime_port: int) -> Any:
 
 
 def admit(keys: set[str], nodes: dict[str, int], state: Any) -> None:
-    """Make `nodes`, which go by their public keys, those of `keys`."""
+    """Register and unregister nodes until `nodes`, which maps public keys to node ids, has just `keys`."""
     for key in nodes.keys() - keys:
         control_handlers.unregister_node(UnregisterNodeRequest(node_id=nodes.pop(key)), OPERATOR, state)
     for key in keys - nodes.keys():
@@ -101,7 +102,7 @@ def exchange(grid: Any, requests: dict[int, bytes], patience_s: float) -> dict[i
                     node = waiting.pop(name).metadata.dst_node_id
                     if reply.has_content():
                         replies[node] = reply.content["cila"]["data"].data
-            except Exception:  # Whatever one node sends, the others are heard.
+            except Exception:  # One node's bad reply must not lose the others' replies.
                 traceback.print_exc()
                 waiting.pop(name, None)
     return replies
@@ -115,14 +116,13 @@ def main(listener: int, pem: str) -> None:
     grid = start_run(state, runtime.getsockname()[1])
     nodes: dict[str, int] = {}
     for index, line in enumerate(sys.stdin):
-        order = json.loads(line)
-        admit(set(order["keys"].values()), nodes, state)
+        keys, asked, patience_s = json.loads(line)
+        admit(set(keys.values()), nodes, state)
         if index == 0:  # Only now are the sites' keys known. Any earlier, a site would be turned away.
             serve(app, "/v1/fleet/", socket.socket(fileno=listener), pem)
-        names = {nodes[key]: name for name, key in order["keys"].items() if key in nodes}
-        asked = order["requests"]
+        names = {nodes[key]: name for name, key in keys.items() if key in nodes}
         requests = {node: b64decode(asked[name]) for node, name in names.items() if name in asked}
-        replies = exchange(grid, requests, order["patience_s"])
+        replies = exchange(grid, requests, patience_s)
         print(json.dumps({names[node]: b64encode(it).decode() for node, it in replies.items()}), flush=True)
 
 

@@ -26,7 +26,7 @@ from flwr.supernode.cli import flower_supernode
 from flwr.supernode.runtime.run_clientapp import pull_task_input, push_message, push_task_output
 
 POLL_S = 0.5
-MAX_TASKS = 2000  # A SuperNode never forgets a task, so after so many it ends at a quiet moment.
+MAX_TASKS = 2000  # A SuperNode keeps every task in memory, so after this many it ends when it is idle.
 
 
 def option(name: str) -> str:
