@@ -1,7 +1,7 @@
 """Authenticated frames between one device and its gateway, which cannot be replayed.
 
 Each end draws a nonce when it starts and accepts only frames that name it, each counter once.
-Freshness so needs neither a clock nor a stored counter, and survives a restart or a restored backup.
+So replay protection needs no clock and no stored counter, and survives a restart or a restored backup.
 """
 
 import hmac
@@ -68,7 +68,7 @@ class Channel(Generic[Incoming]):
             raise Refused("format")
         _, sender, receiver, counter = _HEADER.unpack_from(body)
         if receiver == self._nonce and sender not in self._counters and len(self._counters) == _MAX_PEERS:
-            # Counters may be forgotten only along with the nonce that their frames name.
+            # Forgetting the counters would let old frames be replayed, so the nonce changes too.
             self._nonce, self._counters = secrets.token_bytes(8), {}
         if receiver != self._nonce:
             raise Refused("stale", self.seal(Hello(), sender))

@@ -1,6 +1,6 @@
 """What a device and its gateway say to each other. docs/formats/messages.md has the reasons.
 
-Any message may be lost, so each one states a whole fact and is repeated until it has had its effect.
+Any message may be lost, so each is complete in itself, and is repeated until it is answered.
 """
 
 import math
@@ -30,12 +30,12 @@ Vector = Annotated[tuple[Finite, ...], Meta(max_length=1024)]
 
 
 def new_id() -> int:
-    """An epoch or a command's id: never 0, and exact in JavaScript too."""
+    """An id for a session, a command or a lesson. It is never 0, and JavaScript can hold it exactly."""
     return 1 + secrets.randbelow(2**53 - 1)
 
 
 class Span(Struct, frozen=True):
-    """A segment by reference: seconds of signal since the runner began `epoch`."""
+    """A segment, in seconds of signal since a session began. A session is one run of a runner."""
 
     session_id: Natural = field(name="epoch")
     start_s: Finite
@@ -82,7 +82,7 @@ class Window(Struct, frozen=True):
 
 
 class Trial(Struct, frozen=True):
-    """Windows that the running snapshot and a candidate both saw, neither with the device's lessons."""
+    """How a candidate compares with the running snapshot on the same windows, both without lessons."""
 
     windows: Natural = 0
     known: Natural = 0  # The running snapshot named a class...
@@ -102,9 +102,9 @@ class Update(Struct, frozen=True):
 
 
 class Statistics(Struct, frozen=True):
-    """A block of windows with the same nearest fleet class. It is never so small as to reveal one window."""
+    """A summary of several windows with the same nearest fleet class, so that none of them is revealed."""
 
-    block: Natural  # Rises within an epoch. A block is repeated until a heartbeat that holds it is answered.
+    block: Natural  # Rises within a session. A block is resent until its heartbeat is answered.
     label: Name
     encoder_id: Annotated[str, Meta(max_length=128)]
     windows: Natural
@@ -140,13 +140,13 @@ class Heartbeat(Message, frozen=True):
     beat: Natural
     recent: Span  # The signal that can still be fetched or labelled; it ends now.
     signal: Signal | None = None
-    release: SignedManifest = b""  # What really runs. Signed, so it proves a counter to a restored gateway.
+    release: SignedManifest = b""  # The running one. A restored gateway learns the counter from it.
     update: Update | None = None
     guess: Guess | None = None
     unknowns: Annotated[tuple[Span, ...], Meta(max_length=16)] = ()
     statistics: Annotated[tuple[Statistics, ...], Meta(max_length=16)] = ()
     spent: Annotated[tuple[Spent, ...], Meta(max_length=16)] = ()
-    windows: Natural = 0  # Classified under this release, in this epoch...
+    windows: Natural = 0  # Classified under this release, in this session...
     unknown: Natural = 0  # ...and how many of them were unknown.
     waiting: Natural = 0  # Windows in the outbox.
     dropped: Natural = 0  # Windows that the outbox had no room for.
@@ -169,7 +169,7 @@ class Want(Message, frozen=True):
 
 
 class Done(Message, frozen=True):
-    """Answers a command, as often as it comes. With an `error` it will never be applied."""
+    """The answer to a command, and to each repeat of it. An `error` means that it will never be applied."""
 
     command: Natural
     error: Reason = ""
@@ -191,7 +191,7 @@ class Orders(Message, frozen=True):
 
 
 class Ack(Message, frozen=True):
-    """The gateway has durably dealt with every window of `epoch` up to `sequence`."""
+    """The gateway has durably dealt with every window of the session up to `sequence`."""
 
     session_id: Natural = field(name="epoch")
     sequence: Natural

@@ -76,7 +76,7 @@ class Status(IntEnum):
 
 
 class Header(LittleEndianStructure):
-    """Starts a frame. A reply has its request's sequence number."""
+    """The header of a frame. A reply has its request's sequence number."""
 
     _fields_ = (("kind", c_uint8), ("status", c_uint8), ("sequence", c_uint16))
 
@@ -99,7 +99,7 @@ class Report(LittleEndianStructure):
 
 
 class Classification(LittleEndianStructure):
-    """Starts the reply to CLASSIFY. The embedding and the nearest label follow."""
+    """The header of the reply to CLASSIFY. The embedding and the nearest label follow."""
 
     _fields_ = (
         ("cycles", c_uint32),
@@ -110,7 +110,7 @@ class Classification(LittleEndianStructure):
 
 
 class LessonRecord(LittleEndianStructure):
-    """Starts a lesson in flash. `remaining` more windows are to come under the same `idempotency_key`."""
+    """The header of one taught window. `remaining` more are to come with the same idempotency key."""
 
     _fields_ = (
         ("checksum", c_uint32),
@@ -125,13 +125,13 @@ class LessonRecord(LittleEndianStructure):
 
 
 class Seal(LittleEndianStructure):
-    """Starts a confirmed slot. `image` is the checksum of the image that follows."""
+    """The commit record at the start of a confirmed slot. `image` is the checksum of its image."""
 
     _fields_ = (("checksum", c_uint32), ("sequence", c_uint32), ("image", c_uint32), ("unused", c_uint32))
 
 
 class Image(LittleEndianStructure):
-    """Starts a model. `snapshot` and `signal` are CRCs, of its ONNX file and of what its windows hold."""
+    """The header of a model. `snapshot` is its ONNX file's CRC; `signal` covers channels, rate and window."""
 
     _fields_ = (
         ("checksum", c_uint32),
@@ -169,13 +169,13 @@ class Class(LittleEndianStructure):
 
 
 class FeatureRow(LittleEndianStructure):
-    """A row that the front end describes: the three channels of its sensor, and the variance of silence."""
+    """A series that gets features: the three channels of its sensor, and its noise floor as a variance."""
 
     _fields_ = (("sensor", c_uint8 * 3), ("vertical", c_uint8), ("floor", c_float))
 
 
 class Layer(LittleEndianStructure):
-    """Starts a convolution. `padding` steps of `zero_point` come before the input."""
+    """The header of a convolution. `padding` steps of `zero_point` come before the input."""
 
     _fields_ = (
         ("inputs", c_uint16),

@@ -146,7 +146,7 @@ class Board:
         return BoardSensor(self.link)
 
     def _checked_report(self) -> Report:
-        """Whatever is on the port by now, it runs our model afterwards."""
+        """The board may have been swapped or wiped, so this sends it our model again if it needs to."""
         return self.keep(self._image) if self._image else self.report()
 
     def _send(self, window: Floats) -> None:

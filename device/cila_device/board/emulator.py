@@ -1,19 +1,18 @@
 """Firmware running in QEMU, behind a pseudo-terminal that stands in for its serial port."""
 
-import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any, Self
 
 import msgspec
 
+from cila import processes
 from cila.errors import CilaError
 from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import STACK_BYTES, Firmware, tool
 
-# Our end of the pipe closes however we die, and then QEMU is told to quit.
-_LEASH = """exec "$@" < <(cat; echo '{"execute": "quit"}')"""
 _RAM_START = 0x2000_0000
 _PSRAM_BYTES = 16 * 2**20
 
@@ -33,13 +32,7 @@ class Emulator:
             path = str(flash).replace(",", ",,")
             backend = f"memory-backend-file,id=flash,share=on,size={_PSRAM_BYTES},mem-path={path}"
             words += "-object", backend, "-machine", "memory-backend=flash"
-        self._process = subprocess.Popen(
-            ["bash", "-c", _LEASH, "qemu", *words],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
+        self._process = processes.start(words, stdin=PIPE, stdout=PIPE, stderr=PIPE)
         self._ask("qmp_capabilities")
         devices = {device["label"]: device["filename"] for device in self._ask("query-chardev")}
         port = SerialPort(devices["uart-base"].removeprefix("pty:"))
@@ -75,4 +68,4 @@ class Emulator:
     def _stop(self) -> str:
         """Cut the power, and return QEMU's complaints."""
         self._process.kill()
-        return self._process.communicate()[1].decode().strip()
+        return str(self._process.communicate()[1], "utf-8").strip()

@@ -91,7 +91,7 @@ class Client:
                 self._say(device.apply(message))
 
     def _is_over(self, request: _Request | None) -> bool:
-        """A request is lost once a later heartbeat is answered; a slow gateway gets no repeats."""
+        """Whether to ask again. A request counts as lost only once a later heartbeat has been answered."""
         return not request or (
             self.answered > request.beat and self._device.clock() > request.sent_at + _PATIENCE_S
         )
@@ -106,10 +106,10 @@ class Client:
     def _beat_if_due(self) -> None:
         device, now = self._device, self._device.clock()
         progress, guess = device.updates.progress, device.watch.guess
-        # Fetching is over in moments, and a whole fleet does it at once, so it is no news.
+        # A whole fleet fetches at once, and briefly, so fetching does not bring a heartbeat forward.
         stage = progress.stage if progress and progress.stage != "fetching" else None
         release = device.updates.release, stage
-        # When a private device speaks must not tell when its prediction changes.
+        # The timing of a private device's heartbeats must not reveal when its prediction changes.
         label = guess.label if guess and not device.settings.private else None
         has_news = release != self._told_release or (
             label != self._told_label and now >= self._beats_at[-1] + _NEWS_S

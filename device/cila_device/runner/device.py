@@ -68,7 +68,7 @@ class Device:
 
     def hear(self, block: Block, signal: Signal) -> list[tuple[float, Prediction]]:
         """Classify the windows that `block` completes, each with its start, and then learn from its label."""
-        self._tune(signal)
+        self._follow_signal(signal)
         self._broken |= not block.continues
         if not len(block.samples):
             return []
@@ -82,7 +82,7 @@ class Device:
         return [(start_s - timed.start_s + block.start_s, prediction) for start_s, prediction in predictions]
 
     def work(self) -> None:
-        """Do what is due between two blocks, so that no window meets half a lesson or half a swap."""
+        """Learn lessons and swap releases. This runs between blocks, so it never interrupts a window."""
         if self.clock() < self._retry_at:
             return
         with self.surviving():
@@ -95,7 +95,7 @@ class Device:
                 self._lessons.teach(snapshot.metadata.signal)
 
     def rest(self) -> None:
-        """Before stopping. If this is missed, the latest lessons are taught again at the next start."""
+        """Store the latest lessons before stopping. Otherwise they are taught again at the next start."""
         if self.updates.snapshot:
             with self.surviving():
                 self._lessons.store()
@@ -123,7 +123,7 @@ class Device:
             self.health.complain(f"Still running, but: {error}")
             self._retry_at = self.clock() + _RETRY_S
 
-    def _tune(self, signal: Signal) -> None:
+    def _follow_signal(self, signal: Signal) -> None:
         old, self.signal = self.signal, signal
         if not old or not same_windows(old, signal):
             self._broken = True
@@ -162,7 +162,7 @@ class Device:
     def _keep(self, segment: Segment, signal: Signal) -> None:
         if segment.label is not None:
             if windows := _cut(segment, signal, segment.label):
-                self.health.dropped += len(windows)  # Stands if the store fails.
+                self.health.dropped += len(windows)  # They count as dropped if the store fails.
                 dropped = self._lessons.from_stream(windows, teach=self.updates.snapshot is not None)
                 self.health.dropped -= len(windows) - dropped
                 if dropped:

@@ -11,7 +11,7 @@ from cila_device.engine import Engine
 
 log = logging.getLogger(__name__)
 
-_TROUBLE_S = 30.0  # How long a complaint stands if it is not made again.
+_TROUBLE_S = 30.0  # How long a passing problem is reported after it last happened.
 
 
 class DeviceHealth:
@@ -44,7 +44,7 @@ class DeviceHealth:
 
     @contextmanager
     def spending(self, operation: str, size: int, engine: Engine | None = None) -> Iterator[None]:
-        """Measure work on `size` bytes, unless `engine` does it and knows better."""
+        """Record the cost of work on `size` bytes, as measured here or as a board reports it."""
         with measure(self.meter, operation) as measurement:
             measurement.bytes = size
             yield

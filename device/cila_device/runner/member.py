@@ -40,7 +40,7 @@ class Member:
         self._was_connected = self.link.connected
         if self.link.connected:
             self.client.speak()
-        self._mind_silence()
+        self._warn_if_unanswered()
 
     def announce(self, predictions: Iterable[Prediction]) -> None:
         if self.device.settings.announce:
@@ -48,8 +48,8 @@ class Member:
             for prediction in predictions:
                 self.link.publish(topic, announce.plain(prediction))
 
-    def _mind_silence(self) -> None:
-        """The link reports a missing broker. A missing gateway, or a revoked secret, is only silence."""
+    def _warn_if_unanswered(self) -> None:
+        """Warn of a missing gateway or a revoked secret, which show only as unanswered heartbeats."""
         now = self.device.clock()
         if self.client.answered != self._answered or not self.link.connected:
             self._answered, self._answered_at = self.client.answered, now

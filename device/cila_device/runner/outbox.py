@@ -1,4 +1,4 @@
-"""Windows on their way to the gateway. One that is let in stays until the gateway acknowledges it."""
+"""Windows on their way to the gateway. Once queued, a window stays until the gateway acknowledges it."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def refusal(window: Window) -> str:
 
 
 class Outbox:
-    """New windows carry `epoch`, which no other process shares, not even a clone with a copy of the disk."""
+    """New windows carry `session_id`, which no other process has, not even one on a copy of this disk."""
 
     def __init__(self, store: Store, session_id: int, capacity_bytes: float) -> None:
         self._store, self._session_id, self._capacity_bytes = store, session_id, capacity_bytes
@@ -43,12 +43,13 @@ class Outbox:
             if (room := room - len(row)) < 0 or len(window.samples.data) > MAX_SAMPLE_BYTES:
                 break
             rows.append((self._session_id, row))
-        with self._store.writing() as database:
-            database.executemany("INSERT INTO outbox (epoch, window) VALUES (?, ?)", rows)
+        with self._store.writing():
+            for values in rows:
+                self._store.write("INSERT INTO outbox (epoch, window) VALUES (?, ?)", *values)
         return len(rows)
 
     def oldest(self) -> Upload | None:
-        """As many of the oldest windows as share an epoch and fit in one message."""
+        """As many of the oldest windows as share a session and fit in one message."""
         sizes = self._store.read(
             "SELECT sequence, epoch, length(window) FROM outbox ORDER BY sequence LIMIT ?", MAX_UPLOAD_WINDOWS
         )

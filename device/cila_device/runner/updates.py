@@ -143,7 +143,7 @@ class Updates:
         return manifest
 
     def _fetch(self, offer: _Offer, manifest: Manifest) -> bool:
-        """Want the next chunk or, once there is none, load the snapshot and return True."""
+        """Set `want` to the next missing chunk. Once none is missing, load the snapshot and return True."""
         if not offer.transfer:
             offer.transfer = measure(self._health.meter, "transfer")
         for part in self._parts(manifest):
@@ -153,7 +153,7 @@ class Updates:
             if held < part.size:
                 self.want = Want(part.digest, int(held))
                 return False
-        # It is a cost of the running release unless this one takes its place.
+        # The transfer is charged to the running release. A swap charges it to the new one instead.
         self._health.add(replace(offer.transfer.stop(), operation="candidate"))
         data, *_ = [self._whole(part) for part in self._parts(manifest)]
         offer.snapshot = self._load(data)

@@ -1,4 +1,4 @@
-"""What a device can say about its windows without showing one."""
+"""Statistics and unknown segments for the heartbeat, which reveal no single window."""
 
 import itertools
 import math
@@ -13,13 +13,13 @@ from cila.messages import Guess, Span, Statistics
 from cila.signal import Floats
 from cila.snapshot import Snapshot
 
-BLOCK_WINDOWS = 8  # Few enough to fill within a short bout, and too many to reveal one window.
+BLOCK_WINDOWS = 8  # A short activity fills a block, and its mean still hides each window.
 _KEPT = 16  # Of blocks and of unknown segments; older ones make way.
 _MIN_UNKNOWN_WINDOWS = 2  # A lone unknown window is mostly a change from one class to another.
 
 
 class Watch:
-    """Counts and statistics leave the device's lessons out, so that those cannot mask drift."""
+    """Counts and statistics use the fleet's prototypes alone, since the device's lessons would mask drift."""
 
     def __init__(self, session_id: int) -> None:
         self.guess: Guess | None = None

@@ -128,8 +128,8 @@ def test_each_write_of_an_update_may_fail(tmp_path, snapshot, later_snapshot, mo
 
             @contextmanager
             def faulty(store, writes=writes, failing=failing):
-                with writing(store) as database:
-                    yield database
+                with writing(store):
+                    yield
                     if (write := next(writes)) == failing or (crashes and write > failing):
                         raise OSError("the disk failed")
 
@@ -149,8 +149,7 @@ def test_each_write_of_an_update_may_fail(tmp_path, snapshot, later_snapshot, mo
 
 
 def test_a_damaged_stored_release_is_fetched_again(rig):
-    with rig.store.writing() as database:
-        database.execute("UPDATE chunks SET data = zeroblob(length(data)) WHERE offset = 0")
+    rig.store.write("UPDATE chunks SET data = zeroblob(length(data)) WHERE offset = 0")
     rig.restart()
     assert "cannot run" in rig.device.health.trouble
     assert rig.run().release == rig.first

@@ -28,7 +28,7 @@ static void reverse(float *first, float *end) {
     }
 }
 
-/* Turns the ring in place so that the oldest sample comes first, then embeds it. */
+/* Rotates the ring buffer in place so that the oldest sample comes first, then embeds it. */
 static cila_status_t embed_window(cila_t *cila) {
     const cila_image_t *image = cila->model.image;
     if (!image) return CILA_NO_MODEL;
@@ -89,7 +89,7 @@ cila_status_t cila_teach(cila_t *cila, const char *label) {
     return cila_teach_lesson(cila, &lesson, label);
 }
 
-/* The head is never stored. It is what the stored lessons teach, oldest first, to whichever model runs. */
+/* Prototypes are never stored. They are learned again from the stored lessons, oldest first. */
 static cila_status_t relearn(cila_t *cila) {
     cila_status_t status = CILA_OK;
     cila->head.count = 0;
@@ -108,8 +108,8 @@ cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]) {
     return cila_lessons_drop(&cila->lessons, number) ? relearn(cila) : CILA_OK;
 }
 
-/* An image holds onnxruntime's embedding of a made-up window, which proves this build's arithmetic. */
-static bool knows_its_window(cila_t *cila) {
+/* An image holds onnxruntime's embedding of a made-up window. This build must compute the same. */
+static bool passes_self_test(cila_t *cila) {
     const cila_model_t *model = &cila->model;
     for (uint32_t i = 0; i < model->image->window * model->image->channels; i++)
         cila->window[i] = (float)((i % CILA_KNOWN_MODULUS) * i % CILA_KNOWN_MODULUS) / CILA_KNOWN_MODULUS;
@@ -119,7 +119,7 @@ static bool knows_its_window(cila_t *cila) {
 }
 
 /* The memory holds the window, the embedding, working space, and then as many taught classes as fit. */
-static cila_status_t share_memory(cila_t *cila) {
+static cila_status_t lay_out_memory(cila_t *cila) {
     const cila_image_t *image = cila->model.image;
     uint32_t embedding_at = cila_window_bytes(image), scratch_at = embedding_at + 4 * image->dimensions;
     uint32_t used = scratch_at + cila_round_up(cila_larger(cila->model.scratch_bytes, 4 * image->classes), 8);
@@ -135,8 +135,8 @@ static cila_status_t share_memory(cila_t *cila) {
 cila_status_t cila_run_image(cila_t *cila, const void *image, uint32_t room) {
     cila_restart(cila);
     cila_status_t status = cila_model_open(&cila->model, image, room);
-    if (status == CILA_OK) status = share_memory(cila);
-    if (status == CILA_OK && !knows_its_window(cila)) status = CILA_WRONG_RESULT;
+    if (status == CILA_OK) status = lay_out_memory(cila);
+    if (status == CILA_OK && !passes_self_test(cila)) status = CILA_WRONG_RESULT;
     if (status) {
         cila->model.image = NULL;
         return status;

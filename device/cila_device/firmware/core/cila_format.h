@@ -72,7 +72,7 @@ typedef enum {
     CILA_FLASH_FAILED = 14,
 } cila_status_t;
 
-/* Starts a frame. A reply has its request's sequence number. */
+/* The header of a frame. A reply has its request's sequence number. */
 typedef struct {
     uint8_t kind;
     uint8_t status;
@@ -93,7 +93,7 @@ typedef struct {
     char idempotency_key[36];
 } cila_report_t;
 
-/* Starts the reply to CLASSIFY. The embedding and the nearest label follow. */
+/* The header of the reply to CLASSIFY. The embedding and the nearest label follow. */
 typedef struct {
     uint32_t cycles;
     uint32_t known;
@@ -101,7 +101,7 @@ typedef struct {
     float distance;
 } cila_classification_t;
 
-/* Starts a lesson in flash. `remaining` more windows are to come under the same `idempotency_key`. */
+/* The header of one taught window. `remaining` more are to come with the same idempotency key. */
 typedef struct {
     uint32_t checksum;
     uint32_t sequence;
@@ -113,7 +113,7 @@ typedef struct {
     char label[64];
 } cila_lesson_record_t;
 
-/* Starts a confirmed slot. `image` is the checksum of the image that follows. */
+/* The commit record at the start of a confirmed slot. `image` is the checksum of its image. */
 typedef struct {
     uint32_t checksum;
     uint32_t sequence;
@@ -121,7 +121,7 @@ typedef struct {
     uint32_t unused;
 } cila_seal_t;
 
-/* Starts a model. `snapshot` and `signal` are CRCs, of its ONNX file and of what its windows hold. */
+/* The header of a model. `snapshot` is its ONNX file's CRC; `signal` covers channels, rate and window. */
 typedef struct {
     uint32_t checksum;
     uint32_t format;
@@ -156,14 +156,14 @@ typedef struct {
     char label[64];
 } cila_class_t;
 
-/* A row that the front end describes: the three channels of its sensor, and the variance of silence. */
+/* A series that gets features: the three channels of its sensor, and its noise floor as a variance. */
 typedef struct {
     uint8_t sensor[3];
     uint8_t vertical;
     float floor;
 } cila_feature_row_t;
 
-/* Starts a convolution. `padding` steps of `zero_point` come before the input. */
+/* The header of a convolution. `padding` steps of `zero_point` come before the input. */
 typedef struct {
     uint16_t inputs;
     uint16_t outputs;

@@ -22,7 +22,7 @@ static bool is_shared(const cila_head_t *head, const cila_taught_t *taught) {
     return taught->owner < head->model->image->classes;
 }
 
-/* Odds this small are lost in a float's sum with the best's, which are 1. Most are, and expf is slow. */
+/* The best class has odds of 1, beside which exp(-20) rounds away. Skipping those saves a slow expf. */
 static float odds(float excess) { return excess < 20 ? expf(-excess) : 0; }
 
 static void move(float *prototype, const float *target, float share, uint32_t dimensions) {
@@ -58,7 +58,8 @@ cila_prediction_t cila_head_match(cila_head_t *head, const float *embedding) {
             taught->score -= CILA_OWN_CLASS_BONUS;
             continue;
         }
-        head->scores[taught->owner] = smaller(head->scores[taught->owner], taught->score) + CILA_TAUGHT_CLASS_PENALTY;
+        head->scores[taught->owner] =
+            smaller(head->scores[taught->owner], taught->score) + CILA_TAUGHT_CLASS_PENALTY;
         taught->score = INFINITY;
     }
     for (uint32_t i = 0; i < image->classes; i++)

@@ -10,14 +10,16 @@ static const uint8_t *cell_at(const cila_lessons_t *lessons, uint32_t cell) {
 }
 
 static const cila_lesson_record_t *lesson_in(const cila_lessons_t *lessons, uint32_t cell) {
-    return lessons->whole[cell / 8] >> cell % 8 & 1 ? (const cila_lesson_record_t *)cell_at(lessons, cell) : NULL;
+    return lessons->whole[cell / 8] >> cell % 8 & 1 ? (const cila_lesson_record_t *)cell_at(lessons, cell)
+                                                    : NULL;
 }
 
 static uint32_t cell_of(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson) {
     return (uint32_t)((const uint8_t *)lesson - cell_at(lessons, 0)) / lessons->cell_bytes;
 }
 
-static uint32_t checksum(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson, const void *window) {
+static uint32_t checksum(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson,
+                         const void *window) {
     return cila_crc(cila_record_crc(lesson, sizeof *lesson), window, lessons->window_bytes);
 }
 
@@ -30,7 +32,8 @@ void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const
     *lessons =
         (cila_lessons_t){.flash = flash, .signal = image->signal, .window_bytes = cila_window_bytes(image)};
     if (!flash) return;
-    lessons->cell_bytes = cila_round_up(sizeof(cila_lesson_record_t) + lessons->window_bytes, flash->page_bytes);
+    lessons->cell_bytes =
+        cila_round_up(sizeof(cila_lesson_record_t) + lessons->window_bytes, flash->page_bytes);
     lessons->cells = flash->lesson_bytes / lessons->cell_bytes;
     if (lessons->cells > CILA_MAX_LESSONS) lessons->cells = CILA_MAX_LESSONS;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
@@ -40,7 +43,8 @@ void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const
     }
 }
 
-const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson) {
+const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons,
+                                               const cila_lesson_record_t *lesson) {
     const cila_lesson_record_t *next = NULL;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
         const cila_lesson_record_t *other = lesson_in(lessons, cell);

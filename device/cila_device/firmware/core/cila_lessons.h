@@ -14,7 +14,8 @@ typedef struct {
 void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_image_t *image);
 
 /* The lesson taught next after `lesson`, or the oldest after NULL. Its window follows it. */
-const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson);
+const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons,
+                                               const cila_lesson_record_t *lesson);
 
 /* NULL if there is none. Also counts them. */
 const cila_lesson_record_t *cila_lessons_newest(const cila_lessons_t *lessons, uint32_t *count);

@@ -79,7 +79,7 @@ static void add_classification(const cila_link_t *link, cila_sender_t *reply) {
     const cila_prediction_t *prediction = &link->prediction;
     const cila_image_t *image = link->cila->model.image;
     cila_classification_t result = {link->push_cycles + link->classify_cycles, prediction->known,
-                              prediction->confidence, prediction->distance};
+                                    prediction->confidence, prediction->distance};
     cila_frame_add(reply, &result, sizeof result);
     cila_frame_add(reply, link->cila->embedding, 4 * image->dimensions);
     cila_frame_add(reply, prediction->nearest, (uint32_t)strlen(prediction->nearest));

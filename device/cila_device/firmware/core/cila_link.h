@@ -21,7 +21,7 @@ typedef struct {
     cila_status_t last_status;
     cila_prediction_t prediction;
     uint32_t push_cycles, classify_cycles;
-    uint32_t lent;    /* Samples until the window is the sensor's again, after the host has used it. */
+    uint32_t lent;    /* While the host uses the window buffer, the sensor skips this many more samples. */
     uint16_t samples; /* Sent to the host, which can then tell when one is lost. */
     bool listening;
 } cila_link_t;

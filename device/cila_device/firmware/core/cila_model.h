@@ -15,7 +15,7 @@ typedef struct {
     const cila_class_t *classes;
     const float *prototypes;        /* (classes, dimensions) */
     const float *known;             /* The made-up window's embedding. */
-    const cila_feature_row_t *rows;         /* The channels, then each triad's length, then its vertical part. */
+    const cila_feature_row_t *rows; /* The channels, then each triad's length, then its vertical part. */
     const uint32_t *band_edges;     /* In FFT bins. */
     const cila_complex_t *twiddles; /* exp(-2 pi i k / fft_size) */
     const float *centre, *scale;    /* Of each feature. */

@@ -1,4 +1,4 @@
-/* Two model slots, each a seal and then an image. The seal is written last, and the higher one boots.
+/* Two model slots, each a commit record (a seal) and an image. The seal is written last; the newer boots.
  *
  * An update only ever touches the slot that is not confirmed, and a trial exists only in RAM. So wherever the
  * power fails, a whole model boots: the new one if its seal is whole, else the old.
