@@ -72,7 +72,9 @@ class Window(Struct, frozen=True):
     sequence: Natural
     samples: Samples
     label: Name | None = None
-    command: Natural = 0  # The `Label` that named it; 0 if the sensor's own stream did.
+    command: Natural = (
+        0  # Its lesson number: a `Label`'s id, or one that the device drew for a stream's bout.
+    )
 
     def __post_init__(self) -> None:
         if not 0 < len(self.samples.array) == self.samples.signal.window:
@@ -213,7 +215,7 @@ class Label(Message, frozen=True):
 
 
 class Undo(Message, frozen=True):
-    """Forget what the `Label` command `target` taught."""
+    """Forget the lesson numbered `target`: a `Label` command, or a bout of the stream's label column."""
 
     command: Natural
     target: Natural

@@ -95,6 +95,7 @@ class Report(LittleEndianStructure):
         ("lesson_room", c_uint32),
         ("remaining", c_uint32),
         ("idempotency_key", c_char * IDEMPOTENCY_KEY_BYTES),
+        ("damaged_lessons", c_uint32),  # The first firmware's report ends before this.
     )
 
 

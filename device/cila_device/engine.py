@@ -1,12 +1,17 @@
 """The part of a device that infers and learns: this process, or a microcontroller behind a port."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
 from cila.energy import Cost
+from cila.errors import StateError
+from cila.files import locked
 from cila.head import Head, Prediction
+from cila.head_file import DamagedHead, Lesson, StoredHead
 from cila.signal import Floats
 from cila.snapshot import Snapshot
+from cila_device.damage import set_aside
 
 
 class Engine(Protocol):
@@ -22,6 +27,10 @@ class Engine(Protocol):
     def idempotency_key(self) -> str:
         """The key of the last lesson stored, which tells after a crash what has yet to be taught."""
 
+    @property
+    def damage(self) -> str:
+        """What was found damaged among the stored lessons, as a sentence; empty if nothing was."""
+
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         """Run this model from now on, with the lessons so far, or raise and change nothing."""
 
@@ -29,7 +38,7 @@ class Engine(Protocol):
         """A prediction and an embedding for each window."""
 
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
-        """Learn these windows, and store them together with the key; lesson 0 may wait for `store`."""
+        """Learn these windows as number `lesson`. They are stored with the key, by `store` at the latest."""
 
     def store(self) -> None:
         """Store what has been taught."""
@@ -42,48 +51,77 @@ class Engine(Protocol):
 
 
 class HeadEngine:
-    """onnxruntime and a `Head` that is kept at `path`, or only in memory."""
+    """onnxruntime and a `Head` that is kept at `path`, or only in memory.
+
+    `cila teach` may add to the same file meanwhile. Its lessons are taken in when this engine next saves.
+    """
 
     needs_image = False
 
     def __init__(self, path: Path | None = None) -> None:
-        self.idempotency_key = ""
+        self.idempotency_key = self.damage = ""
         self._path, self._installed = path, False
         self._head: Head
+        self._saved: list[Lesson] = []  # What the file held when this engine last read or wrote it.
 
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         if self._installed:
             self._head = self._head.on(snapshot)
-        else:
-            self._head = (
-                Head.load(self._path, snapshot) if self._path and self._path.exists() else Head(snapshot)
-            )
-            self._installed, self.idempotency_key = True, self._head.idempotency_key
+            return
+        head = Head(snapshot)
+        if self._path and self._path.exists():
+            with locked(self._path.parent):
+                try:
+                    head = Head.load(self._path, snapshot)
+                except DamagedHead:
+                    kept = set_aside(self._path).name
+                    self.damage = (
+                        f"{self._path} is damaged, so its lessons are not in use. It is kept as {kept}."
+                    )
+        self._adopt(head)
 
     def classify(self, windows: Floats) -> tuple[list[Prediction], Floats]:
         embeddings = self._head.snapshot.embed(windows)
         return self._head.match(embeddings), embeddings
 
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
-        if (
-            idempotency_key != self._head.idempotency_key
-        ):  # Otherwise only the saving failed, and this is the retry.
-            self._head.teach(windows, label, lesson)
-            self._head.idempotency_key = idempotency_key
-        if lesson:
-            self.store()
+        self._head.teach(windows, label, lesson)
+        self._head.idempotency_key = idempotency_key
 
     def store(self) -> None:
         if self.idempotency_key != self._head.idempotency_key:
-            self._keep(self._head)
+            self._save(lambda head: head)
 
     def forget(self, lesson: int) -> None:
-        self._keep(self._head.without(lesson))
+        self._save(lambda head: head.without(lesson))
 
     def own_cost(self, operation: str, size: int) -> None:
         return None
 
-    def _keep(self, head: Head) -> None:
-        if self._path:
+    def _save(self, change: Callable[[Head], Head]) -> None:
+        if not self._path:
+            self._adopt(change(self._head))
+            return
+        with locked(self._path.parent):
+            head = change(self._merged(self._path) if self._path.exists() else self._head)
             head.save(self._path)
-        self._head, self.idempotency_key = head, head.idempotency_key
+        self._adopt(head)
+
+    def _merged(self, path: Path) -> Head:
+        """The lessons that are in the file now, followed by those that this engine has yet to save."""
+        try:
+            stored = StoredHead.read(path)
+            if stored.lessons == self._saved:
+                return self._head
+            known = {*self._saved, *stored.lessons}
+            lessons = stored.lessons + [each for each in self._head.lessons if each not in known]
+            merged = StoredHead(stored.signal, self._head.idempotency_key, lessons)
+            return Head.restore(merged, self._head.snapshot, path)
+        except StateError:
+            kept = set_aside(path).name
+            self.damage = f"{path} was damaged or replaced, so it was written anew. The old file is {kept}."
+            return self._head
+
+    def _adopt(self, head: Head) -> None:
+        self._head, self._saved, self._installed = head, list(head.lessons), True
+        self.idempotency_key = head.idempotency_key

@@ -9,8 +9,9 @@ import pytest
 from cila.energy import Cost, Meter
 from cila.energy.profiles import PI_4
 from cila.energy.sensors import Ina2xx
+from cila_bench import device
 from cila_bench.device import measure_device, with_torch
-from cila_bench.device.timing import Idle, find_idle, summarise, time_each
+from cila_bench.device.timing import Figures, Idle, find_idle, summarise, time_each
 from cila_cli.main import main
 from cila_train.settings import Settings
 from waiting import wait_until
@@ -33,11 +34,16 @@ def test_with_torch_it_adds_training_and_the_peers(monkeypatch):
     result = measure_device(round_s=0.01, meter=Meter(PI_4))
     figures = result.operations
     assert figures.keys() == PLAIN | {"training", "export", "tscil_network", "sgd_step"}
-    assert result.speedups == {
-        "network_speedup": figures["tscil_network"].p50_ms / figures["network"].p50_ms,
-        "window_speedup": figures["tscil_network"].p50_ms / figures["inference"].p50_ms,
-        "update_speedup": figures["sgd_step"].p50_ms / figures["head_step"].p50_ms,
-    }
+    assert len(result.speedups) == 3
+
+
+def test_a_speedup_is_how_many_times_faster_cila_is_than_its_peer(monkeypatch, snapshot):
+    medians_ms = {"network": 2, "inference": 4, "tscil_network": 20, "head_step": 0.5, "sgd_step": 1.5}
+    figures = {name: Figures(1, 0, ms, None, 0, None, "estimated") for name, ms in medians_ms.items()}
+    monkeypatch.setattr(device, "time_each", lambda *_: figures)
+    monkeypatch.setattr(with_torch, "increment", lambda: (snapshot, ()))
+    speedups = measure_device(meter=Meter(PI_4)).speedups
+    assert speedups == {"network_speedup": 10, "window_speedup": 5, "update_speedup": 3}
 
 
 def test_looping_lets_a_slow_sensor_measure_brief_work(tmp_path):

@@ -18,7 +18,7 @@ SECRET = bytes(range(1, 33))
 
 
 class CountingEngine(HeadEngine):
-    """Notes each lesson once it is learned and, if it is an operator's, stored."""
+    """Notes each lesson once it is learned."""
 
     def __init__(self, path, taught):
         super().__init__(path)
@@ -37,8 +37,9 @@ class Rig(ExitStack):
         self.gateway = to_device(SECRET)
         self.orders = {}
         self.parts = {}
+        self.problem = ""  # For each Ack.
         self.frames, self.heard, self.taught = [], [], []
-        self.windows = {}  # By epoch and sequence.
+        self.windows = {}  # By session and sequence.
         self.loses = lambda message: False
         self.restart()
 
@@ -107,5 +108,5 @@ class Rig(ExitStack):
                 return Chunk(digest, offset, self.parts[digest][offset : offset + CHUNK_BYTES])
             case Upload(session_id, windows):
                 self.windows |= {(session_id, window.sequence): window for window in windows}
-                return Ack(session_id, windows[-1].sequence)
+                return Ack(session_id, windows[-1].sequence, self.problem)
         return None

@@ -31,13 +31,18 @@ def operations(snapshot: Snapshot, folder: Path) -> dict[str, tuple[Work, int]]:
     engine, learner = HeadEngine(folder / "head"), HeadEngine(folder / "head")
     engine.install(snapshot, None)
     learner.install(snapshot, None)
-    lessons, marks = itertools.cycle(zip(embeddings, itertools.cycle(labels))), map(str, itertools.count())
+    lessons, keys = itertools.cycle(zip(embeddings, itertools.cycle(labels))), map(str, itertools.count())
+
+    def update() -> None:
+        learner.teach(window, labels[0], 1, next(keys))
+        learner.store()
+
     return {
         "network": (lambda: snapshot.embed(window), window.nbytes),
         "inference": (lambda: engine.classify(window), window.nbytes),
         f"inference_of_{BATCH}": (lambda: engine.classify(windows), windows.nbytes),
         "head_step": (lambda: head.update(*next(lessons)), embeddings[0].nbytes),
-        "update": (lambda: learner.teach(window, labels[0], 1, next(marks)), window.nbytes),
+        "update": (update, window.nbytes),
         "transfer": (_transfer(snapshot.data), len(snapshot.data)),
         "swap": (lambda: engine.install(Snapshot(snapshot.data), None), len(snapshot.data)),
     }

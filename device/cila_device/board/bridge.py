@@ -11,7 +11,7 @@ import numpy as np
 
 from cila.energy import NRF52840, Cost
 from cila.errors import InputError, StateError
-from cila.head import Prediction
+from cila.head import LESSONS_KEPT, Prediction
 from cila.labels import UNKNOWN, spelled
 from cila.microcontroller import (
     CHUNK_BYTES,
@@ -30,6 +30,8 @@ from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import PORTS, build
 from cila_device.board.sensor import BoardSensor
 
+_NO_LESSON = 2**64 - 1
+
 
 class Board:
     """An `Engine`. `cycles` is what the last `classify` or `teach` took; an emulator counts instructions."""
@@ -40,7 +42,7 @@ class Board:
         self, link: SerialLink, fallback_image: bytes | None = None, *, emulated: bool = False
     ) -> None:
         self.link, self._fallback_image, self._emulated = link, fallback_image, emulated
-        self.cycles = 0
+        self.cycles, self.damage = 0, ""
         self._image: bytes | None = None
         self._dimensions = 0
 
@@ -48,7 +50,7 @@ class Board:
         reply = self.link.ask(Kind.REPORT)
         if int.from_bytes(reply[:4], "little") != FORMAT:
             raise StateError(f"The board on {self.link.name} runs another version of Cila; run `cila flash`.")
-        return Report.from_buffer_copy(reply)
+        return Report.from_buffer_copy(reply.ljust(sizeof(Report), b"\0"))
 
     @property
     def idempotency_key(self) -> str:
@@ -68,7 +70,12 @@ class Board:
             self.try_out(image)
             self.link.ask(Kind.CONFIRM)
             report = self.report()
-        self._image, self._dimensions = image, header.dimensions
+        self._image, self._dimensions, self.damage = image, header.dimensions, ""
+        if report.damaged_lessons:
+            self.damage = (
+                f"The board's flash has damaged lessons ({report.damaged_lessons}), which are not in use;"
+                " wear or a power cut can cause that."
+            )
         return report
 
     def try_out(self, image: bytes) -> None:
@@ -109,7 +116,7 @@ class Board:
 
     def teach(self, windows: Floats, label: str, lesson: int = 0, idempotency_key: str = "") -> None:
         """If an earlier call with this key was cut short, this one goes on where that one stopped."""
-        label = spelled(label)
+        label, windows = spelled(label), windows[-LESSONS_KEPT:]
         if not np.isfinite(windows).all():
             raise InputError(f"A window of '{label}' holds values that are not finite.")
         report = self._checked_report()
@@ -131,7 +138,8 @@ class Board:
             self.cycles += int.from_bytes(self.link.ask(Kind.TEACH, bytes(record)), "little")
 
     def store(self) -> None:
-        """A board stores each window as it learns it."""
+        """Each window is in flash already. Any FORGET also makes the board drop superseded ones from use."""
+        self.forget(_NO_LESSON)
 
     def forget(self, lesson: int) -> None:
         self._checked_report()

@@ -60,8 +60,10 @@ class Client:
         self._beat_if_due()
         if self._channel.peer is None:
             return
-        if not device.settings.private and self._is_over(self._upload) and (upload := device.outbox.oldest()):
-            self._upload = self._ask(upload)
+        if not device.settings.private and self._is_over(self._upload):
+            with device.surviving():  # Setting a damaged window aside is a write, which can fail.
+                if upload := device.outbox.oldest():
+                    self._upload = self._ask(upload)
         want = device.updates.want
         if want and (self._is_over(self._want) or (self._want and self._want.message is not want)):
             self._want = self._ask(want)
@@ -83,8 +85,11 @@ class Client:
                 device.outbox.acknowledge(message)
                 self.acknowledged_at = device.clock()
                 sent = self._upload.message if self._upload else None
-                if isinstance(sent, Upload) and Ack(sent.session_id, sent.windows[-1].sequence) == message:
+                acknowledged = message.session_id, message.sequence
+                if isinstance(sent, Upload) and (sent.session_id, sent.windows[-1].sequence) == acknowledged:
                     self._upload = None
+                if message.problem:
+                    device.health.complain(f"The gateway cannot learn from some windows: {message.problem}")
             case Chunk():
                 device.updates.receive(message)
             case _:

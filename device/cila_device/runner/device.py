@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from cila.compatibility import mismatch
 from cila.energy import find_meter
 from cila.errors import CilaError, InputError
 from cila.head import Prediction
 from cila.labels import label_key, spelled
-from cila.messages import MAX_SAMPLE_BYTES, Command, Done, Fetch, Label, Samples, Span, Undo, Window, new_id
+from cila.messages import MAX_SAMPLE_BYTES, Command, Done, Fetch, Label, Samples, Span, Undo, new_id
 from cila.signal import Block, Segment, Signal, Windower
 from cila.snapshot import Snapshot
 from cila_device.engine import Engine
 from cila_device.runner.health import DeviceHealth
-from cila_device.runner.lessons import Lessons, same_windows
+from cila_device.runner.lessons import Lessons
 from cila_device.runner.outbox import Outbox, refusal
 from cila_device.runner.power import is_charging
 from cila_device.runner.recent import Recent
@@ -22,6 +23,7 @@ from cila_device.runner.settings import Settings
 from cila_device.runner.store import Store
 from cila_device.runner.updates import Updates
 from cila_device.runner.watch import Watch
+from cila_device.runner.windows import Bouts, cut
 
 _RETRY_S = 1.0
 _SILENT_S = 5.0
@@ -54,7 +56,7 @@ class Device:
         self.updates = Updates(store, engine, self.health, release_key, load)
         self._uploads = bool(release_key) and not settings.private
         self._lessons = Lessons(store, engine, self.outbox if self._uploads else None, self.health, clock)
-        self._engine = engine
+        self._store, self._engine, self._bouts = store, engine, Bouts()
         self._watched: tuple[Snapshot, bytes] | None = None
         self._end_s, self._heard_at, self._retry_at = 0.0, clock(), 0.0
         self._broken, self._unlabelled = True, 0
@@ -83,16 +85,10 @@ class Device:
 
     def work(self) -> None:
         """Learn lessons and swap releases. This runs between blocks, so it never interrupts a window."""
-        if self.clock() < self._retry_at:
-            return
-        with self.surviving():
-            self.updates.advance(self._is_convenient)
-        if snapshot := self.updates.snapshot:
-            if self._watched != (snapshot, self.updates.release):
-                self._watched = snapshot, self.updates.release
-                self.watch.begin(snapshot)
-            with self.surviving():
-                self._lessons.teach(snapshot.metadata.signal)
+        if self.clock() >= self._retry_at:
+            self._update_and_learn()
+        self.health.set_problem("engine", self._engine.damage)
+        self.health.set_problem("store", self._store.damage)
 
     def rest(self) -> None:
         """Store the latest lessons before stopping. Otherwise they are taught again at the next start."""
@@ -107,7 +103,7 @@ class Device:
                 case Label():
                     return Done(command.command, windows=self._label(command))
                 case Undo():
-                    self._lessons.undo(command.target, taught=self.updates.snapshot is not None)
+                    self._lessons.undo(command.target, has_model=self.updates.snapshot is not None)
                     return Done(command.command)
                 case Fetch():
                     return Done(command.command, samples=self._excerpt(command.span))
@@ -123,9 +119,20 @@ class Device:
             self.health.complain(f"Still running, but: {error}")
             self._retry_at = self.clock() + _RETRY_S
 
+    def _update_and_learn(self) -> None:
+        with self.surviving():
+            self.updates.advance(self._is_convenient)
+        if snapshot := self.updates.snapshot:
+            if self._watched != (snapshot, self.updates.release):
+                self._watched = snapshot, self.updates.release
+                self.watch.begin(snapshot)
+            with self.surviving():
+                self._lessons.teach(snapshot.metadata.signal)
+
     def _follow_signal(self, signal: Signal) -> None:
         old, self.signal = self.signal, signal
-        if not old or not same_windows(old, signal):
+        # Times come from counting samples, so even a slightly different rate is a change here.
+        if not old or (old != signal and (old.rate_hz != signal.rate_hz or mismatch(old, signal))):
             self._broken = True
             self._hop = self.settings.hop or signal.window
             self._to_classify, self._to_keep = Windower(signal, self._hop), Windower(signal, signal.window)
@@ -160,15 +167,19 @@ class Device:
         return list(zip(starts_s, predictions, strict=True))
 
     def _keep(self, segment: Segment, signal: Signal) -> None:
+        if len(segment.samples) < signal.window:
+            return
         if segment.label is not None:
-            if windows := _cut(segment, signal, segment.label):
-                self.health.dropped += len(windows)  # They count as dropped if the store fails.
-                dropped = self._lessons.from_stream(windows, teach=self.updates.snapshot is not None)
-                self.health.dropped -= len(windows) - dropped
-                if dropped:
-                    self.health.complain(refusal(windows[0]))
+            stop_s = segment.start_s + len(segment.samples) / signal.rate_hz
+            number = self._bouts.number(segment.label, segment.start_s, stop_s)
+            windows = cut(segment, signal, segment.label, number)
+            self.health.dropped += len(windows)  # They count as dropped if the store fails.
+            dropped = self._lessons.from_stream(windows, teach=self.updates.snapshot is not None)
+            self.health.dropped -= len(windows) - dropped
+            if dropped:
+                self.health.complain(refusal(windows[0]))
         elif self.sample_every and self._uploads:
-            windows = _cut(segment, signal, None)
+            windows = cut(segment, signal, None)
             chosen = windows[-self._unlabelled % self.sample_every :: self.sample_every]
             self._unlabelled += len(windows)
             if chosen:  # Half of the outbox is kept for labelled windows.
@@ -179,12 +190,12 @@ class Device:
             return count
         label = spelled(command.label)
         signal, segments = self._held(command.span)
-        windows = [window for segment in segments for window in _cut(segment, signal, label, command.command)]
+        windows = [window for segment in segments for window in cut(segment, signal, label, command.command)]
         if not windows:
             raise InputError(
                 f"That segment is too short; mark at least {signal.window / signal.rate_hz:.3g} s."
             )
-        self._lessons.from_command(windows, command.command)
+        self._lessons.from_command(windows)
         self.watch.labelled(command.span)
         return len(windows)
 
@@ -210,13 +221,3 @@ class Device:
             guess = self.watch.guess
             return guess is not None and label_key(guess.label) in map(label_key, self.settings.idle_labels)
         return True
-
-
-def _cut(segment: Segment, signal: Signal, label: str | None, command: int = 0) -> list[Window]:
-    """Windows end to end, which the outbox will number."""
-    windows = []
-    for start in range(0, len(segment.samples) - signal.window + 1, signal.window):
-        start_s = segment.start_s + start / signal.rate_hz
-        samples = Samples.of(signal, start_s, segment.samples[start : start + signal.window])
-        windows.append(Window(0, samples, label, command))
-    return windows

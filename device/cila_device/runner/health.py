@@ -21,17 +21,26 @@ class DeviceHealth:
         self.sensor_is_away = False
         self.spent: dict[tuple[str, str], Spent] = {}  # Measured and estimated energy are never added up.
         self._clock = clock
+        self._lasting: dict[str, str] = {}
         self._trouble, self._trouble_at = "", -math.inf
 
     @property
     def trouble(self) -> str:
-        return "The sensor is unplugged." if self.sensor_is_away else self._complaint
+        passing = "The sensor is unplugged." if self.sensor_is_away else self._complaint
+        return " ".join(filter(None, [passing, *self._lasting.values()]))
 
     @property
     def _complaint(self) -> str:
         return self._trouble if self._clock() < self._trouble_at + _TROUBLE_S else ""
 
+    def set_problem(self, subject: str, problem: str) -> None:
+        """Report `problem` until another is set for `subject`. An empty one means that all is well."""
+        if problem and problem != self._lasting.get(subject):
+            log.warning("%s", problem)
+        self._lasting[subject] = problem
+
     def complain(self, trouble: str) -> None:
+        """Report a problem that may pass by itself."""
         if trouble != self._complaint:
             log.warning("%s", trouble)
         self._trouble, self._trouble_at = trouble, self._clock()

@@ -3,14 +3,17 @@
 import logging
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Event
 
+from cila.compatibility import SignalMismatch, pooled
 from cila.errors import InputError
 from cila.head import Prediction
 from cila.identity import Enrolment
+from cila.signal import Signal
 from cila.snapshot import Snapshot
 from cila_device.engine import Engine, HeadEngine
 from cila_device.runner.device import Device
@@ -79,11 +82,19 @@ def _listen(source: Source, device: Device, show: Show) -> list[Prediction] | No
     if block is None:
         return None
     device.health.sensor_is_away = not source.connected
-    signal = snapshot.metadata.signal if snapshot else source.signal
+    signal = _as_sensed(snapshot.metadata.signal, source) if snapshot else source.signal
     heard = device.hear(block, signal) if signal else []
     for start_s, prediction in heard:
         show(start_s, prediction)
     return [prediction for _, prediction in heard]
+
+
+def _as_sensed(model: Signal, source: Source) -> Signal:
+    """The model's signal, with the units that this source's values showed, for the gateway to judge."""
+    signal = replace(model, shown=())
+    with suppress(SignalMismatch):  # `source.signal` is how the source began, and it may have changed since.
+        return replace(signal, shown=pooled(signal, source.signal or signal).shown)
+    return signal
 
 
 def _serve(source: Source, member: Member, show: Show, stop: Event, state: Path | None) -> None:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from cila.messages import MAX_SAMPLE_BYTES, MAX_UPLOAD_WINDOWS, Ack, Upload, Window
-from cila_device.runner.store import Store
-
-_WINDOW = msgspec.msgpack.Decoder(Window)
+from cila_device.runner.store import Store, checksum
 
 
 def refusal(window: Window) -> str:
@@ -42,27 +40,28 @@ class Outbox:
             row = msgspec.msgpack.encode(window)
             if (room := room - len(row)) < 0 or len(window.samples.data) > MAX_SAMPLE_BYTES:
                 break
-            rows.append((self._session_id, row))
+            rows.append((self._session_id, row, window.command, checksum(self._session_id, row)))
         with self._store.writing():
             for values in rows:
-                self._store.write("INSERT INTO outbox (epoch, window) VALUES (?, ?)", *values)
+                self._store.write("INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?)", *values)
         return len(rows)
 
     def oldest(self) -> Upload | None:
         """As many of the oldest windows as share a session and fit in one message."""
         sizes = self._store.read(
-            "SELECT sequence, epoch, length(window) FROM outbox ORDER BY sequence LIMIT ?", MAX_UPLOAD_WINDOWS
+            "SELECT sequence, epoch, length(coalesce(window, '')) FROM outbox ORDER BY sequence LIMIT ?",
+            MAX_UPLOAD_WINDOWS,
         )
         if not sizes:
             return None
-        last, session_id, total = sizes[0]
-        for sequence, its_session_id, size in sizes[1:]:
-            if its_session_id != session_id or (total := total + size) > MAX_SAMPLE_BYTES:
+        session_id, total, windows = sizes[0][1], 0, []
+        for index, (sequence, its_session_id, size) in enumerate(sizes):
+            total += size
+            if index and (its_session_id != session_id or total > MAX_SAMPLE_BYTES):
                 break
-            last = sequence
-        rows = self._store.read("SELECT sequence, window FROM outbox WHERE sequence <= ? ORDER BY 1", last)
-        windows = (msgspec.structs.replace(_WINDOW.decode(row), sequence=sequence) for sequence, row in rows)
-        return Upload(session_id, tuple(windows))
+            if window := self._store.decode("outbox", sequence, "epoch, window", Window):
+                windows.append(msgspec.structs.replace(window, sequence=sequence))
+        return Upload(session_id, tuple(windows)) if windows else None
 
     def acknowledge(self, ack: Ack) -> None:
         self._store.write(

@@ -11,6 +11,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from cila.compatibility import mismatch
 from cila.energy import Measurement, measure
 from cila.errors import CilaError, StateError
 from cila.messages import Chunk, Orders, Trial, Update, Want
@@ -66,7 +67,7 @@ class Updates:
                 self._swap(release, manifest, self._load(self._whole(manifest.snapshot)))
                 return
             except CilaError as error:
-                self._health.complain(f"The stored release cannot run. {error}")
+                self._health.set_problem("release", f"The stored release is damaged or cannot run. {error}")
         if fallback:
             self._engine.install(fallback, None)
             self.snapshot = fallback
@@ -157,7 +158,7 @@ class Updates:
         self._health.add(replace(offer.transfer.stop(), operation="candidate"))
         data, *_ = [self._whole(part) for part in self._parts(manifest)]
         offer.snapshot = self._load(data)
-        if self.snapshot and self.snapshot.metadata.signal == offer.snapshot.metadata.signal:
+        if self.snapshot and not mismatch(self.snapshot.metadata.signal, offer.snapshot.metadata.signal):
             offer.shadow = Shadow(self.snapshot, offer.snapshot)
         return True
 
@@ -165,6 +166,7 @@ class Updates:
         image = self._whole(manifest.image) if self._engine.needs_image and manifest.image else None
         self._engine.install(snapshot, image)
         self.release, self._manifest, self.snapshot = release, manifest, snapshot
+        self._health.set_problem("release", "")
         log.info("Running release %d, which knows %s.", manifest.counter, ", ".join(snapshot.metadata.labels))
 
     def _record(self, also: Manifest | None = None) -> None:
@@ -187,5 +189,7 @@ class Updates:
         data = b"".join(data for (data,) in rows)
         if Part.of(data) != part:
             self._store.write("DELETE FROM chunks WHERE digest = ?", part.digest)
-            raise StateError("The release was altered: its contents do not match its signed manifest.")
+            raise StateError(
+                "The release was damaged or altered: its contents do not match its signed manifest."
+            )
         return data

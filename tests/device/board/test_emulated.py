@@ -117,7 +117,8 @@ def test_a_board_joins_a_fleet_and_remembers_its_lessons(tmp_path, state_folder)
     (tmp_path / "run.toml").write_text("linger_s = 0.1\n")
     printed = subprocess.check_output([*CILA, *map(str, run), "--config", tmp_path / "run.toml"], text=True)
     assert {row["label"] for row in csv.DictReader(printed.splitlines())} == {"spin"}
-    assert not list((tmp_path / "board.state").glob("head*"))  # The lessons were in the board's flash.
+    kept = {path.name for path in (tmp_path / "board.state").iterdir()}
+    assert kept == {"answered", "qemu-m4.flash", "runner.sqlite"}  # No head: the lessons are in the flash.
 
 
 def test_the_nrf_drivers_on_a_microbit(tmp_path):

@@ -105,6 +105,48 @@ def test_a_class_keeps_its_latest_lessons(host, board, snapshot, image, mixed):
     assert_agrees(board, head.on(snapshot), mixed)
 
 
+@pytest.mark.parametrize(("pages", "given_back"), [(48, 15), (40, 8)])
+def test_an_undo_gives_back_what_the_flash_had_room_for(host, snapshot, image, mixed, pages, given_back):
+    (board := host.boot(lesson_pages=pages)).install(snapshot, image)
+    head, wave = Head(snapshot), motions.windows("wave", 15)
+    for learner in board, head:
+        learner.teach(wave, "wave", 1)
+        for part in np.split(motions.windows("spin", 46), 2):
+            learner.teach(part, "wave", 2)
+    board.store()
+    assert_agrees(board, head, mixed)
+    (board := host.boot(lesson_pages=pages)).install(snapshot, image)
+    assert_agrees(board, head, mixed)
+    board.forget(2)
+    (first := Head(snapshot)).teach(wave[-given_back:], "wave", 1)
+    assert board.report().lessons == given_back
+    assert_agrees(board, first, mixed)
+
+
+def test_the_firmwares_own_lessons_supersede_older_ones_at_once(host, board, snapshot, mixed):
+    head = Head(snapshot)
+    for window in np.concatenate([motions.windows("wave", 8), motions.windows("spin", LESSONS_KEPT)]):
+        host.feed(window.T)
+        assert host.library.teach(b"new") == 0
+        head.teach(window[None], "new")
+    assert_agrees(board, head, mixed)
+
+
+@pytest.mark.parametrize("byte", [0, 0xFF])
+@pytest.mark.parametrize("offset", [0, 1024])
+def test_a_damaged_lesson_is_named_and_left_out(host, board, snapshot, image, mixed, offset, byte):
+    spin = motions.windows("spin", 3)
+    board.teach(spin, "spin")
+    (board := host.boot()).install(snapshot, image)
+    assert not board.damage
+    start = host.store.tobytes().index(spin[0].T.tobytes()) // 4096 * 4096 + offset
+    host.store[start : start + 512] = byte
+    (board := host.boot()).install(snapshot, image)
+    assert "damaged lessons (1)" in board.damage
+    (head := Head(snapshot)).teach(spin[1:], "spin")
+    assert_agrees(board, head, mixed)
+
+
 def test_full_flash_takes_from_the_largest_class(host, snapshot, image, mixed):
     (board := host.boot(lesson_pages=5)).install(snapshot, image)
     wave, spin, walk = (motions.windows(label, 6) for label in ("wave", "spin", "walk"))

@@ -10,6 +10,7 @@ import pytest
 
 import motions
 from cila.channel import to_device
+from cila.compatibility import converted
 from cila.errors import StateError
 from cila.head import Head
 from cila.messages import Ack, Fetch, Label, Orders, Samples, Span, Undo, Upload, Window
@@ -112,6 +113,45 @@ def test_a_label_from_before_the_first_model_is_learned_with_it(tmp_path, snapsh
         assert set(rig.play("spin", seed=1)) == {"spin"}
 
 
+def label_before_the_first_model(rig, snapshot, signal, windows):
+    samples = converted(motions.segment("spin", 8).samples, motions.SIGNAL, replace(signal, shown=()))
+    rig.device.hear(Block(samples[: windows * 128]), signal)
+    assert rig.command(Label(11, rig.run().recent, "spin")).windows == windows
+    rig.offer(1, snapshot.data)
+    return rig.run()
+
+
+def test_a_label_at_another_rate_than_the_first_models_is_resampled(tmp_path, snapshot):
+    with Rig(tmp_path) as rig:
+        beat = label_before_the_first_model(rig, snapshot, replace(motions.SIGNAL, rate_hz=52.0), 7)
+        assert (rig.taught, beat.trouble) == ([("spin", 6)], "")
+        assert set(rig.play("spin", seed=1)) == {"spin"}
+    first = np.frombuffer(Head.load(tmp_path / "head", snapshot).lessons[1].window, "<f4").reshape(6, 128)
+    np.testing.assert_allclose(first, motions.windows("spin", 8)[1], atol=0.2)
+
+
+def test_a_label_that_the_model_cannot_use_is_kept_with_its_reason(tmp_path, snapshot):
+    with Rig(tmp_path) as rig:
+        beat = label_before_the_first_model(rig, snapshot, replace(motions.SIGNAL, rate_hz=52.0), 1)
+        assert "'spin' is kept" in beat.trouble and "shorter than the model's window" in beat.trouble
+        rig.play("wave", 2, label="wave")
+        rig.run(61)
+        rig.restart()
+        assert (rig.run(40).trouble, rig.taught) == (beat.trouble, [("wave", 2)])
+        rig.command(Undo(12, 11))
+        assert rig.run().trouble == ""
+
+
+def test_a_problem_at_the_gateway_is_reported_and_does_not_hold_up_the_outbox(rig, caplog):
+    rig.problem = "its units are m/s² instead of g"
+    rig.play("walk", 70, label="walk")
+    rig.step()
+    rig.step()
+    rig.step()
+    assert rig.device.outbox.waiting == 0
+    assert rig.problem in rig.run().trouble and rig.problem in caplog.text
+
+
 def test_only_so_many_labels_wait_for_the_first_model(tmp_path):
     with Rig(tmp_path) as rig:
         rig.play("spin", 1)
@@ -147,7 +187,7 @@ def test_an_interrupted_lesson_counts_once(rig, monkeypatch, snapshot, step, cra
         for head in (once, Head.load(rig.folder / "head", snapshot))
     ]
     assert distances[0] == pytest.approx(distances[1], rel=1e-4)
-    assert (rig.taught, len(rig.windows)) == ([("spin", 6)], 6)
+    assert (len(Head.load(rig.folder / "head", snapshot).lessons), len(rig.windows)) == (6, 6)
 
 
 @pytest.mark.parametrize("event", ["a minute", "a crash", "a label and its undoing"])
@@ -263,13 +303,14 @@ def test_a_store_serves_one_runner_and_one_format(rig):
         Store(path)
     rig.close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     with pytest.raises(StateError, match="upgrade"):
         Store(path)
 
 
-def test_the_stored_outbox_is_sent(tmp_path):
-    shutil.copy(Path(__file__).parents[2] / "samples/runner/runner-1.sqlite", tmp_path / "runner.sqlite")
+@pytest.mark.parametrize("sample", ["runner-1.sqlite", "runner-2.sqlite"])
+def test_the_stored_outbox_is_sent(tmp_path, sample):
+    shutil.copy(Path(__file__).parents[2] / "samples/runner" / sample, tmp_path / "runner.sqlite")
     with Rig(tmp_path) as rig:
         rig.run()
         assert [window.label for window in rig.windows.values()] == ["walk"]

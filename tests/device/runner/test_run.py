@@ -13,7 +13,10 @@ import pytest
 
 import motions
 from cila_cli.main import main
+from cila_device.runner.loop import _listen
+from cila_device.sources import open_source
 from cila_edge.fleet import Fleet
+from rig import Rig
 from waiting import wait_until
 
 CILA = [sys.executable, "-m", "cila_cli"]
@@ -76,6 +79,25 @@ def test_a_label_column_teaches_and_the_state_remembers(run, model, tmp_path):
     assert set(labels(run(later, *options))) == {"spin"}
 
 
+def test_with_a_damaged_head_it_still_predicts_and_says_so(run, model, tmp_path, caplog):
+    options = "--model", model, "--rate", 50, "--state", tmp_path / "state"
+    run(recording(tmp_path / "a.csv", "spin", label="spin"), *options)
+    head = tmp_path / "state" / "lessons.head"
+    head.write_bytes(head.read_bytes()[:-512] + b"\xff" * 512)
+    assert labels(run(recording(tmp_path / "b.csv", "walk"), *options)) == ["walk"] * 6
+    assert "lessons.head is damaged" in caplog.text
+
+
+@pytest.mark.parametrize("has_model", [False, True])
+def test_uploads_carry_the_units_that_the_values_showed(tmp_path, snapshot, has_model):
+    assert not any(snapshot.metadata.signal.shown)
+    path = recording(tmp_path / "a.csv", "walk", label="walk")
+    with Rig(tmp_path, snapshot if has_model else None) as rig, open_source(path, rate_hz=50) as source:
+        while _listen(source, rig.device, lambda *_: None) is not None:
+            rig.run(1)
+    assert {window.samples.signal.shown[:3] for window in rig.windows.values()} == {("m/s²",) * 3}
+
+
 def test_a_slip_gets_one_line(run, model, tmp_path):
     (tmp_path / "two.csv").write_text("p,q\n" + "1,2\n" * 200)
     (tmp_path / "run.toml").write_text(run("--print-config") + "privat = true\n")
@@ -85,7 +107,7 @@ def test_a_slip_gets_one_line(run, model, tmp_path):
         ([tmp_path / "two.csv", "--rate", 50, "--model", model], "channels"),
         ([walk, "--config", tmp_path / "run.toml"], "the closest is 'private'"),
         ([walk, "--private", "--announce"], "cannot announce"),
-        ([walk, "--enrolment", model], "not an enrolment"),
+        ([walk, "--enrolment", model], "not a Cila enrolment"),
     ]:
         with pytest.raises(SystemExit, match=complaint):
             run(*words)
@@ -100,7 +122,7 @@ def started(*words, **options):
             process.terminate()
 
 
-class Sensor(ExitStack):
+class Sketch(ExitStack):
     """A sketch on a pty. It stamps its samples, so it need not keep real time."""
 
     def __init__(self):
@@ -143,7 +165,7 @@ def test_the_whole_loop_over_a_real_broker_and_a_pty(tmp_path, run):
 
     with ExitStack() as stack:
         stack.enter_context(started("gateway", "--fleet", fleet.folder))
-        sensor = stack.enter_context(Sensor())
+        sensor = stack.enter_context(Sketch())
         words = "run", sensor.port, "--enrolment", tmp_path / "wrist.json", *options
         runner = stack.enter_context(started(*words, stdout=stack.enter_context(output.open("w"))))
         run(tmp_path / "data", "--enrolment", tmp_path / "recorder.json", *options)

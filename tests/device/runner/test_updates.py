@@ -151,7 +151,7 @@ def test_each_write_of_an_update_may_fail(tmp_path, snapshot, later_snapshot, mo
 def test_a_damaged_stored_release_is_fetched_again(rig):
     rig.store.write("UPDATE chunks SET data = zeroblob(length(data)) WHERE offset = 0")
     rig.restart()
-    assert "cannot run" in rig.device.health.trouble
+    assert "stored release is damaged" in rig.device.health.trouble
     assert rig.run().release == rig.first
 
 

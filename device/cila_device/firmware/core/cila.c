@@ -68,6 +68,21 @@ cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, cons
     return CILA_OK;
 }
 
+/* Prototypes are never stored. They are learned again from the stored lessons, oldest first. */
+static cila_status_t relearn(cila_t *cila) {
+    cila_status_t status = CILA_OK;
+    cila->head.count = 0;
+    cila->lessons.outdated = false;
+    for (const cila_lesson_record_t *lesson = NULL; (lesson = cila_lessons_after(&cila->lessons, lesson));) {
+        if (cila_lessons_superseded(&cila->lessons, lesson)) continue;
+        if (!cila_head_has_room(&cila->head, lesson->key))
+            status = CILA_TOO_MANY_CLASSES;
+        else if (cila_embed(&cila->model, (const float *)(lesson + 1), cila->scratch, cila->embedding))
+            cila_head_update(&cila->head, cila->embedding, lesson->key, lesson->label);
+    }
+    return status;
+}
+
 /* The CRC of a label in lower case. The host folds all of Unicode; this folds ASCII. */
 static uint32_t key_of(const char *label) {
     uint32_t key = 0;
@@ -86,26 +101,14 @@ cila_status_t cila_teach(cila_t *cila, const char *label) {
     for (uint32_t i = 0; i < cila->model.image->classes; i++)
         if (!strcmp(label, cila->model.classes[i].label)) lesson.key = cila->model.classes[i].key;
     memcpy(lesson.label, label, bytes);
-    return cila_teach_lesson(cila, &lesson, label);
-}
-
-/* Prototypes are never stored. They are learned again from the stored lessons, oldest first. */
-static cila_status_t relearn(cila_t *cila) {
-    cila_status_t status = CILA_OK;
-    cila->head.count = 0;
-    for (const cila_lesson_record_t *lesson = NULL; (lesson = cila_lessons_after(&cila->lessons, lesson));) {
-        if (!cila_head_has_room(&cila->head, lesson->key))
-            status = CILA_TOO_MANY_CLASSES;
-        else if (cila_embed(&cila->model, (const float *)(lesson + 1), cila->scratch, cila->embedding))
-            cila_head_update(&cila->head, cila->embedding, lesson->key, lesson->label);
-    }
-    return status;
+    cila_status_t status = cila_teach_lesson(cila, &lesson, label);
+    return status == CILA_OK && cila->lessons.outdated ? relearn(cila) : status;
 }
 
 cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]) {
     if (!cila->model.image) return CILA_NO_MODEL;
     if (!cila->config.flash) return CILA_NO_FLASH;
-    return cila_lessons_drop(&cila->lessons, number) ? relearn(cila) : CILA_OK;
+    return cila_lessons_drop(&cila->lessons, number) || cila->lessons.outdated ? relearn(cila) : CILA_OK;
 }
 
 /* An image holds onnxruntime's embedding of a made-up window. This build must compute the same. */

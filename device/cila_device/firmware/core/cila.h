@@ -53,7 +53,8 @@ void cila_restart(cila_t *cila);
 cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction);
 cila_status_t cila_teach(cila_t *cila, const char *label);
 
-/* cila_teach for a caller that numbers its lessons. Fills in the checksum, sequence and signal. */
+/* cila_teach for a caller that numbers its lessons. Fills in the checksum, sequence and signal.
+ * To stay quick, it leaves lessons that it supersedes in the prototypes until the next cila_forget. */
 cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, const char *label);
 
 /* Unlearns the windows taught under `number`. Those from cila_teach have the number 0. */

@@ -91,6 +91,7 @@ typedef struct {
     uint32_t lesson_room;
     uint32_t remaining;
     char idempotency_key[36];
+    uint32_t damaged_lessons;
 } cila_report_t;
 
 /* The header of the reply to CLASSIFY. The embedding and the nearest label follow. */

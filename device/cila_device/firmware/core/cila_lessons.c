@@ -28,6 +28,14 @@ static void clear(cila_lessons_t *lessons, uint32_t cell) {
     cila_flash_erase(lessons->flash, cell_at(lessons, cell), lessons->cell_bytes);
 }
 
+/* For a cell with no whole lesson. It is not damaged if it is blank, or holds part of another signal's. */
+static bool is_damaged(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson) {
+    uint32_t fill = lesson->signal,
+             late_word = ((const uint32_t *)(lesson + 1))[lessons->window_bytes / 4 - 4];
+    bool header_is_blank = (fill == 0 || fill == UINT32_MAX) && lesson->checksum == fill;
+    return lesson->signal == lessons->signal || (header_is_blank && late_word != fill);
+}
+
 void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_image_t *image) {
     *lessons =
         (cila_lessons_t){.flash = flash, .signal = image->signal, .window_bytes = cila_window_bytes(image)};
@@ -40,6 +48,8 @@ void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const
         const cila_lesson_record_t *lesson = (const cila_lesson_record_t *)cell_at(lessons, cell);
         if (lesson->signal == lessons->signal && lesson->checksum == checksum(lessons, lesson, lesson + 1))
             lessons->whole[cell / 8] |= 1u << cell % 8;
+        else
+            lessons->damaged += is_damaged(lessons, lesson);
     }
 }
 
@@ -66,25 +76,39 @@ const cila_lesson_record_t *cila_lessons_newest(const cila_lessons_t *lessons, u
     return newest;
 }
 
-/* How many lessons a class has, and the cell of its oldest. */
-static uint32_t survey(const cila_lessons_t *lessons, uint32_t key, uint32_t *oldest) {
+bool cila_lessons_superseded(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson) {
+    uint32_t later = 0;
+    for (uint32_t cell = 0; cell < lessons->cells; cell++) {
+        const cila_lesson_record_t *other = lesson_in(lessons, cell);
+        later += other && other->key == lesson->key && other->sequence > lesson->sequence;
+    }
+    return later >= CILA_LESSONS_KEPT;
+}
+
+/* How many lessons a class has, under `number` unless that is NULL, and the cell of the oldest. */
+static uint32_t survey(const cila_lessons_t *lessons, uint32_t key, const uint32_t *number,
+                       uint32_t *oldest) {
     uint32_t count = 0;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
         const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
         if (!lesson || lesson->key != key) continue;
+        if (number && memcmp(lesson->number, number, sizeof lesson->number)) continue;
         if (!count++ || lesson->sequence < lesson_in(lessons, *oldest)->sequence) *oldest = cell;
     }
     return count;
 }
 
 /* Free cells are taken in turn from `start`, which spreads the wear. */
-static uint32_t choose_cell(const cila_lessons_t *lessons, uint32_t key, uint32_t start) {
-    uint32_t chosen = 0, most = survey(lessons, key, &chosen);
-    if (most >= CILA_LESSONS_KEPT) return chosen;
+static uint32_t choose_cell(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson,
+                            uint32_t start) {
+    uint32_t chosen = 0;
+    /* Lessons with one number are undone together, so only their latest can ever come into use. */
+    if (survey(lessons, lesson->key, lesson->number, &chosen) >= CILA_LESSONS_KEPT) return chosen;
     for (uint32_t turn = 0; turn < lessons->cells; turn++)
         if (!lesson_in(lessons, (start + turn) % lessons->cells)) return (start + turn) % lessons->cells;
+    uint32_t most = survey(lessons, lesson->key, NULL, &chosen);
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
-        uint32_t oldest = 0, count = survey(lessons, lesson_in(lessons, cell)->key, &oldest);
+        uint32_t oldest = 0, count = survey(lessons, lesson_in(lessons, cell)->key, NULL, &oldest);
         if (count > most) most = count, chosen = oldest;
     }
     return chosen;
@@ -97,7 +121,9 @@ cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *le
     lesson->sequence = newest ? newest->sequence + 1 : 1;
     lesson->signal = lessons->signal;
     lesson->checksum = checksum(lessons, lesson, window);
-    uint32_t cell = choose_cell(lessons, lesson->key, newest ? cell_of(lessons, newest) : 0);
+    uint32_t cell = choose_cell(lessons, lesson, newest ? cell_of(lessons, newest) : 0), oldest = 0;
+    if (lesson_in(lessons, cell) || survey(lessons, lesson->key, NULL, &oldest) >= CILA_LESSONS_KEPT)
+        lessons->outdated = true;
     const uint8_t *to = cell_at(lessons, cell);
     clear(lessons, cell);
     cila_status_t status =

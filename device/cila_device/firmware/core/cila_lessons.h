@@ -7,6 +7,8 @@
 typedef struct {
     const cila_flash_t *flash;
     uint32_t signal, window_bytes, cell_bytes, cells;
+    uint32_t damaged; /* Cells in which a lesson was found damaged or half written. */
+    bool outdated;    /* The head has learned a lesson that has since been superseded or overwritten. */
     uint8_t whole[CILA_MAX_LESSONS / 8]; /* A bit for each cell that holds a lesson of this signal. */
 } cila_lessons_t;
 
@@ -20,7 +22,10 @@ const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons,
 /* NULL if there is none. Also counts them. */
 const cila_lesson_record_t *cila_lessons_newest(const cila_lessons_t *lessons, uint32_t *count);
 
-/* Makes room by dropping the oldest lesson of a class that has CILA_LESSONS_KEPT, or else of the largest. */
+/* True if its class has CILA_LESSONS_KEPT later lessons. It is then kept only in case those are undone. */
+bool cila_lessons_superseded(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson);
+
+/* If no cell is free, this overwrites the oldest lesson of the largest class. */
 cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *lesson, const float *window,
                                const cila_lesson_record_t **stored);
 

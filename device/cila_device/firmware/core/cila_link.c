@@ -67,6 +67,7 @@ static void add_report(const cila_t *cila, cila_sender_t *reply) {
         report.image = cila->model.image->checksum;
         report.memory_used = (uint32_t)(end - (const uint8_t *)cila->config.memory);
         report.lesson_room = cila->lessons.cells;
+        report.damaged_lessons = cila->lessons.damaged;
         if (newest) {
             report.remaining = newest->remaining;
             memcpy(report.idempotency_key, newest->idempotency_key, sizeof report.idempotency_key);
