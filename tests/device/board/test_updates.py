@@ -2,12 +2,12 @@
 
 import gzip
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import motions
 from boards import assert_agrees
