@@ -1,8 +1,8 @@
 """A device's last layer: the fleet's prototypes, and personal ones learned from its own lessons."""
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, KeysView, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -16,7 +16,7 @@ from cila.signal import Floats
 from cila.snapshot import Snapshot
 
 LESSONS_KEPT = 32  # Windows in use for each class.
-MAX_SUPERSEDED_BYTES = 4_000_000  # Of older windows, which an undo can bring back into use.
+MAX_SUPERSEDED_BYTES = 1_000_000  # Of older windows, which an undo can bring back into use.
 MAX_TAUGHT = 256
 CONTRAST_RATE = 0.2
 # Two logit biases. A fleet class that was taught has two prototypes, and would crowd out its neighbours.
@@ -113,9 +113,9 @@ class Head:
 
         self.lessons, in_use = _kept_and_in_use(self.lessons)
         signal, known = self.snapshot.metadata.signal, self._embeddings
-        new = [each.window for each in in_use if each.window not in known]
-        windows = np.frombuffer(b"".join(new), "<f4").reshape(-1, len(signal.channels), signal.window)
-        known.update(zip(new, self.snapshot.embed(windows), strict=True))
+        for window in {each.window for each in in_use} - known.keys():
+            # One at a time, since onnxruntime never gives back the memory of a large batch.
+            [known[window]] = self.snapshot.embed(np.frombuffer(window, "<f4").reshape(1, -1, signal.window))
         self._embeddings = {each.window: known[each.window] for each in in_use}
         spellings = {label_key(label): label for label in self.labels}
         for each in in_use:
@@ -189,23 +189,23 @@ class Head:
 def _kept_and_in_use(lessons: list[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
     """The lessons worth keeping, and those among them that are not superseded. Both keep their order."""
     # Lessons with one number are withdrawn together, so only their latest can ever come into use.
-    ages = _ages([(label_key(each.label), each.number) for each in lessons])
-    lessons = [each for each, age in zip(lessons, ages, strict=True) if age < LESSONS_KEPT]
-    ages = _ages([label_key(each.label) for each in lessons])
-    in_use = [each for each, age in zip(lessons, ages, strict=True) if age < LESSONS_KEPT]
-    room = MAX_SUPERSEDED_BYTES // len(lessons[0].window) if lessons else 0
-    youngest = sorted(range(len(lessons)), key=ages.__getitem__)[: len(in_use) + room]
-    return [lessons[index] for index in sorted(youngest)], in_use
+    never_used = _superseded([(label_key(each.label), each.number) for each in lessons])
+    lessons = [each for index, each in enumerate(lessons) if index not in never_used]
+    superseded = _superseded([label_key(each.label) for each in lessons])
+    room = max(LESSONS_KEPT, MAX_SUPERSEDED_BYTES // len(lessons[0].window)) if lessons else 0
+    dropped = set(list(superseded)[:-room])
+    return (
+        [each for index, each in enumerate(lessons) if index not in dropped],
+        [each for index, each in enumerate(lessons) if index not in superseded],
+    )
 
 
-def _ages(groups: Sequence[Hashable]) -> list[int]:
-    """For each item, how many later items are in its group.
-
-    >>> _ages("abaa")
-    [2, 0, 1, 0]
-    """
-    later, ages = Counter(groups), []
-    for group in groups:
-        later[group] -= 1
-        ages.append(later[group])
-    return ages
+def _superseded(groups: Sequence[Hashable]) -> KeysView[int]:
+    """The items that have `LESSONS_KEPT` later ones in their group, in the order in which that came about."""
+    members: dict[Hashable, list[int]] = defaultdict(list)
+    superseded = {}
+    for index, group in enumerate(groups):
+        members[group].append(index)
+        if len(members[group]) > LESSONS_KEPT:
+            superseded[members[group][-LESSONS_KEPT - 1]] = index
+    return superseded.keys()

@@ -1,10 +1,11 @@
 """The file that holds a head's lessons. docs/formats/head.md has the layout."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import msgspec
 import numpy as np
@@ -15,6 +16,8 @@ from cila.formats import Format
 from cila.signal import Signal
 
 FORMAT = Format("head", 2, "teach a new one with `cila teach`")
+_BLANK = FORMAT.blank_checksum.encode()
+_MARKER = _BLANK.rstrip(b"?")
 
 
 class DamagedHead(StateError):
@@ -49,30 +52,50 @@ class StoredHead(msgspec.Struct, frozen=True):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        data = path.read_bytes()
+        data = _verified(path)
         with _as_damage(path):
-            preamble = msgspec.msgpack.decode(data, type=_Preamble)
-            FORMAT.verify(data, path)
-        FORMAT.check_version(preamble.format, path)
-        with _as_damage(path):
-            if preamble.format != 1 and not preamble.checksum.startswith(FORMAT.blank_checksum.rstrip("?")):
-                raise ValueError("the checksum is missing")
             return msgspec.msgpack.decode(data, type=cls)
 
     def write(self, path: Path) -> None:
         """Replace the head at `path`. Any other file there is refused, and stays as it is."""
         try:
             if path.exists() and path.stat().st_size:
-                self.read(path)
+                _verified(path)
         except DamagedHead as error:
             raise DamagedHead(
                 f"{path} is damaged, or is not a Cila head, so it was not overwritten; name another file."
             ) from error
         preamble = _Preamble(FORMAT.version, FORMAT.blank_checksum)
-        data = msgspec.msgpack.encode(
-            msgspec.to_builtins(preamble) | msgspec.to_builtins(self, builtin_types=[bytes])
-        )
-        write_atomically(path, FORMAT.with_checksum(data), private=True)
+        fields = msgspec.to_builtins(preamble) | msgspec.to_builtins(self, builtin_types=[bytes])
+        msgspec.msgpack.Encoder().encode_into(fields, data := bytearray())
+        start = data.index(_BLANK)
+        data[start : start + len(_BLANK)] = _checksum(data)
+        write_atomically(path, cast(bytes, data), private=True)
+
+
+def _verified(path: Path) -> bytes:
+    """The contents of a whole head."""
+    data = path.read_bytes()
+    with _as_damage(path):
+        preamble = msgspec.msgpack.decode(data, type=_Preamble)
+        if preamble.checksum and preamble.checksum.encode() != _checksum(data):
+            raise ValueError("the checksum is wrong")
+    FORMAT.check_version(preamble.format, path)
+    if not preamble.checksum:
+        with _as_damage(path):
+            if preamble.format != 1:
+                raise ValueError("the checksum is missing")
+            msgspec.msgpack.decode(data, type=StoredHead)
+    return data
+
+
+def _checksum(data: bytes | bytearray) -> bytes:
+    """What `Format.with_checksum` would write. That makes three copies, for which a runner has no room."""
+    start, view = data.index(_MARKER), memoryview(data)
+    digest = hashlib.sha256(view[:start])
+    digest.update(_BLANK)
+    digest.update(view[start + len(_BLANK) :])
+    return _MARKER + digest.hexdigest().encode()
 
 
 @contextmanager

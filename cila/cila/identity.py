@@ -9,7 +9,7 @@ from typing import Annotated, Self
 
 import msgspec
 
-from cila.errors import InputError
+from cila.errors import InputError, StateError
 from cila.files import write_atomically
 from cila.formats import Format
 from cila.link import Access
@@ -80,6 +80,12 @@ class Enrolment:
         return Topics(fleet_id(self.release_key))
 
     def save(self, path: Path) -> None:
+        """It replaces only an earlier enrolment, so that a slip costs no other file."""
+        try:
+            if path.exists() and path.stat().st_size:
+                self.load(path)
+        except StateError as error:
+            raise InputError(f"{path} is not a Cila enrolment; remove it, or choose another name.") from error
         write_atomically(path, msgspec.json.format(msgspec.json.encode(self)) + b"\n", private=True)
 
     @classmethod

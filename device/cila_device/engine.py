@@ -1,5 +1,6 @@
 """The part of a device that infers and learns: this process, or a microcontroller behind a port."""
 
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
@@ -63,6 +64,7 @@ class HeadEngine:
         self._path, self._installed = path, False
         self._head: Head
         self._saved: list[Lesson] = []  # What the file held when this engine last read or wrote it.
+        self._saved_digest = b""
 
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         if self._installed:
@@ -72,7 +74,7 @@ class HeadEngine:
         if self._path and self._path.exists():
             with locked(self._path.parent):
                 try:
-                    head = Head.load(self._path, snapshot)
+                    head, self._saved_digest = Head.load(self._path, snapshot), _digest(self._path)
                 except DamagedHead:
                     kept = set_aside(self._path).name
                     self.damage = (
@@ -105,14 +107,15 @@ class HeadEngine:
         with locked(self._path.parent):
             head = change(self._merged(self._path) if self._path.exists() else self._head)
             head.save(self._path)
+            self._saved_digest = _digest(self._path)
         self._adopt(head)
 
     def _merged(self, path: Path) -> Head:
         """The lessons that are in the file now, followed by those that this engine has yet to save."""
+        if _digest(path) == self._saved_digest:
+            return self._head
         try:
             stored = StoredHead.read(path)
-            if stored.lessons == self._saved:
-                return self._head
             known = {*self._saved, *stored.lessons}
             lessons = stored.lessons + [each for each in self._head.lessons if each not in known]
             merged = StoredHead(stored.signal, self._head.idempotency_key, lessons)
@@ -125,3 +128,8 @@ class HeadEngine:
     def _adopt(self, head: Head) -> None:
         self._head, self._saved, self._installed = head, list(head.lessons), True
         self.idempotency_key = head.idempotency_key
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

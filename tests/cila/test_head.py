@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from cila.errors import InputError, StateError
 from cila.head import CONTRAST_RATE, LESSONS_KEPT, Head
-from cila.head_file import DamagedHead
+from cila.head_file import FORMAT, DamagedHead
 from cila.snapshot import Snapshot
 from motions import MOTIONS, windows
 
@@ -101,15 +101,19 @@ def test_lessons_are_bounded_and_the_longest_superseded_go_first(snapshot):
     for _ in range(3):
         head.teach(spin, "spin")
     assert [each.label for each in head.lessons] == 2 * ["wave"] + LESSONS_KEPT * ["spin"]
-    for number in range(1, 51):
+    for number in range(1, 16):
         head.teach(spin, "spin", number)
-    assert len(head.lessons) == 2 + LESSONS_KEPT + 1302  # 4 MB of windows of 3,072 bytes.
-    assert {each.number for each in head.lessons[2:]} == set(range(9, 51))
+    before = [each for each in head.lessons if each.label == "wave"]
+    head.teach(spin, "wave", 16)
+    assert len(head.lessons) == 2 * LESSONS_KEPT + 325  # 1 MB of windows of 3,072 bytes.
+    assert {each.number for each in head.lessons} == {0, *range(4, 17)}
+    assert [each for each in head.without(16).lessons if each.label == "wave"] == before
 
 
 def test_any_damage_is_named(snapshot, tmp_path):
     taught(snapshot, {1: ("spin", 3, "spin")}).save(path := tmp_path / "head")
     whole = path.read_bytes()
+    assert FORMAT.with_checksum(whole) == whole
     flipped = [whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :] for at in [*range(400), 5000]]
     wiped = [whole[:at] + 512 * byte + whole[at + 512 :] for at in (0, 4096) for byte in (b"\0", b"\xff")]
     for data in *flipped, *wiped, whole[:-1], b"":

@@ -38,6 +38,16 @@ def test_an_enrolment_is_private_and_keeps_its_secrets_out_of_logs(tmp_path):
     assert repr(enrolment.secret) not in repr(enrolment)
 
 
+def test_an_enrolment_replaces_only_an_enrolment(tmp_path):
+    enrolment = Enrolment.load(SAMPLES / "enrolment-1.json")
+    for _ in range(2):
+        enrolment.save(tmp_path / "wrist.json")
+    (path := tmp_path / "walk.csv").write_text("x\n1\n")
+    with pytest.raises(InputError, match="choose another name"):
+        enrolment.save(path)
+    assert path.read_text() == "x\n1\n"
+
+
 def test_a_wrong_or_newer_enrolment_says_what_to_do(tmp_path):
     (path := tmp_path / "wrist.json").write_bytes(b"\xff{")
     with pytest.raises(StateError, match="fleet enrol"):
