@@ -65,6 +65,10 @@ class StoredHead(msgspec.Struct, frozen=True):
             raise DamagedHead(
                 f"{path} is damaged, or is not a Cila head, so it was not overwritten; name another file."
             ) from error
+        self.overwrite(path)
+
+    def overwrite(self, path: Path) -> None:
+        """For a caller that has already checked what is at `path`."""
         preamble = _Preamble(FORMAT.version, FORMAT.blank_checksum)
         fields = msgspec.to_builtins(preamble) | msgspec.to_builtins(self, builtin_types=[bytes])
         msgspec.msgpack.Encoder().encode_into(fields, data := bytearray())

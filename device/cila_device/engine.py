@@ -106,7 +106,7 @@ class HeadEngine:
             return
         with locked(self._path.parent):
             head = change(self._merged(self._path) if self._path.exists() else self._head)
-            head.save(self._path)
+            head.stored().overwrite(self._path)
             self._saved_digest = _digest(self._path)
         self._adopt(head)
 

@@ -13,6 +13,7 @@ from cila.channel import to_device
 from cila.compatibility import converted
 from cila.errors import StateError
 from cila.head import Head
+from cila.head_file import StoredHead
 from cila.messages import Ack, Fetch, Label, Orders, Samples, Span, Undo, Upload, Window
 from cila.signal import Block
 from cila_device.runner.lessons import Lessons
@@ -166,13 +167,13 @@ def test_an_interrupted_lesson_counts_once(rig, monkeypatch, snapshot, step, cra
     def fail(*_):
         raise OSError("the disk failed")
 
-    def save_then_fail(head, path, save=Head.save):
+    def save_then_fail(head, path, save=StoredHead.overwrite):
         save(head, path)
         monkeypatch.setattr(Store, "writing", fail)
 
     rig.play("spin", 6)
     [spin] = rig.device._recent.between(0, 1e9)
-    monkeypatch.setattr(Head, "save", fail if step.startswith("before") else save_then_fail)
+    monkeypatch.setattr(StoredHead, "overwrite", fail if step.startswith("before") else save_then_fail)
     assert rig.command(Label(11, rig.device.recent, "spin")).windows == 6
     assert "the disk failed" in rig.run().trouble
     monkeypatch.undo()
