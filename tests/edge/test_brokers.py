@@ -7,7 +7,7 @@ import socket
 import ssl
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,12 +15,14 @@ from pathlib import Path
 import psutil
 import pytest
 from cryptography import x509
+from paho.mqtt.client import CallbackAPIVersion, Client
 
 from cila.errors import CilaError, InputError, StateError
 from cila.identity import Topics
 from cila.link import Link
 from cila_edge.brokers import BrokerSettings, addresses, mosquitto, open_broker
 from cila_edge.brokers.addresses import spare_port
+from cila_edge.brokers.logins import GATEWAY, OBSERVER
 from waiting import wait_until
 
 TOPICS = Topics("0123456789ab")
@@ -33,9 +35,9 @@ def settings_for(kind):
 class Fleet(ExitStack):
     """A running broker, and the links that a test opens to it."""
 
-    def __init__(self, folder, kind):
+    def __init__(self, folder, kind, settings=None):
         super().__init__()
-        self.folder, self.settings, self.heard = folder, settings_for(kind), {}
+        self.folder, self.settings, self.heard = folder, settings or settings_for(kind), {}
         self.broker = open_broker(folder, self.settings)
         self.access = self.enter_context(self.broker.running())
         self.gateway = self.join(self.access, TOPICS.up("+"))
@@ -128,6 +130,41 @@ def test_an_observer_reads_plain_predictions_and_retained_messages_reach_nobody_
     late_device = fleet.device("hall", "homeassistant/#")
     fleet.deliver(fleet.gateway, TOPICS.down("hall"), late_device)
     assert len(fleet.heard[late_device]) == 1
+
+
+def test_the_observer_cannot_publish_and_the_gateway_only_to_devices(fleet):
+    device = fleet.device("kitchen")
+    reader = fleet.join(fleet.broker.observer(), TOPICS.predictions("+"), "homeassistant/#")
+    observer = fleet.join(fleet.broker.observer())
+    for link, name in (observer, OBSERVER), (observer, "kitchen"), (fleet.gateway, GATEWAY):
+        for topic in TOPICS.up, TOPICS.predictions, TOPICS.discovery:
+            link.publish(topic(name), b"not allowed")
+    fleet.deliver(fleet.gateway, TOPICS.down("kitchen"), device)
+    fleet.deliver(device, TOPICS.up("kitchen"), fleet.gateway)
+    fleet.deliver(device, TOPICS.predictions("kitchen"), reader)
+    assert {payload for heard in fleet.heard.values() for _, payload in heard} == {b"hello"}
+
+
+def lose_connection(access, will_topic):
+    """Log in with a last will, as Home Assistant does, and then vanish."""
+    client = Client(CallbackAPIVersion.VERSION2)
+    client.username_pw_set(access.username, access.password)
+    if access.tls:
+        client.tls_set_context(access.tls_context())
+    client.will_set(will_topic, b"offline")
+    client.connect(access.hosts[0], access.port)
+    wait_until(lambda: client.loop(0.05) or client.is_connected())
+    client.socket().close()
+
+
+def test_a_last_will_needs_the_same_permission_as_any_message(fleet):
+    reader = fleet.join(fleet.broker.observer(), TOPICS.predictions("+"), "homeassistant/#")
+    fleet.join(device := fleet.broker.admit("kitchen"))
+    lose_connection(fleet.broker.observer(), "homeassistant/status")
+    lose_connection(device, TOPICS.predictions("hall"))
+    lose_connection(device, TOPICS.predictions("kitchen"))
+    fleet.until(lambda: (TOPICS.predictions("kitchen"), b"offline") in fleet.heard[reader])
+    assert len(fleet.heard[reader]) == 1
 
 
 @pytest.mark.parametrize("change", ["revoke", "admit"])
@@ -236,6 +273,42 @@ def test_devices_are_given_names_that_outlive_an_address(monkeypatch):
     assert addresses.host_names("0.0.0.0") == ("192.0.2.7", "shed.local", "shed")
 
 
+@mosquitto_only
+def test_the_certificate_gains_an_address_that_comes_after_the_start(fleet, monkeypatch):
+    device, checking = fleet.device("kitchen"), replace(fleet.access, pinned=False)
+
+    def is_named(host):
+        with suppress(ssl.SSLCertVerificationError):
+            return handshake(checking, host)
+
+    assert not is_named("192.0.2.7")  # Only a name to check: every connection here is on loopback.
+    monkeypatch.setattr(addresses, "host_names", lambda _: ("192.0.2.7",))
+    wait_until(lambda: is_named("192.0.2.7"))
+    assert is_named("127.0.0.1") and is_named("localhost")
+    fleet.deliver(device, TOPICS.up("kitchen"), fleet.gateway)
+
+
+@pytest.mark.parametrize(
+    ("script", "advice"),
+    [
+        ('exec "$real" -c unreadable.conf', r'open config file.*AppArmor.*/run/\*" r,.*apparmor_parser -r'),
+        ('echo nonsense >> mosquitto.conf; exec "$real" "$@"', r'Unknown configuration variable "nonsense"'),
+        ('[ "$1" = -h ] && echo mosquitto version 3.0.0; exit 3', r"is version 3.0.0.*needs version 2"),
+    ],
+)
+def test_a_mosquitto_that_does_not_start_gets_the_real_cause(tmp_path, monkeypatch, script, advice):
+    program = tmp_path / "mosquitto"
+    program.write_text(f"#!/bin/sh\nreal={mosquitto._program()}\n{script}\n")
+    program.chmod(0o755)
+    (tmp_path / "profile").touch()
+    monkeypatch.setattr(mosquitto, "_program", lambda: str(program))
+    monkeypatch.setattr(mosquitto, "_unprivileged_user", lambda: None)
+    monkeypatch.setattr(mosquitto, "_APPARMOR_PROFILE", tmp_path / "profile")
+    with pytest.raises(CilaError, match=advice) as refusal, Fleet(tmp_path / "broker", "mosquitto"):
+        pass
+    assert ("version 2" in str(refusal.value)) == ("version" in advice)
+
+
 def test_a_missing_mosquitto_gets_the_command_that_fixes_it(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(mosquitto, "_SYSTEM_PATH", str(tmp_path))
@@ -280,3 +353,50 @@ def test_the_stored_choice_opens_and_a_damaged_one_is_refused(tmp_path):
     (tmp_path / "broker.json").write_text("{")
     with pytest.raises(StateError, match="damaged"):
         open_broker(tmp_path)
+
+
+each_damage = pytest.mark.parametrize("filler", [b"\xff", b"\0", b""], ids=["0xFF", "zeros", "cut short"])
+
+
+def damage(file, filler, sector=0):
+    data, start = file.read_bytes(), 512 * sector
+    file.write_bytes(data[:start] + filler * len(data[start : start + 512]) + data[start + 512 :])
+
+
+@each_damage
+@pytest.mark.parametrize(
+    ("name", "sector"),
+    [("broker.json", 0), ("authority.pem", 0), ("authority.pem", 1), (f"logins/{OBSERVER}", 0)],
+)
+def test_a_damaged_file_is_named_and_never_replaced(tmp_path, name, sector, filler):
+    open_broker(tmp_path, settings_for("mosquitto")).observer()
+    damage(tmp_path / name, filler, sector)
+    damaged = (tmp_path / name).read_bytes()
+    with pytest.raises(StateError, match=f"{name} is damaged"):
+        open_broker(tmp_path).observer()
+    assert (tmp_path / name).read_bytes() == damaged
+
+
+@each_damage
+def test_a_damaged_login_is_named_and_the_others_are_served(tmp_path, kind, filler, caplog):
+    broker = open_broker(tmp_path, settings_for(kind))
+    hall, _ = broker.admit("hall"), broker.gateway()
+    for name in "hall", GATEWAY:
+        damage(tmp_path / "logins" / name, filler)
+    (tmp_path / "logins/my notes.txt").write_text("not a login")
+    with Fleet(tmp_path, kind, BrokerSettings()) as fleet:
+        fleet.refuses(hall)
+        fleet.deliver(fleet.device("kitchen"), TOPICS.up("kitchen"), fleet.gateway)
+    assert "logins/hall is damaged" in caplog.text and f"logins/{GATEWAY} is damaged" in caplog.text
+    assert "notes" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["broker.json", "authority.pem"])
+def test_a_missing_file_that_devices_depend_on_is_not_made_anew(tmp_path, name):
+    open_broker(tmp_path, settings := settings_for("mosquitto")).admit("kitchen")
+    (tmp_path / name).unlink()
+    with pytest.raises(StateError, match=f"{name} is missing"):
+        open_broker(tmp_path, BrokerSettings())
+    assert not (tmp_path / name).exists()
+    (tmp_path / "broker.json").unlink(missing_ok=True)  # The way out that the messages give.
+    assert open_broker(tmp_path, settings).admit("kitchen").port == settings.port

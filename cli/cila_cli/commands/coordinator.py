@@ -66,8 +66,8 @@ def _enrol(args: argparse.Namespace) -> None:
 
     file = args.out or Path(f"{args.name}.site")
     ledger = Ledger(args.federation, create=True)
-    ledger.address = address = ledger.address.changed(args.listen, args.port, args.advertise)
-    ledger.enrol(args.name, file)
+    address = ledger.address.changed(args.listen, args.port, args.advertise)
+    ledger.enrol(args.name, file, address)
     print(
         f"{args.name} will call {address}. "
         f"Move {file} there, keep it private, and give it to `cila gateway --join`."

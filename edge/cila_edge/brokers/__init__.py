@@ -11,9 +11,11 @@ from pathlib import Path
 
 import msgspec
 
+from cila.errors import StateError
 from cila.files import read_or_create, write_atomically
 from cila.formats import Format
 from cila_edge.brokers.addresses import spare_port
+from cila_edge.brokers.certificates import AUTHORITY_FILE, Authority
 from cila_edge.brokers.embedded import Embedded
 from cila_edge.brokers.external import External
 from cila_edge.brokers.mosquitto import Mosquitto
@@ -23,7 +25,8 @@ __all__ = ["Broker", "BrokerSettings", "open_broker"]
 
 log = logging.getLogger(__name__)
 
-FORMAT = Format("broker file", 1, "restore a backup, or delete it and name the broker")
+_CHOOSE_AGAIN = "start the gateway with --listen or --broker"
+FORMAT = Format("broker file", 1, f"restore it from a backup, or delete it and {_CHOOSE_AGAIN}")
 Broker = Embedded | Mosquitto | External
 
 
@@ -36,18 +39,26 @@ class _Choice(msgspec.Struct):
 def open_broker(folder: Path, settings: BrokerSettings | None = None) -> Broker:
     """The broker that `settings` choose. If they are empty, the one last chosen for `folder`."""
     path, unset = folder / "broker.json", BrokerSettings()
-    stored = read_or_create(path, lambda: msgspec.json.encode(_Choice(unset, spare_port())))
-    choice = FORMAT.decode(stored, _Choice, path)
+    has_logins = any(folder.glob("logins/[!.]*"))
+    if path.exists() or not has_logins:
+        stored = read_or_create(path, lambda: msgspec.json.encode(_Choice(unset, spare_port())))
+        choice = FORMAT.decode(stored, _Choice, path)
+    elif settings in (None, unset):  # A new choice would have another port, and no device would find it.
+        raise StateError(f"{path} is missing; restore it from a backup, or {_CHOOSE_AGAIN}.")
+    else:
+        choice = _Choice(unset, spare_port())
     if settings and settings.ca:
         settings = replace(settings, ca=str(Path(settings.ca).resolve()))
     if settings is None or settings in (unset, choice.settings):
         return _broker(folder, choice)
+    if settings.listen and not choice.settings.listen:
+        Authority.create(folder / AUTHORITY_FILE)
     choice.settings = settings
     broker = _broker(folder, choice)
     broker.check()  # Mistaken settings must not replace ones that work.
     write_atomically(path, msgspec.json.encode(choice), private=True)  # A URL may hold a password.
-    if any(folder.glob("logins/*")):
-        log.warning("The broker's settings changed. Enrol again any device that holds another address.")
+    if has_logins:
+        log.warning("The broker's settings changed. Enrol again any device that cannot reach it.")
     return broker
 
 

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import (
@@ -19,6 +20,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from cila.errors import StateError
 from cila.files import read_or_create
 
+AUTHORITY_FILE = "authority.pem"
 # Most Pis have no clock battery, so certificates are valid at any date. This end is RFC 5280's "never".
 _ALWAYS = datetime(1969, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, 23, 59, 59, tzinfo=UTC)
 _AUTHORITY = x509.Name.from_rfc4514_string("CN=Cila fleet authority")
@@ -27,15 +29,22 @@ _SIGNS_CERTIFICATES = x509.KeyUsage(False, False, False, False, False, True, Fal
 
 
 class Authority:
-    """Made on first use, and kept with its key in one private file."""
+    """Kept with its key in one private file. Clients trust only this one, so it is never replaced."""
 
-    def __init__(self, path: Path) -> None:
-        pem = read_or_create(path, _new_authority)
+    @staticmethod
+    def create(path: Path) -> None:
+        """Make the file, unless it exists."""
+        read_or_create(path, _new_authority)
+
+    def __init__(self, path: Path, remedy: str) -> None:
+        """`remedy` says how to start again with a new authority, if there is no backup of this one."""
         try:
-            key = load_pem_private_key(pem, None)
+            key = load_pem_private_key(pem := path.read_bytes(), None)
             certificate = x509.load_pem_x509_certificate(pem)
-        except ValueError as error:
-            raise StateError(f"{path} is damaged; restore it from a backup.") from error
+            certificate.verify_directly_issued_by(certificate)
+        except (FileNotFoundError, ValueError, InvalidSignature) as error:
+            fault = "damaged" if path.exists() else "missing"
+            raise StateError(f"{path} is {fault}; restore it from a backup, or {remedy}.") from error
         assert isinstance(key, ec.EllipticCurvePrivateKey)
         self._key, self.pem = key, certificate.public_bytes(Encoding.PEM).decode()
 

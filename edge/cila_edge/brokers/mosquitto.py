@@ -4,13 +4,14 @@ import hashlib
 import logging
 import os
 import pwd
+import re
 import secrets
 import shutil
 import signal
 import subprocess
 import threading
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,14 +20,17 @@ from cila import processes
 from cila.errors import CilaError
 from cila.files import write_atomically
 from cila.link import Access
-from cila_edge.brokers.addresses import allow_open_files, host_names, listening_socket
-from cila_edge.brokers.certificates import Authority
-from cila_edge.brokers.logins import GATEWAY, OBSERVER, Logins, permissions
+from cila_edge.brokers import addresses
+from cila_edge.brokers.certificates import AUTHORITY_FILE, Authority
+from cila_edge.brokers.logins import Logins, permissions
 
 log = logging.getLogger(__name__)
 
 _CHECK_S, _RESTART_S = 0.2, 5.0
 _SYSTEM_PATH = "/usr/sbin:/usr/local/sbin"  # Debian keeps these off an ordinary user's PATH.
+_APPARMOR_PROFILE = Path("/etc/apparmor.d/mosquitto")  # Recent Ubuntu has one.
+_LOOPBACK_NAMES = "127.0.0.1", "::1", "localhost"
+# Mosquitto 2.1 deprecates `password_file` and `acl_file` for plugins that 2.0 lacks. They work until 3.0.
 # Paths are relative: under root, Mosquitto runs as a user who cannot reach its folder from outside.
 _CONFIGURATION = """\
 listener {port} {listen}
@@ -50,16 +54,20 @@ connection_messages false
 
 class Mosquitto(Logins):
     def __init__(self, folder: Path, listen: str, port: int, advertise: str = "") -> None:
-        self._authority = Authority(folder / "authority.pem")
+        remedy = "delete it and broker.json, start the gateway with --listen, and enrol every device again"
+        self._authority = Authority(folder / AUTHORITY_FILE, remedy)
         self._listen, self._run = listen, folder / "run"
+        self._advertised = (advertise,) if advertise else ()
         self._user = _unprivileged_user()
-        self._served = b""
-        hosts = (advertise,) if advertise else host_names(listen)
+        # What Mosquitto's files were last written from.
+        self._written_revision: bytes | None = None
+        self._written_names: set[str] = set()
+        hosts = self._advertised or addresses.host_names(listen)
         super().__init__(folder, Access(hosts, port, tls=True, ca=self._authority.pem, pinned=True))
 
     def check(self) -> None:
         _program()
-        listening_socket(self._listen, self._address.port).close()
+        addresses.listening_socket(self._listen, self._address.port).close()
 
     @contextmanager
     def running(self) -> Iterator[Access]:
@@ -80,8 +88,7 @@ class Mosquitto(Logins):
                 if process.poll() is not None:
                     log.warning("Mosquitto ended with status %d; starting it again.", process.returncode)
                     process = self._start()
-                elif self.revision() != self._served:
-                    self._write_passwords()
+                elif self._update_files():
                     process.send_signal(signal.SIGHUP)  # It also drops the clients whose login has gone.
             except (CilaError, OSError) as error:
                 log.error("%s", error)
@@ -92,11 +99,10 @@ class Mosquitto(Logins):
     def _start(self) -> subprocess.Popen[str]:
         self.check()
         self._write("mosquitto.conf", _CONFIGURATION.format(port=self._address.port, listen=self._listen))
-        self._write("broker.pem", self._authority.issue(self._address.hosts).decode())
-        self._write("rights", _access_lists())
-        self._write_passwords()
+        self._written_revision, self._written_names = None, set()
+        self._update_files()
         self._run.chmod(0o711)
-        allow_open_files()
+        addresses.allow_open_files()
         process = processes.start(
             [_program(), "-c", "mosquitto.conf"],
             cwd=self._run,
@@ -108,22 +114,29 @@ class Mosquitto(Logins):
             extra_groups=self._user and [],
         )
         assert process.stderr
-        complaint = "it gave no reason"
+        errors = []
         for line in process.stderr:
             if line.endswith(" running\n"):
                 threading.Thread(target=_relay_log, args=[process], daemon=True).start()
                 return process
             if "Error" in line:
-                complaint = line.strip()
+                errors.append(line.strip())
         processes.stop(process)
-        raise CilaError(f"Mosquitto did not start ({complaint}); Cila needs its version 2.")
+        raise _start_failure(errors[0] if errors else "it gave no reason", self._run.resolve())
 
-    def _write_passwords(self) -> None:
+    def _update_files(self) -> bool:
+        """Follow changes to the logins and to this machine's addresses. Returns whether there were any."""
         revision = self.revision()
-        self._write(
-            "passwords", "".join(f"{user}:{_hashed(word)}\n" for user, word in self.passwords().items())
-        )
-        self._served = revision
+        names = {*self._advertised, *addresses.host_names(self._listen), *_LOOPBACK_NAMES}
+        new_logins, new_names = revision != self._written_revision, names != self._written_names
+        if new_logins:
+            passwords = self.passwords()
+            self._write("rights", _access_lists(passwords))
+            self._write("passwords", "".join(f"{user}:{_hashed(word)}\n" for user, word in passwords.items()))
+        if new_names:  # A gateway may start before its network does.
+            self._write("broker.pem", self._authority.issue(names).decode())
+        self._written_revision, self._written_names = revision, names
+        return new_logins or new_names
 
     def _write(self, name: str, text: str) -> None:
         write_atomically(self._run / name, text.encode(), private=True)
@@ -147,9 +160,24 @@ def _unprivileged_user() -> pwd.struct_passwd | None:
         return pwd.getpwnam("nobody")
 
 
-def _access_lists() -> str:
-    lines = [f"pattern {kind} {topic}" for kind, topic in permissions("%u")]
-    for user in GATEWAY, OBSERVER:
+def _start_failure(error: str, run: Path) -> CilaError:
+    usage = subprocess.run([_program(), "-h"], capture_output=True, errors="replace").stdout
+    if (version := re.search(r"version (\d\S*)", usage)) and not version[1].startswith("2."):
+        advice = f"It is version {version[1]}, and Cila needs version 2."
+    elif "Unable to open config" in error and _APPARMOR_PROFILE.exists():
+        advice = (
+            f'AppArmor probably forbids it to read {run}. Add the line `"{run}/*" r,` to '
+            f"/etc/apparmor.d/local/mosquitto, then run: sudo apparmor_parser -r {_APPARMOR_PROFILE}"
+        )
+    else:
+        advice = f"To see its whole log, run `mosquitto -v -c mosquitto.conf` in {run}."
+    return CilaError(f"Mosquitto did not start ({error}). {advice}")
+
+
+def _access_lists(users: Iterable[str]) -> str:
+    """A list for each user. Mosquitto's shorter `pattern` lines would also apply to the observer."""
+    lines = []
+    for user in users:
         lines += [f"user {user}", *(f"topic {kind} {topic}" for kind, topic in permissions(user))]
     return "\n".join(lines) + "\n"
 

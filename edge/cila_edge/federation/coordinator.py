@@ -49,7 +49,7 @@ class Coordinator:
         address = ledger.address.changed(listen, port, advertise)
         with ledger.serving(), listening_socket(address.listen, address.port) as listener:
             ledger.address = address
-            pem = ledger.authority.issue({*address.hosts, LOOPBACK})
+            pem = ledger.authority.issue({*address.hosts, *address.past_hosts, LOOPBACK})
             with flower.superlink(ledger.folder / "flower", listener, pem) as exchange:
                 log.info("Coordinating %s at %s.", folder, address)
                 yield cls(ledger, lambda requests: exchange(ledger.keys(), requests, patience_s))
@@ -73,7 +73,7 @@ class Coordinator:
         return version
 
     def poll(self) -> dict[str, Standing]:
-        return self._sites.ask(dict.fromkeys(self.ledger.keys(), Poll()), Standing, lambda it: it)
+        return self._sites.ask(dict.fromkeys(self.ledger.sites(), Poll()), Standing, lambda it: it)
 
     def _ready(self, standings: Mapping[str, Standing]) -> dict[str, Standing]:
         """The sites that have a model of the federation's signal. The first round takes the commonest."""
@@ -110,7 +110,7 @@ class Coordinator:
         signal = base.signal if base else next(it.signal for it in ready.values() if it.signal)
         for site in ready:
             sites.troubles.pop(site, None)
-        version = (round_ := Round(sites, signal, base, ready, self.ledger.keys())).run()
+        version = (round_ := Round(sites, signal, base, ready, self.ledger.sites())).run()
         # A site that drops out gets one more round but no third, in case the rounds are what crash it.
         dropped = {
             site: it.lessons for site, it in ready.items() if site not in {*round_.present, *sites.troubles}
@@ -129,7 +129,7 @@ class Coordinator:
         return version
 
     def _revoked(self, version: Version) -> set[str]:
-        return version.contributions.keys() - self.ledger.keys().keys()
+        return version.contributions.keys() - self.ledger.sites()
 
     def _record(self, standings: Mapping[str, Standing]) -> None:
         if standings:

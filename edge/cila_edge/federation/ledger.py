@@ -6,34 +6,43 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
-from msgspec import Struct, field
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
 
 from cila.errors import InputError, StateError
 from cila.files import read_or_create, write_atomically
+from cila.formats import Format
 from cila.identity import device_name
 from cila.labels import label_key
 from cila.signal import Signal
 from cila_edge.brokers.addresses import LOOPBACK, check_address, host_names, spare_port
-from cila_edge.brokers.certificates import Authority
+from cila_edge.brokers.certificates import AUTHORITY_FILE, Authority
 from cila_edge.federation.membership import Membership, new_keys
-from cila_edge.federation.messages import Labelled, decode, encode
+from cila_edge.federation.messages import Labelled
 
 log = logging.getLogger(__name__)
 
 KEPT_VERSIONS = 20
+FORMAT = Format("coordinator file", 1, "see the repairs in docs/federation.md")
+_OWN_NAMES = AUTHORITY_FILE, "sites", "versions", "sightings", "flower"
+Body = TypeVar("Body")
 
 
 class Address(Struct, frozen=True):
     listen: str
     port: int
     advertise: str | None = None
+    # Every host that a site's file may hold. The certificate names them even if the network is down at start.
+    past_hosts: frozenset[str] = frozenset()
 
     def changed(self, listen: str | None, port: int | None, advertise: str | None) -> "Address":
         check_address(listen, advertise, port=port or 0)
-        return Address(listen or self.listen, port or self.port, advertise or self.advertise)
+        return replace(
+            self, listen=listen or self.listen, port=port or self.port, advertise=advertise or self.advertise
+        )
 
     @property
     def hosts(self) -> tuple[str, ...]:
@@ -94,51 +103,89 @@ class _SiteStatuses(Struct):
     sites: dict[str, SiteStatus]
 
 
+class _File(Struct, Generic[Body]):
+    format: int
+    body: Body
+
+
+def _encode(body: Struct) -> bytes:
+    file = {"format": FORMAT.version, "checksum": FORMAT.blank_checksum, "body": body}
+    return FORMAT.with_checksum(msgpack.encode(file))
+
+
 class Ledger:
     """Its methods work whether or not the coordinator is running."""
 
     def __init__(self, folder: Path | str, *, create: bool = False) -> None:
         self.folder = Path(folder)
-        if create:
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            read_or_create(self.folder / "address", lambda: encode(Address(LOOPBACK, spare_port())))
-        elif not (self.folder / "address").exists():
+        found = [name for name in _OWN_NAMES if (self.folder / name).exists()]
+        if (self.folder / "address").exists():
+            return
+        if found:
+            raise StateError(
+                f"{folder} holds `{found[0]}`, but `address` is missing. If it is a coordinator's folder, "
+                "restore that file from a backup; if not, name another folder with --federation."
+            )
+        if not create:
             raise StateError(f"{folder} holds no federation; name one with --federation, or enrol a site.")
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        read_or_create(self.folder / "address", lambda: _encode(Address(LOOPBACK, spare_port())))
+        log.info("Started a new federation in %s.", self.folder.resolve())
 
     @property
     def address(self) -> Address:
-        address: Address = self._read("address", Address)
-        return address
+        return self._read("address", Address)
 
     @address.setter
     def address(self, address: Address) -> None:
-        if str(address) != str(self.address) and (sites := self.keys()):
+        if str(address) != str(self.address) and (sites := self.sites()):
             log.warning(
                 "If %s was the address in the files of %s, enrol them again.", self.address, ", ".join(sites)
             )
-        write_atomically(self.folder / "address", encode(address))
+        address = replace(address, past_hosts=address.past_hosts | {address.hosts[0]})
+        write_atomically(self.folder / "address", _encode(address))
 
     @property
     def authority(self) -> Authority:
-        return Authority(self.folder / "authority.pem")
+        if not self.sites():
+            Authority.create(self.folder / AUTHORITY_FILE)
+        return Authority(self.folder / AUTHORITY_FILE, "delete it, revoke every site and enrol them again")
 
-    def enrol(self, site: str, file: Path | str) -> Membership:
-        """Let a site in, and write the private file that it needs. An enrolled site gets a new key."""
-        place, (private, public) = self._key_file(site), new_keys()
+    def enrol(self, site: str, file: Path | str, address: Address | None = None) -> Membership:
+        """Let a site in, and write the private file that it needs. An enrolled site gets a new key.
+
+        An `address` replaces the coordinator's.
+        """
+        key_file, authority, (private, public) = self._key_file(site), self.authority, new_keys()
         if Path(file).exists():
             raise InputError(f"{file} exists; move it, or name another file with --out.")
-        (membership := Membership(site, str(self.address), self.authority.pem, private)).save(Path(file))
-        write_atomically(place, public.encode())
+        address = address or self.address
+        (membership := Membership(site, str(address), authority.pem, private)).save(Path(file))
+        self.address = address
+        write_atomically(key_file, public.encode())
         return membership
 
     def revoke(self, site: str) -> None:
         """Shut a site out. The next version is without its prototypes."""
-        if site not in self.keys():
+        if site not in self.sites():
             raise InputError(f"No site is called {site!r}; `cila coordinator status` lists them.")
         self._key_file(site).unlink()
 
+    def sites(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("sites/[!.]*.pem"))
+
     def keys(self) -> dict[str, str]:
-        return {path.stem: path.read_text() for path in sorted(self.folder.glob("sites/*.pem"))}
+        """Each site's public key."""
+        keys = {}
+        for site in self.sites():
+            try:
+                load_pem_public_key(pem := (path := self.folder / f"sites/{site}.pem").read_bytes())
+                keys[site] = pem.decode()
+            except ValueError as error:
+                raise StateError(
+                    f"{path} is damaged; restore it from a backup, or enrol {site} again."
+                ) from error
+        return keys
 
     def numbers(self) -> list[int]:
         """The numbers of the stored versions, oldest first."""
@@ -147,15 +194,14 @@ class Ledger:
     def version(self, number: int) -> Version:
         if number not in (kept := self.numbers()):
             raise InputError(f"There is no version {number}; choose from {', '.join(map(str, kept))}.")
-        version: Version = self._read(f"versions/{number}", Version)
-        return version
+        return self._read(f"versions/{number}", Version)
 
     def current(self) -> Version | None:
         return self.version(kept[-1]) if (kept := self.numbers()) else None
 
     def publish(self, version: Version) -> bool:
         """False if another version has taken its number, as a rollback may in the middle of a round."""
-        data = encode(version)
+        data = _encode(version)
         is_first = read_or_create(self.folder / f"versions/{version.number}", lambda: data) == data
         for number in self.numbers()[:-KEPT_VERSIONS]:
             (self.folder / f"versions/{number}").unlink(missing_ok=True)
@@ -166,7 +212,7 @@ class Ledger:
         if (current := self.current()) is None or current.number == 1:
             raise InputError("There is no earlier version to return to.")
         earlier = self.version(to or current.number - 1)
-        sites = self.keys()
+        sites = self.sites()
         if not (kept := {site: it for site, it in earlier.contributions.items() if site in sites}):
             raise InputError(f"Every site of version {earlier.number} is revoked; choose another with --to.")
         story = f"Version {earlier.number} again, by the operator's rollback."
@@ -180,17 +226,15 @@ class Ledger:
         for version in map(self.version, reversed(self.numbers())):
             known = sorted(labels(version.contributions).values())
             versions.append(Summary(version.number, version.at, version.story, known))
-        return Status(str(self.address), {site: statuses.get(site) for site in self.keys()}, versions)
+        return Status(str(self.address), {site: statuses.get(site) for site in self.sites()}, versions)
 
     @property
     def site_statuses(self) -> dict[str, SiteStatus]:
-        return (
-            dict(self._read("sightings", _SiteStatuses).sites) if (self.folder / "sightings").exists() else {}
-        )
+        return self._read("sightings", _SiteStatuses).sites if (self.folder / "sightings").exists() else {}
 
     @site_statuses.setter
     def site_statuses(self, sites: dict[str, SiteStatus]) -> None:
-        write_atomically(self.folder / "sightings", encode(_SiteStatuses(sites)))
+        write_atomically(self.folder / "sightings", _encode(_SiteStatuses(sites)))
 
     @contextmanager
     def serving(self) -> Iterator[None]:
@@ -207,5 +251,6 @@ class Ledger:
         except InputError as error:
             raise InputError(str(error).replace("a device", "a site")) from None
 
-    def _read(self, name: str, kind: type[Struct]) -> Any:
-        return decode((path := self.folder / name).read_bytes(), kind, str(path))
+    def _read(self, name: str, kind: type[Body]) -> Body:
+        FORMAT.verify(data := (path := self.folder / name).read_bytes(), path)
+        return FORMAT.decode(data, _File[kind], path, msgpack).body  # type: ignore[valid-type]

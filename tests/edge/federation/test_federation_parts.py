@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 import torch
+from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +16,7 @@ from cila.errors import CilaError, InputError, StateError
 from cila_bench.federation.dealing import deal
 from cila_cli.main import main
 from cila_edge.federation import flower, screening
+from cila_edge.federation.coordinator import Coordinator
 from cila_edge.federation.ledger import KEPT_VERSIONS, Ledger, Version
 from cila_edge.federation.membership import Membership
 from cila_edge.federation.messages import Labelled, Offer, Refusal, Reply, Request, decode, encode
@@ -92,6 +94,65 @@ def test_old_versions_go_and_a_number_is_taken_once(tmp_path):
         assert ledger.publish(Version(number, 0, "first", motions.SIGNAL, b"", {}, {}))
     assert not ledger.publish(Version(number, 0, "second", motions.SIGNAL, b"", {}, {}))
     assert ledger.numbers() == list(range(3, number + 1)) and ledger.current().story == "first"
+
+
+@pytest.mark.parametrize("filler", [b"\xff", b"\0", b""], ids=["0xFF", "zeros", "cut short"])
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("address", 0),
+        ("sightings", 0),
+        ("authority.pem", 512),
+        ("sites/a.pem", 0),
+        ("versions/1", 0),
+        ("versions/1", 2048),  # Within the encoder's weights, where any bytes would decode.
+    ],
+)
+def test_a_damaged_sector_is_named(tmp_path, name, start, filler):
+    (ledger := Ledger(tmp_path, create=True)).enrol("a", tmp_path / "a.site")
+    ledger.publish(Version(1, 0, "first", motions.SIGNAL, b"weights" * 1000, {}, {}))
+    ledger.site_statuses = {}
+    data = (tmp_path / name).read_bytes()
+    (tmp_path / name).write_bytes(
+        data[:start] + filler * len(data[start : start + 512]) + data[start + 512 :]
+    )
+    with pytest.raises(StateError, match=f"{name} is damaged"):
+        ledger = Ledger(tmp_path, create=True)
+        ledger.status(), ledger.keys(), ledger.authority
+
+
+@pytest.mark.parametrize("name", ["address", "authority.pem"])
+def test_a_missing_file_that_sites_depend_on_is_not_made_anew(tmp_path, name):
+    Ledger(tmp_path, create=True).enrol("a", tmp_path / "a.site")
+    (tmp_path / name).unlink()
+    with pytest.raises(StateError, match=f"{name}`? is missing"):
+        Ledger(tmp_path, create=True).enrol("b", tmp_path / "b.site")
+    assert not (tmp_path / name).exists()
+
+
+def test_a_folder_with_someone_elses_versions_is_not_taken_over(tmp_path):
+    (tmp_path / "versions").mkdir()
+    with pytest.raises(StateError, match="name another folder"):
+        Ledger(tmp_path, create=True)
+
+
+def test_a_refused_enrolment_leaves_the_address_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    main(["coordinator", "enrol", "a"])
+    before = Ledger("federation").address
+    with pytest.raises(SystemExit, match="exists"):
+        main(["coordinator", "enrol", "a", "--advertise", "localhost"])
+    assert Ledger("federation").address == before
+
+
+def test_the_certificate_names_an_enrolled_address_that_is_down_at_the_start(tmp_path, monkeypatch):
+    with monkeypatch.context() as network:
+        network.setattr("cila_edge.federation.ledger.host_names", lambda _: ("192.0.2.7",))
+        Ledger(tmp_path, create=True).enrol("a", tmp_path / "a.site")
+    with Coordinator.open(tmp_path):  # It listens on loopback.
+        certificate = x509.load_pem_x509_certificate((tmp_path / "flower/server.pem").read_bytes())
+    names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    assert "192.0.2.7" in map(str, names.get_values_for_type(x509.IPAddress))
 
 
 def test_without_flower_the_way_to_add_it_is_named(tmp_path, monkeypatch):

@@ -81,7 +81,7 @@ def admit(keys: set[str], nodes: dict[str, int], state: Any) -> None:
     for key in nodes.keys() - keys:
         control_handlers.unregister_node(UnregisterNodeRequest(node_id=nodes.pop(key)), OPERATOR, state)
     for key in keys - nodes.keys():
-        with suppress(FlowerError):  # The key is damaged, or was revoked before. Flower logs which.
+        with suppress(FlowerError):  # The key was revoked before. Flower logs that.
             request = RegisterNodeRequest(public_key=key.encode())
             nodes[key] = control_handlers.register_node(request, OPERATOR, state).node_id
 
