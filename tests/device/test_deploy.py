@@ -2,6 +2,7 @@
 
 import io
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -94,6 +95,40 @@ def test_a_first_install_that_never_answers_leaves_no_service_and_no_identity(bo
     assert not fleet.names
     assert not list((tmp_path / "home").glob("device.[ep]*"))
     assert not list((tmp_path / "home/.local/share/cila/device/releases").iterdir())
+
+
+def installed_before(tmp_path, port):
+    """The files of a device's running release, without its environment."""
+    home = tmp_path / "home/.local/share/cila/device"
+    (release := home / "releases/running").mkdir(parents=True)
+    (release / "start").write_text(f"exec {release}/venv/bin/cila run\n")
+    (release / "arguments.json").write_text('["-"]')
+    Registrar(port).enrol("kitchen").save(release / "enrolment.json")
+    (home / "current").symlink_to(release)
+    return release
+
+
+def test_an_install_removes_only_the_releases_that_installs_made(board, tmp_path):
+    release = installed_before(tmp_path, spare_port())
+    shutil.copytree(release, release.with_name("my-copy"))
+    release.with_name("notes.txt").write_text("mine")
+    (abandoned := release.with_name("abandoned")).mkdir()
+    (abandoned / "start").write_text(f"exec {abandoned}/venv/bin/cila run\n")
+    with pytest.raises(CilaError, match="cannot reach the broker"):
+        deploy(board)
+    assert {each.name for each in release.parent.iterdir()} == {"running", "my-copy", "notes.txt"}
+
+
+@pytest.mark.parametrize("name", ["enrolment.json", "arguments.json"])
+def test_a_lost_file_on_the_board_is_named_and_no_new_identity_made(board, tmp_path, name):
+    file, fleet = installed_before(tmp_path, spare_port()) / name, Registrar(spare_port())
+    for contents in b"\xff" * 512, bytes(512), b"":
+        file.write_bytes(contents)
+        with pytest.raises(CilaError, match=f"{name} is damaged"):
+            deploy(board, fleet=fleet)
+    file.unlink()
+    with pytest.raises(CilaError, match=f"{name} is missing"):
+        deploy(board, fleet=fleet)
 
 
 @pytest.mark.parametrize(("lingers", "complaint"), [("no", "sudo loginctl"), ("yes", "make an environment")])

@@ -65,7 +65,8 @@ def check(role: str) -> dict[str, object]:
         raise Refusal(f"it has {free_mb} MB free and a {role} needs {NEEDED_MB[role]}; make room.")
     if not _succeeds("systemctl", "--user", "show-environment"):
         raise Refusal("systemd runs no services for this user; run there: sudo apt install libpam-systemd")
-    return {"name": platform.node(), "enrolled": (_home(role) / "current/enrolment.json").exists()}
+    # A board that has lost its enrolment must not silently become another device.
+    return {"name": platform.node(), "enrolled": (_home(role) / "current").is_symlink()}
 
 
 def install(request: InstallRequest) -> dict[str, object]:
@@ -80,33 +81,46 @@ def install(request: InstallRequest) -> dict[str, object]:
         previous = (home / "current").resolve() if (home / "current").exists() else None
         release = Path(tempfile.mkdtemp(dir=home / "releases", prefix=""))
         try:
-            arguments = _configure(request, release, previous)
+            arguments = _configure(request, release)
             _install_unit(request)
             _build(request, release)
             _start_or_roll_back(request, release, previous)
         finally:
             for folder in (home / "releases").iterdir():
-                if folder.resolve() != (home / "current").resolve():
+                is_ours = folder == release or _is_release(folder)
+                if is_ours and folder.resolve() != (home / "current").resolve():
                     shutil.rmtree(folder)
     return {"upgraded": previous is not None, "arguments": shlex.join(arguments)}
 
 
-def _configure(request: InstallRequest, release: Path, previous: Path | None) -> list[str]:
-    arguments = request.arguments
+def _is_release(folder: Path) -> bool:
+    """Whether an install made this folder. Its script then names the folder itself, and a copy's does not."""
+    start = folder / "start"
+    return start.is_file() and shlex.quote(_cila(folder)).encode() in start.read_bytes()
+
+
+def _json_text(path: Path, option: str) -> str:
+    """The contents of a file of the running release, if they are whole. `option` can replace them."""
+    try:
+        json.loads(text := path.read_text())
+    except (FileNotFoundError, ValueError):
+        raise Refusal(
+            f"{path} is {'damaged' if path.exists() else 'missing'}; give {option} again."
+        ) from None
+    return text
+
+
+def _configure(request: InstallRequest, release: Path) -> list[str]:
+    arguments, current = request.arguments, _home(request.role) / "current"
     if arguments is None:
-        arguments = (
-            json.loads((previous / "arguments.json").read_text())
-            if previous
-            else _default_arguments(request.role)
-        )
+        last = _json_text(current / "arguments.json", "ARGS") if current.is_symlink() else None
+        arguments = json.loads(last) if last else _default_arguments(request.role)
     (release / "arguments.json").write_text(json.dumps(arguments))
     state, enrolment = _home(request.role) / "state", release / "enrolment.json"
     if request.role == "gateway":
         command = ["gateway", "--fleet", str(state)]
     else:
-        enrolment.write_text(
-            request.enrolment or (_home(request.role) / "current/enrolment.json").read_text()
-        )
+        enrolment.write_text(request.enrolment or _json_text(current / "enrolment.json", "ENROLMENT"))
         _require_broker(**json.loads(enrolment.read_text())["broker"])
         command = ["run", "--enrolment", str(enrolment), "--state", str(state), "--quiet"]
     (release / "start").write_text(f"#!/bin/sh\nexec {shlex.join([_cila(release), *command, *arguments])}\n")
