@@ -17,9 +17,9 @@ from cila_bench.sensors.recordings import read_recordings
 from cila_bench.sensors.streams import class_stream, of_classes, sources
 from cila_edge.fleet import Fleet
 from cila_edge.labelling import add_segments
-from cila_edge.learning.round import run_round
 from cila_edge.settings import Learning, Rollout, Settings
 from cila_edge.store import Store
+from cila_edge.training import run_round
 
 Batch = list[Segment]
 

@@ -68,7 +68,7 @@ def _model(model: ModelRecord) -> str:
     ]
     if model.reason:
         lines.append(printable(model.reason))
-    if model.tainted:
+    if model.has_withdrawn_labels:
         lines.append("It learned labels that were later withdrawn.")
     if history.verdict:
         rows = [

@@ -56,8 +56,8 @@ def restore(archive: Path, folder: Path) -> None:
         for path in draft.rglob("*"):
             path.chmod(0o700 if path.is_dir() else 0o600)
         with Store(draft) as store, store.db.transaction():
-            store.db.set("restored_at_counter", store.db.get("counter", int) or 0)
-            store.db.tell(f"Restored from {archive}.")
+            store.facts.restored_at_counter = store.facts.counter
+            store.db.add_event(f"Restored from {archive}.")
         os.sync()
         draft.replace(folder)
     except zipfile.BadZipFile as error:

@@ -43,7 +43,7 @@ class Fleet:
             if store.devices.is_enrolled(name):
                 raise InputError(f"{name} is enrolled already; revoke it first, or choose another name.")
             access = open_broker(self.folder / "broker").admit(name)
-            enrolment = Enrolment(name, new_secret(), public_key(store.models.signing_key), access)
+            enrolment = Enrolment(name, new_secret(), public_key(store.facts.signing_key), access)
             store.devices.enrol(name, enrolment.secret)
             if file:
                 enrolment.save(Path(file))
@@ -55,7 +55,7 @@ class Fleet:
             store.devices.health(name)
             store.devices.revoke(name)
             open_broker(self.folder / "broker").revoke(name)
-            store.db.tell(f"{name} is revoked.")
+            store.db.add_event(f"{name} is revoked.")
 
     def observer(self) -> Access:
         """A broker login for other software, which can read plain predictions and nothing else."""
@@ -157,7 +157,7 @@ class Fleet:
         """What was kept from the fleet and can be overruled, newest first."""
         with Store(self.folder) as store, store.db.transaction(write=False):
             found, running = store.batches.quarantined(), store.models.running()
-            if running and running.tainted:  # A rebuild can fail with no batch to blame.
+            if running and running.has_withdrawn_labels:  # A rebuild can fail with no batch to blame.
                 failed = [m for m in store.models.newest(50) if m.history.rebuilt]
                 found |= {m.id: found.get(m.id, []) for m in failed[:1] if m.status == "rejected"}
             shared = [m for m in store.models.newest(50) if m.history.version]
@@ -172,7 +172,7 @@ class Fleet:
             raise InputError(f"Nothing is in quarantine with model {model}; see `cila fleet quarantine`.")
         with self._changing() as store:
             store.models.request("overrule", model)
-            store.db.tell(f"The operator overrules the quarantine of model {model}.")
+            store.db.add_event(f"The operator overrules the quarantine of model {model}.")
 
     def rollback(self, to: int | None = None) -> ModelRecord:
         """Return to an earlier model; by default the one before, or during a trial the running one."""

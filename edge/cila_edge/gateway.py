@@ -3,7 +3,7 @@
     store -> trigger (new labels, drift, schedule) -> increment -> int8 snapshot -> gate -> sign
           -> canaries -> fleet
 
-The part from the increment to the signature is `learning.round`, in a process of its own.
+The part from the increment to the signature is `training.run_round`, in a process of its own.
 """
 
 import logging
@@ -25,13 +25,13 @@ from cila_edge import dashboard, intake
 from cila_edge.brokers import open_broker
 from cila_edge.federation.membership import joined
 from cila_edge.fleet import Fleet
-from cila_edge.learning.trainer import Trainer
 from cila_edge.learning.triggers import Triggers
 from cila_edge.rollout import Rollout
-from cila_edge.sessions import Pipe, Received, Session, Sessions
+from cila_edge.sessions import Received, Session, Sessions, Transport
 from cila_edge.settings import SETTINGS_FILE, Settings
-from cila_edge.status import Pulse
 from cila_edge.store import Store
+from cila_edge.store.facts import GatewayReport
+from cila_edge.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -46,20 +46,20 @@ class Gateway:
         self,
         store: Store,
         settings: Settings,
-        pipe: Pipe,
+        link: Transport,
         trainer: Trainer,
         clock: Callable[[], float] = time.monotonic,
         site: Trainer | None = None,
     ) -> None:
         self.trainer, self._site = trainer, site
-        self._store, self._settings, self._pipe, self._clock = store, settings, pipe, clock
-        self._sessions = Sessions(store, pipe, settings.limits.messages_per_s)
+        self._store, self._settings, self._link, self._clock = store, settings, link, clock
+        self._sessions = Sessions(store, link, settings.limits.messages_per_s)
         self._rollout = Rollout(store, settings.rollout)
-        self._triggers = Triggers(settings.triggers, clock(), store.db.get("idle_s", float) or 0.0)
+        self._triggers = Triggers(settings.triggers, clock(), store.facts.idle_s)
         self._commands: dict[str, list[Command]] = {}
         self._drift: list[tuple[str, float]] = []
         self._version: int | None = None
-        self._told = max((event.id for event in store.db.events(1)), default=0)
+        self._logged_event = max((event.id for event in store.db.events(1)), default=0)
         self._decide_s = self._save_s = -float("inf")
         self._trouble, self._trouble_until_s = "", -float("inf")
 
@@ -99,28 +99,28 @@ class Gateway:
             self.step()
 
     def step(self, timeout_s: float = 0.05) -> None:
-        frames = self._pipe.receive(timeout_s)
+        frames = self._link.receive(timeout_s)
         now_s = self._clock()
-        with self._surviving():
+        with self._surviving_disk_errors():
             self._follow_operator(now_s)
         received = list(self._sessions.authentic(frames, now_s))
         self._answer(received, now_s)
-        with self._surviving():
+        with self._surviving_disk_errors():
             self._store_and_acknowledge(received, now_s)
         if now_s >= self._decide_s:
             self._decide_s = now_s + _DECIDE_EVERY_S
-            with self._surviving():
+            with self._surviving_disk_errors():
                 self._train_if_due(now_s)
                 self._roll_out(now_s)
                 self._stay_federated(now_s)
         if now_s >= self._save_s:
             self._save_s = now_s + _SAVE_EVERY_S
-            with self._surviving():
+            with self._surviving_disk_errors():
                 self._save(now_s)
 
     def _follow_operator(self, now_s: float) -> None:
-        """Take up what an operator or a round of training has written."""
-        if (version := self._store.db.version) == self._version:
+        """Read the store again if an operator or a round of training has written to it."""
+        if (version := self._store.db.one("PRAGMA data_version")) == self._version:
             return
         self._sessions.refresh()
         self._rollout.refresh(now_s)
@@ -131,7 +131,7 @@ class Gateway:
                 self._send_commands(session)
 
     def _answer(self, received: list[Received], now_s: float) -> None:
-        """These need no disk, so they go on when it is full."""
+        """Answer heartbeats and requests for chunks. That needs no write, so it works on a full disk."""
         for session, peer, message in received:
             if isinstance(message, Want) and (chunk := self._rollout.chunk(message)):
                 self._sessions.send(session, chunk, peer)
@@ -160,7 +160,9 @@ class Gateway:
             for name, done in answers:
                 store.take_answer(name, done)
             if uploads and not store.windows.make_room(round(self._settings.limits.store_mb * 1e6)):
-                self._complain("The store is full of windows that it may not drop; raise limits.store_mb.")
+                self._report_trouble(
+                    "The store is full of windows that it may not drop; raise limits.store_mb."
+                )
             else:
                 taken = [
                     (session, peer, it, intake.take(store, session.name, it)) for session, peer, it in uploads
@@ -177,7 +179,7 @@ class Gateway:
         store, limits = self._store, self._settings.triggers
         if not self.trainer.is_free(now_s):
             if self.trainer.trouble and not self.trainer.pid:
-                self._complain(self.trainer.trouble)
+                self._report_trouble(self.trainer.trouble)
             return
         self._follow_operator(now_s)  # The round that just ended may have begun a trial.
         if self._rollout.is_trying:
@@ -195,10 +197,10 @@ class Gateway:
         if self._site and self._site.is_free(now_s):
             self._site.start()
         elif self._site and self._site.trouble and not self._site.pid:
-            self._complain(self._site.trouble)
+            self._report_trouble(self._site.trouble)
 
     def _roll_out(self, now_s: float) -> None:
-        if not self._pipe.connected:
+        if not self._link.connected:
             self._rollout.postpone(now_s)
         self._rollout.advance(self._sessions.online(now_s), now_s)
         for session in self._sessions:
@@ -208,19 +210,21 @@ class Gateway:
 
     def _save(self, now_s: float) -> None:
         store, drift, self._drift = self._store, self._drift, []
-        trouble = self._trouble if now_s < self._trouble_until_s else self._pipe.trouble
-        pulse = Pulse(self._pipe.connected, bool(self.trainer.pid), trouble, self._sessions.strangers)
+        trouble = self._trouble if now_s < self._trouble_until_s else self._link.trouble
+        report = GatewayReport(
+            self._link.connected, bool(self.trainer.pid), trouble, self._sessions.strangers
+        )
         self._sessions.save()
-        with store.db.casual_transaction():
-            store.db.set("pulse", pulse)
-            store.db.set("idle_s", self._triggers.idle_s(now_s))  # The schedule counts across restarts.
+        with store.db.transaction(flush=False):
+            store.facts.gateway = report
+            store.facts.idle_s = self._triggers.idle_s(now_s)
             self._rollout.record_costs(self._sessions.online(now_s))
             for name, level in drift:
-                store.devices.plot_drift(name, level)
-        store.erase_if_asked()
-        for event in reversed(store.db.events(after=self._told)):
+                store.devices.record_drift(name, level)
+        store.erase_learned_windows()
+        for event in reversed(store.db.events(after=self._logged_event)):
             log.info("%s", event.text)
-            self._told = event.id
+            self._logged_event = event.id
 
     def _orders(self, session: Session) -> Orders:
         release, trial = self._rollout.order(session.name, session.health)
@@ -231,14 +235,14 @@ class Gateway:
             self._sessions.send(session, command, peer)
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _surviving_disk_errors(self) -> Iterator[None]:
         """A full or failing disk stops one step, not the gateway. Devices repeat what is unacknowledged."""
         try:
             yield
         except (StateError, OSError) as error:
-            self._complain(str(error))
+            self._report_trouble(str(error))
 
-    def _complain(self, trouble: str) -> None:
+    def _report_trouble(self, trouble: str) -> None:
         if trouble != self._trouble or self._clock() >= self._trouble_until_s:
             log.error("%s", trouble)
         self._trouble, self._trouble_until_s = trouble, self._clock() + 30

@@ -6,27 +6,27 @@ from dataclasses import replace
 
 import numpy as np
 
+from cila.compatibility import RATE_TOLERANCE
 from cila.messages import Upload
 from cila.reading.cells import name_key
 from cila.reading.units import disagreement
 from cila.signal import Signal
 from cila_edge.store import Store
 
-RATE_TOLERANCE = 0.02  # Before the first model, each device measures its own rate.
 _LARGEST_SAMPLE = 1e12  # Past any sensor, and its square would soon be past float32.
 
 
 def take(store: Store, device: str, upload: Upload) -> Counter[str]:
     """Store the windows that are new, within the caller's transaction. Counts "stored" and each refusal."""
     counts = Counter[str]()
-    signal = store.windows.signal
+    signal = store.facts.signal
     for window in store.windows.unseen(device, upload.session_id, upload.windows):
         found, samples = window.samples.signal, window.samples.array
         if np.abs(samples).max() > _LARGEST_SAMPLE or abs(window.samples.start_s) > _LARGEST_SAMPLE:
             counts["range"] += 1
             continue
         if signal is None:
-            store.db.set("signal", signal := found)
+            store.facts.signal = signal = found
         if (order := _channel_order(found, signal)) is None:
             counts["signal"] += 1
             continue

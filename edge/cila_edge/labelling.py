@@ -61,20 +61,19 @@ def withdraw(store: Store, batches: Sequence[Batch]) -> bool:
             continue
         if batch.command and store.devices.is_enrolled(batch.device):
             store.devices.send(batch.device, Undo(new_id(), batch.command))
-        store.db.tell(f"Batch {batch.id} ('{batch.label}' from {batch.device}) is withdrawn.")
+        store.db.add_event(f"Batch {batch.id} ('{batch.label}' from {batch.device}) is withdrawn.")
         if first_model := store.windows.withdraw(batch.id):
             store.models.stop_trial(f"It had learned batch {batch.id}, which was withdrawn.", "waiting")
             if running and first_model <= running.id:
-                store.models.taint(first_model)
+                store.models.flag_withdrawn_labels(first_model)
                 rebuild = True
     if rebuild:
-        store.db.set("rebuild", True)
         store.models.request("withdrawal")
     return rebuild
 
 
 def add_recordings(store: Store, paths: Paths, *, hold_out: bool) -> int:
-    signal, segments = gather(paths, store.windows.signal)
+    signal, segments = gather(paths, store.facts.signal)
     if not (labelled := [segment for segment in segments if segment.label]):
         raise InputError(NO_LABELS)
     return add_segments(store, FILES, signal, labelled, hold_out=hold_out)
@@ -91,8 +90,8 @@ def add_segments(
     length_s, added = signal.window / signal.rate_hz, 0
     batches: dict[tuple[str, str | None], int] = {}
     with store.db.transaction():
-        if store.windows.signal is None:
-            store.db.set("signal", signal)
+        if store.facts.signal is None:
+            store.facts.signal = signal
         for segment in segments:
             windows = segment.windows(signal.window, signal.window)
             span = Span(new_id(), 0, len(windows) * length_s)

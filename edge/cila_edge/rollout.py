@@ -16,22 +16,22 @@ _FEWEST_TO_ROLL_BACK = 3  # Devices. One or two may simply have met something ne
 
 
 @dataclass(frozen=True)
-class Offer:
+class SignedModel:
     model: ModelRecord
     release: Release
 
 
 @dataclass
 class _Trial:
-    offer: Offer
+    offer: SignedModel
     deadline_s: float
     canaries: set[str] = field(default_factory=set)
     excused: set[str] = field(default_factory=set)  # They put off updates.
 
 
 @dataclass(frozen=True)
-class _Watch:
-    offer: Offer
+class _Probation:
+    offer: SignedModel
     deadline_s: float
     unknown_before: dict[str, float | None]  # For each device that was no canary.
 
@@ -41,9 +41,9 @@ class Rollout:
 
     def __init__(self, store: Store, limits: settings.Rollout) -> None:
         self._store, self._limits = store, limits
-        self._live: Offer | None = None
+        self._live: SignedModel | None = None
         self._trial: _Trial | None = None
-        self._watch: _Watch | None = None
+        self._probation: _Probation | None = None
         self._parts: dict[bytes, bytes] = {}
 
     @property
@@ -55,11 +55,11 @@ class Rollout:
         return self._trial is not None
 
     def refresh(self, now_s: float) -> None:
-        """Take up what the store says should run."""
+        """Read from the store which models are live and on trial."""
         models = self._store.models
         with self._store.db.transaction(write=False):
             live, tried = (
-                Offer(model, models.release_of(model)) if model else None
+                SignedModel(model, models.release_of(model)) if model else None
                 for model in (models.running(), models.on_trial())
             )
             parts = [
@@ -89,8 +89,8 @@ class Rollout:
         heartbeats = {name: health.heartbeat for name, health in online.items() if health.heartbeat}
         if self._trial:
             self._try(self._trial, heartbeats, now_s)
-        if self._watch:
-            self._guard(self._watch, heartbeats, now_s)
+        if self._probation:
+            self._guard(self._probation, heartbeats, now_s)
 
     def postpone(self, now_s: float) -> None:
         """Keep a trial from running out while no device can be reached."""
@@ -112,7 +112,7 @@ class Rollout:
         """By default, long enough for a canary to see the windows that a vote needs."""
         if self._limits.trial_s is not None:
             return self._limits.trial_s
-        signal = self._store.windows.signal
+        signal = self._store.facts.signal
         window_s = signal.window / signal.rate_hz if signal else 0
         return min(max(30, (_FEWEST_TO_VOTE + 4) * window_s), 3600)
 
@@ -124,19 +124,19 @@ class Rollout:
         return live is None or (health.counter >= live.counter and health.heartbeat.release != live.manifest)
 
     def _catch_up(self, counter: int, now_s: float) -> None:
-        """Count on from `counter`. What the backup held is not pushed over later releases; what is new is."""
-        db, models = self._store.db, self._store.models
+        """Continue from a device's `counter`, and sign again the models that were built since the restore."""
+        db, facts, models = self._store.db, self._store.facts, self._store.models
         live = self._live.release.counter if self._live else 0
-        is_new = live > (db.get("restored_at_counter", int) or 0)
+        is_new = live > facts.restored_at_counter
         trial_is_behind = self._trial is not None and self._trial.offer.release.counter <= counter
-        if not (is_new or trial_is_behind or counter > (db.get("counter", int) or 0)):
+        if not (is_new or trial_is_behind or counter > facts.counter):
             return
         with db.transaction():
-            db.set("counter", max(counter, db.get("counter", int) or 0))
+            facts.counter = max(counter, facts.counter)
             for model in (models.running() if is_new else None), models.on_trial():
                 if model:
                     models.sign(model.id)
-            db.tell(
+            db.add_event(
                 f"A device runs release {counter}, which this store lacks; later releases count on from it."
             )
         self.refresh(now_s)
@@ -167,12 +167,12 @@ class Rollout:
                 store.models.stop_trial(f"In shadow, {'; '.join(against[:3])}.", "quarantined")
             else:
                 store.models.promote(model)
-                store.db.tell(
+                store.db.add_event(
                     f"Model {model.id} goes to the fleet as release {trial.offer.release.counter}; "
                     f"canaries: {in_favour} for, {len(against)} against."
                 )
         before = {name: _unknown_share(beat) for name, beat in heartbeats.items() if name not in reports}
-        self._watch = _Watch(trial.offer, now_s + self._limits.watch_s, before)
+        self._probation = _Probation(trial.offer, now_s + self._limits.watch_s, before)
         self.refresh(now_s)
 
     def _is_done(self, update: Update | None) -> bool:
@@ -182,28 +182,34 @@ class Rollout:
             update.trial and update.trial.windows >= self._limits.trial_windows
         )
 
-    def _guard(self, watch: _Watch, heartbeats: Mapping[str, Heartbeat], now_s: float) -> None:
+    def _guard(self, probation: _Probation, heartbeats: Mapping[str, Heartbeat], now_s: float) -> None:
         """Roll back a release that most of the other devices refuse, or no longer recognise anything with."""
-        if now_s >= watch.deadline_s or self._live is None or self._live.model.id != watch.offer.model.id:
-            self._watch = None
+        if (
+            now_s >= probation.deadline_s
+            or self._live is None
+            or self._live.model.id != probation.offer.model.id
+        ):
+            self._probation = None
             return
         harmed = sum(
-            _is_harmed(heartbeats[name], watch.offer, before)
-            for name, before in watch.unknown_before.items()
+            _is_harmed(heartbeats[name], probation.offer, before)
+            for name, before in probation.unknown_before.items()
             if name in heartbeats
         )
-        if harmed < _FEWEST_TO_ROLL_BACK or 2 * harmed <= len(watch.unknown_before):
+        if harmed < _FEWEST_TO_ROLL_BACK or 2 * harmed <= len(probation.unknown_before):
             return
         models = self._store.models
         with self._store.db.transaction():
-            if earlier := [model for model in models.fallbacks() if model.id < watch.offer.model.id]:
-                reason = f"{harmed} of {len(watch.unknown_before)} devices refused it or see mostly unknowns."
+            if earlier := [model for model in models.fallbacks() if model.id < probation.offer.model.id]:
+                reason = (
+                    f"{harmed} of {len(probation.unknown_before)} devices refused it or see mostly unknowns."
+                )
                 models.roll_back(earlier[0], reason)
-        self._watch = None
+        self._probation = None
         self.refresh(now_s)
 
 
-def _update(heartbeat: Heartbeat | None, offer: Offer) -> Update | None:
+def _update(heartbeat: Heartbeat | None, offer: SignedModel) -> Update | None:
     update = heartbeat.update if heartbeat else None
     return update if update and update.release == offer.release.manifest else None
 
@@ -231,7 +237,7 @@ def _unknown_share(heartbeat: Heartbeat) -> float | None:
     return heartbeat.unknown / heartbeat.windows if heartbeat.windows >= _FEWEST_TO_COMPARE else None
 
 
-def _is_harmed(heartbeat: Heartbeat, offer: Offer, unknown_before: float | None) -> bool:
+def _is_harmed(heartbeat: Heartbeat, offer: SignedModel, unknown_before: float | None) -> bool:
     if update := _update(heartbeat, offer):
         return update.stage == "refused"
     unknown = _unknown_share(heartbeat) if heartbeat.release == offer.release.manifest else None

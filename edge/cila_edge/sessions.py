@@ -21,7 +21,7 @@ _BURST_S = 10
 _CLONE_REMEMBERED_S = 60
 
 
-class Pipe(Protocol):
+class Transport(Protocol):
     """What the gateway needs of a `cila.link.Link`."""
 
     connected: bool
@@ -41,9 +41,9 @@ class Session:
     detector: DriftDetector = field(default_factory=DriftDetector)
     orders: Orders | None = None  # The last that it was sent, without a beat.
     is_saved: bool = False
-    owed_s: float = -float("inf")  # When its messages so far will have been paid for.
+    bucket_empty_s: float = -float("inf")  # When the leaky bucket that limits its messages will be empty.
     rivals: tuple[int, float] = 0, -float("inf")  # The channel's count, and when that last rose.
-    block: tuple[int, int] = 0, 0  # The epoch and number of the last statistics seen.
+    block: tuple[int, int] = 0, 0  # The session id and number of the last statistics seen.
 
     def refuse(self, why: str, count: int = 1) -> None:
         self.health.refused[why] = self.health.refused.get(why, 0) + count
@@ -64,9 +64,9 @@ class Received(NamedTuple):
 
 
 class Sessions:
-    def __init__(self, store: Store, pipe: Pipe, messages_per_s: float) -> None:
-        self._store, self._pipe, self._cost_s = store, pipe, 1 / messages_per_s
-        self._topics, release_key = store.topics, public_key(store.models.signing_key)
+    def __init__(self, store: Store, link: Transport, messages_per_s: float) -> None:
+        self._store, self._link, self._cost_s = store, link, 1 / messages_per_s
+        self._topics, release_key = store.topics, public_key(store.facts.signing_key)
         self._counter_of = functools.lru_cache(64)(functools.partial(_counter_of, release_key))
         self._sessions: dict[str, Session] = {}
         self.strangers = 0  # Messages on the topics of devices that are not enrolled.
@@ -95,19 +95,19 @@ class Sessions:
                 message = session.channel.open(frame)
             except Refused as refusal:
                 if refusal.greeting:
-                    self._pipe.publish(self._topics.down(session.name), refusal.greeting)
+                    self._link.publish(self._topics.down(session.name), refusal.greeting)
                 else:
                     session.refuse(refusal.why)
                 continue
             # Only what a device really sent counts against it, so forgeries cannot silence it.
-            if session.owed_s > now_s + _BURST_S:
+            if session.bucket_empty_s > now_s + _BURST_S:
                 session.refuse("flood")
                 continue
-            session.owed_s = max(session.owed_s, now_s) + self._cost_s
+            session.bucket_empty_s = max(session.bucket_empty_s, now_s) + self._cost_s
             yield Received(session, session.channel.peer, message)
 
     def send(self, session: Session, message: Message, peer: bytes | None = None) -> None:
-        self._pipe.publish(self._topics.down(session.name), session.channel.seal(message, peer))
+        self._link.publish(self._topics.down(session.name), session.channel.seal(message, peer))
 
     def note(self, session: Session, heartbeat: Heartbeat, now_s: float) -> list[Statistics]:
         """Take in a heartbeat. Returns those of its statistics that no earlier one held."""
@@ -124,14 +124,14 @@ class Sessions:
         seen = session.block[1] if session.block[0] == session_id else 0
         fresh = [block for block in heartbeat.statistics if block.block > seen]
         session.block = session_id, max([seen, *(block.block for block in fresh)])
-        return [] if health.cloned else fresh  # Twins' statistics would look like one device that drifts.
+        return [] if health.cloned else fresh  # Clones' statistics would look like one device that drifts.
 
     def online(self, now_s: float) -> dict[str, Health]:
         return {session.name: session.health for session in self if session.health.is_online(now_s)}
 
     def save(self) -> None:
         changed = [session for session in self if not session.is_saved]
-        with self._store.db.casual_transaction():
+        with self._store.db.transaction(flush=False):
             for session in changed:
                 self._store.devices.report(session.name, session.health)
         for session in changed:

@@ -6,22 +6,13 @@ from cila.messages import Guess, Heartbeat, Span, Spent
 from cila.signal import Signal
 from cila_edge.store import Store
 from cila_edge.store.devices import Health
+from cila_edge.store.facts import GatewayReport
 from cila_edge.store.models import Release
 
 
 @dataclass(frozen=True)
-class Pulse:
-    """What the gateway writes about itself every second."""
-
-    connected: bool = False
-    training: bool = False
-    trouble: str = ""
-    strangers: int = 0
-
-
-@dataclass(frozen=True)
 class DeviceStatus:
-    """Past `drifted`, all of it is the device's own last word."""
+    """The fields after `drifted` come from the device's last heartbeat."""
 
     name: str
     revoked: bool
@@ -81,14 +72,14 @@ class FleetStatus:
 def read_status(store: Store, now_s: float) -> FleetStatus:
     served = store.is_served()
     with store.db.transaction(write=False):
-        pulse = (store.db.get("pulse", Pulse) if served else None) or Pulse()
+        gateway = (store.facts.gateway if served else None) or GatewayReport()
         running, tried = store.models.running(), store.models.on_trial()
         releases = {release.manifest: release for release in store.models.releases()}
         return FleetStatus(
-            gateway_running=pulse.connected,
-            training=pulse.training,
-            trouble=pulse.trouble,
-            signal=store.windows.signal,
+            gateway_running=gateway.connected,
+            training=gateway.training,
+            trouble=gateway.trouble,
+            signal=store.facts.signal,
             release=store.models.release_of(running).counter if running else None,
             model=running.id if running else None,
             labels=running.history.labels if running else (),
@@ -96,9 +87,9 @@ def read_status(store: Store, now_s: float) -> FleetStatus:
             windows=store.windows.counts(),
             dropped=store.windows.dropped(),
             store_bytes=store.db.size_bytes,
-            strangers=pulse.strangers,
+            strangers=gateway.strangers,
             devices=tuple(
-                _device(name, revoked, pulse.connected and health.is_online(now_s), health, releases)
+                _device(name, revoked, gateway.connected and health.is_online(now_s), health, releases)
                 for name, revoked, health in store.devices.all()
             ),
         )

@@ -11,7 +11,9 @@ from cila_edge.fleet import Fleet
 from cila_edge.gateway import Gateway
 from cila_edge.settings import Settings
 from cila_edge.store import Store
-from cila_edge.store.models import History
+from cila_edge.store.history import History
+from cila_edge.store.models import Artifacts
+from cila_edge.store.segments import window_ids
 
 SIGNAL = motions.SIGNAL
 WINDOW_S = SIGNAL.window / SIGNAL.rate_hz
@@ -30,7 +32,7 @@ class InlineTrainer:
 
     def start(self):
         if self.works:
-            from cila_edge.learning.round import run_round
+            from cila_edge.training import run_round
 
             with Store(self.folder) as store:
                 run_round(store, self.settings)
@@ -94,8 +96,8 @@ class Station(ExitStack):
         with Store(self.folder) as store, store.db.transaction():
             model = store.models.add(History(0.0, "labels", ("still",), teachers=teachers))
             (state := store.models.states / str(model)).mkdir(parents=True)
-            store.models.accept(model, status, state, b"%d" % model * 50_000, None, tainted=False)
-            store.windows.move(store.windows.load("waiting"), "learned", model)
+            store.models.accept(model, status, Artifacts(state, b"%d" % model * 50_000, None))
+            store.windows.move(window_ids(store.windows.load("waiting")), "learned", model)
         return model
 
 

@@ -12,9 +12,9 @@ from cila_edge.federation import flower
 from cila_edge.federation.membership import joined
 from cila_edge.federation.messages import Describe, Request, decode
 from cila_edge.federation.site import Site
-from cila_edge.learning.round import run_round
 from cila_edge.settings import Settings
 from cila_edge.store import Store
+from cila_edge.training import run_round
 
 _WORKING = threading.Lock()  # The sites take turns at this machine's cores.
 

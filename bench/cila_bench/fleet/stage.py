@@ -3,7 +3,6 @@
 import logging
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections import Counter
@@ -13,8 +12,10 @@ from pathlib import Path
 from typing import IO, Literal, get_args
 
 import msgspec
+import numpy as np
 import psutil
 
+from cila import processes
 from cila.errors import CilaError
 from cila_bench.fleet import motion
 from cila_bench.fleet.crowd import Order, Report
@@ -23,6 +24,7 @@ from cila_edge.brokers.addresses import spare_port
 from cila_edge.fleet import Fleet
 from cila_edge.settings import SETTINGS_FILE
 from cila_edge.store import Store
+from cila_edge.store.segments import window_ids
 from cila_edge.store.windows import WindowState
 
 log = logging.getLogger(__name__)
@@ -41,29 +43,21 @@ limits = {{ store_mb = 1e6 }}
 class CrowdProcess:
     def __init__(self, stage: "Stage", state: Path, enrolments: Sequence[Path]) -> None:
         self._stage = stage
-        self._command = [sys.executable, "-m", "cila_bench.fleet.crowd", str(state), *map(str, enrolments)]
+        self._command = processes.python_module("cila_bench.fleet.crowd", state, *enrolments)
         self.start()
 
     def start(self) -> None:
         self.report, self.ordered = Report(), 0
         environment = os.environ | {"OMP_NUM_THREADS": "1"}
-        self.process = subprocess.Popen(
-            self._command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=1,
-            text=True,
-            env=environment,
-            process_group=0,  # Spared Ctrl-C; it ends with its standard input.
-        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self.process = processes.start(self._command, **pipes, bufsize=1, text=True, env=environment)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
 
     def kill(self) -> None:
         self.process.kill()
         self._reader.join()
-        with suppress(BrokenPipeError), self.process:
-            pass
+        processes.stop(self.process)
 
     def order(self, order: Order) -> None:
         self.ordered += 1
@@ -116,16 +110,10 @@ class Stage(ExitStack):
 
     def start_gateway(self) -> None:
         # Its log goes through a pipe, since one of the faults forbids it to write files.
-        command = [sys.executable, "-m", "cila_bench.fleet.gateway", str(self.fleet.folder)]
-        self.gateway = psutil.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            process_group=0,
-            text=True,
-        )
-        threading.Thread(target=self._read_log, args=[self.gateway.stdout], daemon=True).start()
+        command = processes.python_module("cila_cli", "gateway", "--fleet", self.fleet.folder)
+        self.server = processes.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        self.gateway = psutil.Process(self.server.pid)
+        threading.Thread(target=self._read_log, args=[self.server.stdout], daemon=True).start()
 
     def child(self, name: Literal["mosquitto", "python"]) -> psutil.Process | None:
         """The gateway's broker or its training job, if that is running."""
@@ -168,8 +156,9 @@ class Stage(ExitStack):
             for state in get_args(WindowState):
                 after = 0
                 while page := self.store.windows.load(state, after=after, limit=1000):
-                    found.update(motion.identity(window.samples) for window in page)
-                    after = page[-1].id
+                    for segment in page:
+                        found.update(map(motion.identity, np.split(segment.samples, len(segment))))
+                    after = max(window_ids(page))
         return found
 
     def pause(self, seconds: float) -> None:
@@ -182,7 +171,7 @@ class Stage(ExitStack):
         while not condition():
             if time.monotonic() > start_s + limit_s:
                 raise TimeoutError(f"The benchmark waited {limit_s:.0f} s for {what}. {self.last_words}")
-            if self.gateway.poll() is not None:
+            if self.server.poll() is not None:
                 raise CilaError(f"The gateway ended by itself: {self.last_words}")
             if any(crowd.process.poll() is not None for crowd in self.crowds):
                 raise CilaError("A process of devices ended by itself; if memory is short, try fewer.")
@@ -207,8 +196,8 @@ class Stage(ExitStack):
     def _stop_gateway(self) -> None:
         with suppress(psutil.Error):
             children = self.gateway.children()
-            self.gateway.kill()
-            psutil.wait_procs([self.gateway, *children], timeout=2)
+            processes.stop(self.server)
+            psutil.wait_procs(children, timeout=2)
 
 
 def resident_mb(process: psutil.Process) -> float:

@@ -20,11 +20,11 @@ Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 _DRIFT_BUCKETS = 120
 
 
-class Segment(Struct):
+class SignalRequest(Struct):
     segment: Span | Seconds  # A number means the last so many seconds.
 
 
-class Lesson(Segment):
+class LabelRequest(SignalRequest):
     label: str
 
 
@@ -67,12 +67,12 @@ def create_app(fleet: Fleet, token: str) -> Flask:
 
     @app.post("/api/devices/<name>/signal")
     def fetch(name: str) -> Response:
-        return _json(signal.trace(fleet, name, _body(Segment).segment))
+        return _json(signal.trace(fleet, name, _body(SignalRequest).segment))
 
     @app.post("/api/devices/<name>/labels")
     def label(name: str) -> Response:
-        lesson = _body(Lesson)
-        batch = fleet.label(name, lesson.label, lesson.segment)
+        asked = _body(LabelRequest)
+        batch = fleet.label(name, asked.label, asked.segment)
         if (done := fleet.wait(batch.command)) and done.error:
             raise InputError(done.error)
         return _json({"label": batch.label, "windows": done.windows if done else None})

@@ -28,7 +28,7 @@ class View(Struct):
 
 
 @dataclass(frozen=True)
-class Row:
+class DeviceRow:
     name: str
     link: Literal["online", "offline", "revoked"]
     guess: Guess | None
@@ -84,8 +84,8 @@ def _with_answer(fleet: Fleet, batch: Batch) -> dict[str, object]:
     return vars(batch) | {"answer": fleet.wait(batch.command, 0) if is_empty else None}
 
 
-def _row(device: DeviceStatus) -> Row:
-    return Row(
+def _row(device: DeviceStatus) -> DeviceRow:
+    return DeviceRow(
         name=device.name,
         link="revoked" if device.revoked else "online" if device.online else "offline",
         guess=device.guess if device.online else None,
@@ -102,7 +102,7 @@ def _concerns(device: DeviceStatus) -> list[str]:
     return device.concerns
 
 
-def _matches(row: Row, view: View) -> bool:
+def _matches(row: DeviceRow, view: View) -> bool:
     words = f"{row.name} {row.guess.label if row.guess else ''}".casefold()
     return view.find.strip().casefold() in words and (bool(row.concerns) or not view.attention)
 

@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from cila_edge.fleet import Fleet
 from cila_edge.status import DeviceStatus, FleetStatus
-from cila_edge.store.models import History
+from cila_edge.store.history import History
 from cila_edge.store.windows import WindowState
 
 Series = Iterable[tuple[Sequence[str], float | None]]  # The labels' values, and the sample if there is one.

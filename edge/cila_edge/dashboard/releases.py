@@ -10,7 +10,7 @@ _SHOWN = 50
 
 
 @dataclass(frozen=True)
-class Entry:
+class HistoryEntry:
     key: str
     release: int | None  # None for a model that was rejected.
     model: int
@@ -27,13 +27,13 @@ def history(fleet: Fleet, chosen: str) -> dict[str, object]:
     first = {release.model: release.counter for release in releases}
     last = {release.model: release.counter for release in reversed(releases)}
 
-    def entry(model: ModelRecord, counter: int | None, at: float) -> Entry:
+    def entry(model: ModelRecord, counter: int | None, at: float) -> HistoryEntry:
         standing: str = model.status
         if standing == "released":
             standing = "running" if model == running and counter == last[model.id] else "earlier"
         repeats = first[model.id] if counter and counter != first[model.id] else None
         key = f"release-{counter}" if counter else f"model-{model.id}"
-        return Entry(key, counter, model.id, at, standing, len(model.history.labels), repeats)
+        return HistoryEntry(key, counter, model.id, at, standing, len(model.history.labels), repeats)
 
     entries = [entry(models[it.model], it.counter, it.at) for it in releases if it.model in models]
     for model in reversed(models.values()):
@@ -52,7 +52,7 @@ def history(fleet: Fleet, chosen: str) -> dict[str, object]:
         "chosen": {
             "entry": shown,
             "reason": model.reason,
-            "tainted": model.tainted,
+            "has_withdrawn_labels": model.has_withdrawn_labels,
             "history": model.history,
             "spent": spent,
             "rollback": {"model": target.id, "release": last.get(target.id)} if target else None,
@@ -62,7 +62,7 @@ def history(fleet: Fleet, chosen: str) -> dict[str, object]:
 
 
 def _rollback_target(
-    entry: Entry, running: ModelRecord | None, fallbacks: list[ModelRecord]
+    entry: HistoryEntry, running: ModelRecord | None, fallbacks: list[ModelRecord]
 ) -> ModelRecord | None:
     """Away from what runs or is on trial, or back to an earlier release."""
     if entry.standing == "trial":

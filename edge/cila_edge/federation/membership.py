@@ -42,8 +42,10 @@ class Membership:
 
 
 def joined(store: Store) -> Membership | None:
-    return store.db.get("membership", Membership)
+    data = store.facts.membership
+    return None if data is None else msgspec.msgpack.decode(data, type=Membership)
 
 
 def offered(store: Store) -> Shared | None:
-    return store.db.get("offer", Shared)
+    data = store.facts.offer
+    return None if data is None else msgspec.msgpack.decode(data, type=Shared)

@@ -7,6 +7,8 @@ import logging
 import zlib
 from pathlib import Path
 
+import msgspec
+
 from cila.errors import CilaError, InputError, StateError
 from cila_edge.federation import flower
 from cila_edge.federation.membership import Membership, joined, offered
@@ -24,10 +26,10 @@ def join(folder: Path | str, file: Path | str | None) -> None:
         flower.interpreter()
     with Store(Path(folder), create=True) as store, store.serving(), store.db.transaction():
         if membership != joined(store):
-            store.db.run("DELETE FROM facts WHERE name IN ('membership', 'offer')")
-            if membership:
-                store.db.set("membership", membership)
-            store.db.tell(f"Joined as the site {membership.site}." if membership else "Left the federation.")
+            store.facts.membership, store.facts.offer = _raw(membership) if membership else None, None
+            store.db.add_event(
+                f"Joined as the site {membership.site}." if membership else "Left the federation."
+            )
 
 
 class Site:
@@ -42,7 +44,7 @@ class Site:
             flower.supernode(folder, membership, self.answer)
             if not self._is_heard:
                 raise StateError(
-                    f"The coordinator at {membership.address} is out of reach, or turns this site away; "
+                    f"The coordinator at {membership.address} cannot be reached, or turns this site away; "
                     f"check it, the enrolment and both clocks. Details are in {folder / 'flower.log'}."
                 )
 
@@ -58,8 +60,8 @@ class Site:
         store = self._store
         if isinstance(request, Offer):
             with store.db.transaction():
-                store.db.set("offer", request.shared)
-                store.db.increment("revision")  # A round that is taking an earlier offer must start again.
+                store.facts.offer = _raw(request.shared)
+                store.facts.revision += 1  # A round that is taking an earlier offer must start again.
                 store.models.request("federation")
         if isinstance(request, Poll | Offer):
             return self._standing()
@@ -72,16 +74,20 @@ class Site:
     def _standing(self) -> Standing:
         store = self._store
         with store.db.transaction(write=False):
-            signal, offer, running = store.windows.signal, offered(store), store.models.running()
-            models, keeps_nothing = store.models.newest(KEPT_MODELS), store.db.get("keeps_nothing", bool)
+            signal, offer, running = store.facts.signal, offered(store), store.models.running()
+            models, keeps_no_windows = store.models.newest(KEPT_MODELS), store.facts.keeps_no_windows
         version = offer.version if offer else 0
         if running is None:
             return Standing(signal, 0, version, "It takes part once it has a model; label one class.")
-        if running.tainted:
+        if running.has_withdrawn_labels:
             return Standing(signal, 0, version, "It takes part once it has unlearned what was withdrawn.")
-        if keeps_nothing:
+        if keeps_no_windows:
             return Standing(signal, 0, version, "It keeps no replay windows, so it cannot take part.")
         own = [(it.id, it.history.at) for it in models if it.status == "released" and not it.history.version]
         taken = next((it for it in models if offer and it.history.version == version), None)
         finding = f"{taken.status}. {taken.reason}".strip(". ") if taken else "waiting" if offer else ""
         return Standing(signal, 1 + zlib.crc32(repr(own[:1]).encode()), version, finding)
+
+
+def _raw(value: object) -> msgspec.Raw:
+    return msgspec.Raw(msgspec.msgpack.encode(value))

@@ -9,8 +9,8 @@ from typing import Literal
 
 from cila_edge import settings
 from cila_edge.learning import suspicion
-from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer, offered, trusted
-from cila_edge.learning.verdict import ClassScore, Verdict
+from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer, of_new_class, of_older_class
+from cila_edge.store.history import ClassScore, Verdict
 
 _STANDARD_ERRORS = 1.645  # One-sided, 95%.
 _MARGIN = 0.15  # A new class must get this much more of its own windows than of an older class's.
@@ -27,7 +27,7 @@ def judge(
 ) -> Verdict:
     """Compare a candidate that has `labels` with a snapshot whose `older` classes must be kept.
 
-    The `borrowed` classes were taught at other sites, so there is no window of them here.
+    The `remote` classes were taught at other sites, so there is no window of them here.
     """
     classes, batches = defaultdict(list), defaultdict(list)
     for answer in answers:
@@ -35,7 +35,7 @@ def judge(
         if answer.source in ("taught", "fresh") and answer.batch is not None:
             batches[answer.batch].append(answer)
 
-    new = {label: offered(classes[label]) for label in labels if label not in older}
+    new = {label: of_new_class(classes[label]) for label in labels if label not in older}
     allowances = {
         label: _MOST_TAKEN if label in remote else min(_MOST_TAKEN, _recall(own) - _MARGIN)
         for label, own in new.items()
@@ -43,7 +43,7 @@ def judge(
     scores = [_score(label, own, is_new=True) for label, own in new.items()]
     objections, losses, hurt = [], [], {}
     for label in older:
-        own = trusted(classes[label])
+        own = of_older_class(classes[label])
         loss = _loss(own, allowances)
         forgotten = label not in labels or loss.exceeds(limits.class_loss)
         scores.append(score := _score(label, own, forgotten=forgotten))

@@ -5,24 +5,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-import numpy as np
-
-from cila.signal import Segment, Signal
-from cila_edge.intake import RATE_TOLERANCE
-from cila_edge.store.windows import Stored
+from cila.signal import Signal
+from cila_edge.store.segments import StoredSegment, window_ids
 
 DEFAULT_WINDOWS = 100
 _DEFAULT_BYTES = 64_000_000  # A round loads them all, and a full store cannot drop them.
 _SHARE = 0.2
 _FEWEST_TO_SPLIT = 15  # Of a class. Fewer are all needed for learning.
-_SHORTEST_TO_CUT = 6  # A shorter run is held whole or not at all.
+_SHORTEST_TO_CUT = 6  # A shorter segment is held whole or not at all.
 
 
 @dataclass
 class Split:
-    learned: list[Stored] = field(default_factory=list)
-    gaps: list[Stored] = field(default_factory=list)
-    held: list[Stored] = field(default_factory=list)
+    learned: list[StoredSegment] = field(default_factory=list)
+    gaps: list[StoredSegment] = field(default_factory=list)
+    held: list[StoredSegment] = field(default_factory=list)
 
 
 def default_bound(signal: Signal, classes: int) -> int:
@@ -31,78 +28,54 @@ def default_bound(signal: Signal, classes: int) -> int:
     return min(DEFAULT_WINDOWS, max(10, affordable))
 
 
-def runs(windows: Iterable[Stored], signal: Signal) -> list[list[Stored]]:
-    """Windows of one device and label that lie end to end."""
-    length_s = signal.window / signal.rate_hz
-    slack_s = max(0.5 / signal.rate_hz, RATE_TOLERANCE * length_s)
-    streams: dict[tuple[str, int, str | None], list[Stored]] = defaultdict(list)
-    for window in windows:
-        streams[window.device, window.session_id, window.label].append(window)
-    found: list[list[Stored]] = []
-    for stream in streams.values():
-        expected_s = -np.inf
-        for window in sorted(stream, key=lambda window: window.start_s):
-            if abs(window.start_s - expected_s) > slack_s:
-                found.append([])
-            found[-1].append(window)
-            expected_s = window.start_s + length_s
-    return found
-
-
-def joined(windows: Iterable[Stored], signal: Signal) -> list[Segment]:
-    """Each run as one segment, from which the learner can crop at any offset."""
-    return [
-        Segment(np.concatenate([w.samples for w in run]), run[0].label, run[0].device, run[0].start_s)
-        for run in runs(windows, signal)
-    ]
-
-
-def split(windows: Iterable[Stored], held: Iterable[Stored], bound: int, signal: Signal) -> Split:
-    """Hold out a fifth of each class: the ends of its long runs, after a gap, and whole short ones.
+def split(segments: Iterable[StoredSegment], held: Iterable[StoredSegment], bound: int) -> Split:
+    """Hold out a fifth of each class: the ends of its long segments, after a gap, and whole short ones.
 
     A class that has its `bound` already renews a quarter of it, so that the hold-out follows the fleet.
     """
     result, already = Split(), _by_label(held)
-    for label, own in _by_label(windows).items():
-        wanted = max(bound - len(already[label]), bound // 4)
-        share = min(_SHARE, wanted / len(own)) if label and len(own) >= _FEWEST_TO_SPLIT else 0.0
-        owed, taken = 0.0, {_place(window, signal) for window in already[label]}
-        for run in runs(own, signal):
-            if len(run) >= _SHORTEST_TO_CUT and _place(run[0], signal, -1) in taken:
-                result.gaps.append(run.pop(0))  # The last round cut this segment, and holds its end.
-            owed += share * len(run)
-            if len(run) >= _SHORTEST_TO_CUT and (count := min(int(owed), len(run) // 3)):
-                result.learned += run[: -count - 1]
-                result.gaps.append(run[-count - 1])
-                result.held += run[-count:]
+    for label, own in _by_label(segments).items():
+        total, wanted = len(window_ids(own)), max(bound - len(window_ids(already[label])), bound // 4)
+        share = min(_SHARE, wanted / total) if label and total >= _FEWEST_TO_SPLIT else 0.0
+        owed, held_ends = 0.0, {_position(segment, len(segment.samples)) for segment in already[label]}
+        for segment in own:
+            if len(segment) >= _SHORTEST_TO_CUT and _position(segment, 0) in held_ends:
+                result.gaps.append(segment[:1])  # The last round cut this segment, and holds its end.
+                segment = segment[1:]
+            owed += share * len(segment)
+            if len(segment) >= _SHORTEST_TO_CUT and (count := min(int(owed), len(segment) // 3)):
+                result.learned.append(segment[: -count - 1])
+                result.gaps.append(segment[-count - 1 : -count])
+                result.held.append(segment[-count:])
                 owed -= count
-            elif owed >= len(run):
-                result.held += run
-                owed -= len(run)
+            elif owed >= len(segment):
+                result.held.append(segment)
+                owed -= len(segment)
             else:
-                result.learned += run
+                result.learned.append(segment)
     return result
 
 
-def surplus(held: Iterable[Stored], bound: int) -> list[Stored]:
-    """What lies past each class's `bound`: the oldest windows of the devices that have the most."""
+def surplus(held: Iterable[StoredSegment], bound: int) -> list[int]:
+    """The ids of the windows past each class's `bound`: the oldest of the devices that have the most."""
     extra = []
     for own in _by_label(held).values():
-        devices: dict[str, list[Stored]] = defaultdict(list)
-        for window in sorted(own, key=lambda window: -window.id):
-            devices[window.device].append(window)
-        in_turn = [window for turn in zip_longest(*devices.values()) for window in turn if window]
-        extra += in_turn[bound:]
+        devices: dict[str, list[int]] = defaultdict(list)
+        for segment in own:
+            devices[segment.source] += segment.ids
+        newest_first = sorted((sorted(ids, reverse=True) for ids in devices.values()), reverse=True)
+        interleaved = [window for rank in zip_longest(*newest_first) for window in rank if window is not None]
+        extra += interleaved[bound:]
     return extra
 
 
-def _place(window: Stored, signal: Signal, shift: int = 0) -> tuple[str, int, float]:
-    """Where in its stream `window` starts, or the one `shift` windows later."""
-    return window.device, window.session_id, round(window.start_s * signal.rate_hz, 0) + shift * signal.window
+def _position(segment: StoredSegment, sample: int) -> tuple[str, int, int]:
+    """Where one of a segment's samples lies in its device's stream."""
+    return segment.source, segment.session_id, round(segment.start_s * segment.signal.rate_hz) + sample
 
 
-def _by_label(windows: Iterable[Stored]) -> dict[str | None, list[Stored]]:
+def _by_label(segments: Iterable[StoredSegment]) -> dict[str | None, list[StoredSegment]]:
     groups = defaultdict(list)
-    for window in windows:
-        groups[window.label].append(window)
+    for segment in segments:
+        groups[segment.label].append(segment)
     return groups

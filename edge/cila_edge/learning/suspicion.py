@@ -10,13 +10,13 @@ from cila.signal import Floats
 from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer
 from cila_edge.store.batches import FILES
 
-# Squared distances for each dimension, under the running snapshot and the candidate, within which lie
-_ONE_WEARER = 0.3, 1.2  # the means of two bouts of a class by one wearer,
-_ANY_WEARER = 0.9, 3.0  # and a class's prototype and the mean of a stranger's.
+# How far apart one class's means can lie: squared distances per dimension, as (running snapshot, candidate).
+_ONE_WEARER = 0.3, 1.2  # Between two bouts of the same wearer.
+_ANY_WEARER = 0.9, 3.0  # Between the class's prototype and a bout of a new wearer.
 
 
 def wrong_class(batch: Sequence[Answer]) -> str | None:
-    """An objection to a batch that is plainly one known class, and out of reach of the one that it names."""
+    """An objection to a batch that is plainly one known class, and far from the class that it names."""
     if likeness := _mostly([a.before if a.is_far else UNKNOWN for a in batch], 0.8, FEWEST_WINDOWS):
         return f"Windows labelled '{batch[0].label}' are far from that class, and plainly '{likeness}'."
     return None
@@ -55,8 +55,8 @@ def _gaps(ones: Sequence[Answer], others: Sequence[Answer] = ()) -> tuple[float,
     """Under each snapshot, from the mean of `ones` to that of `others`, or else to their prototype."""
     groups = [ones, others] if others else [ones]
     return (
-        _gap([np.stack([a.was for a in group]) for group in groups]),
-        _gap([np.stack([a.now for a in group]) for group in groups]),
+        _gap([np.stack([a.offset_before for a in group]) for group in groups]),
+        _gap([np.stack([a.offset_after for a in group]) for group in groups]),
     )
 
 

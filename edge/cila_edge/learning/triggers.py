@@ -1,7 +1,7 @@
 """When to train: on new labels, on drift, or on a schedule."""
 
 from cila_edge import settings
-from cila_edge.store.models import Trigger
+from cila_edge.store.history import Trigger
 
 
 class Triggers:

@@ -12,8 +12,9 @@ from cila.identity import Topics, fleet_id
 from cila.messages import Done
 from cila.release import public_key
 from cila_edge.store.batches import Batches
-from cila_edge.store.database import Database
+from cila_edge.store.database import FleetDatabase
 from cila_edge.store.devices import Devices
+from cila_edge.store.facts import Facts
 from cila_edge.store.models import Models
 from cila_edge.store.windows import Windows
 
@@ -24,16 +25,15 @@ class Store:
     """One thread's view of a fleet. Changes that belong together go in one `db.transaction()`."""
 
     def __init__(self, folder: Path, *, create: bool = False, clock: Callable[[], float] = time.time) -> None:
-        if not (folder / STORE_FILE).exists():
-            if not create:
-                raise StateError(f"{folder} holds no fleet; name one with --fleet, or start `cila gateway`.")
-            folder.mkdir(0o700, parents=True, exist_ok=True)
+        if not create and not (folder / STORE_FILE).exists():
+            raise StateError(f"{folder} holds no fleet; name one with --fleet, or start `cila gateway`.")
         self.folder = folder
-        self.db = Database(folder / STORE_FILE, clock)
+        self.db = FleetDatabase(folder / STORE_FILE, clock)
+        self.facts = Facts(self.db)
         self.devices = Devices(self.db)
         self.batches = Batches(self.db)
-        self.windows = Windows(self.db, self.batches)
-        self.models = Models(self.db, self.windows, folder / "states")
+        self.windows = Windows(self.db, self.facts, self.batches)
+        self.models = Models(self.db, self.facts, self.windows, folder / "states")
 
     def __enter__(self) -> Self:
         return self
@@ -43,10 +43,10 @@ class Store:
 
     @property
     def topics(self) -> Topics:
-        return Topics(fleet_id(public_key(self.models.signing_key)))
+        return Topics(fleet_id(public_key(self.facts.signing_key)))
 
     def take_answer(self, device: str, done: Done) -> None:
-        """A label that came too late for its device still goes to the windows that were stored."""
+        """Record a device's answer. If a label came too late for the device, apply it to stored windows."""
         batch = self.batches.of_command(device, done.command) if done.error and done.command else None
         if (
             batch
@@ -56,10 +56,10 @@ class Store:
             done = Done(done.command, windows=joined)
         self.devices.answer(device, done)
 
-    def erase_if_asked(self) -> None:
+    def erase_learned_windows(self) -> None:
         """Where the learner keeps no raw windows, leave no trace of those that a release has learned."""
         with self.db.transaction():
-            if not self.db.get("keeps_nothing", bool) or self.models.on_trial():
+            if not self.facts.keeps_no_windows or self.models.on_trial():
                 return
             if not self.windows.erase_learned():
                 return
@@ -83,7 +83,7 @@ class Store:
                 time.sleep(0.05)
             else:
                 raise StateError(f"A gateway already serves {self.folder}; stop it, or use another --fleet.")
-            self.db.run("DELETE FROM facts WHERE name = 'pulse'")  # The last run's.
+            self.facts.gateway = None  # The report of the last run.
             yield
 
     def is_served(self) -> bool:

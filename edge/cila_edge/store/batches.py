@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cila.errors import InputError
 from cila.labels import label_key
 from cila.messages import Span
-from cila_edge.store.database import Database
+from cila_edge.store.database import FleetDatabase
 
 FILES = "(files)"  # The device of added recordings; no real one can be so named.
 KEPT_EMPTY_BATCHES = 1000
@@ -25,16 +25,16 @@ class Batch:
 
 
 class Batches:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: FleetDatabase) -> None:
         self._db = db
 
     def open(self, device: str, label: str, span: Span, command: int = 0) -> int:
-        cursor = self._db.run(
+        batch: int = self._db.one(
             "INSERT INTO batches (device, label, at, command, epoch, start_s, stop_s) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(device, label, self._db.clock(), command, span.session_id, span.start_s, span.stop_s),
         )
-        return cursor.lastrowid or 0
+        return batch
 
     def extend(self, device: str, label: str, span: Span, command: int) -> tuple[int, bool]:
         """The batch that an uploaded window belongs to, and whether that was withdrawn meanwhile."""
@@ -42,9 +42,9 @@ class Batches:
             "SELECT id, label, epoch, stop_s, withdrawn FROM batches "
             "WHERE device = ? AND command = ? ORDER BY id DESC LIMIT 1",
             *(device, command),
-        ).fetchone()
+        )
         if newest:
-            batch, its_label, session_id, stop_s, withdrawn = newest
+            batch, its_label, session_id, stop_s, withdrawn = newest[0]
             if command:
                 return batch, bool(withdrawn)
             if (its_label, session_id) == (label, span.session_id) and abs(span.start_s - stop_s) < _PAUSE_S:
@@ -67,12 +67,11 @@ class Batches:
         """By the model that they were set aside with."""
         found: dict[int, list[Batch]] = {}
         rows = self._db.run("SELECT DISTINCT model, batch FROM windows WHERE state = 'quarantined'")
-        for model, batch in rows.fetchall():
+        for model, batch in rows:
             found.setdefault(model, []).append(self.get(batch))
         return found
 
-    def withdrawn_labels(self) -> set[str]:
-        """As keys."""
+    def withdrawn_label_keys(self) -> set[str]:
         return {label_key(label) for (label,) in self._db.run("SELECT label FROM batches WHERE withdrawn")}
 
     def prune(self) -> None:
@@ -80,7 +79,7 @@ class Batches:
         self._db.keep_newest("batches", KEPT_EMPTY_BATCHES, sparing=in_use)
 
     def _select(self, condition: str, *values: object) -> list[Batch]:
-        rows = self._db.run(f"SELECT * FROM batches WHERE {condition}", *values).fetchall()
+        rows = self._db.run(f"SELECT * FROM batches WHERE {condition}", *values)
         counts = "SELECT state, count(*) FROM windows WHERE batch = ? GROUP BY state"
         return [
             Batch(

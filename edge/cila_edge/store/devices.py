@@ -1,17 +1,19 @@
 """Who is enrolled, what each device last said, its drift, and the commands on their way to it."""
 
+from typing import Any
+
 import msgspec
 
 from cila.errors import InputError
 from cila.messages import Command, Done, Fetch, Heartbeat
-from cila_edge.store.database import Database
+from cila_edge.store.database import FleetDatabase
 
 SILENCE_S = 30  # After this long without a heartbeat, a device is offline.
 KEPT_COMMANDS = 200  # Answered ones, with the signal that they fetched.
 MAX_PENDING_COMMANDS = 100  # For each device.
 KEPT_DRIFT_POINTS = 100_000
 DRIFT_THINNING = 64  # As many older points are kept again, one in so many.
-_COMMAND: "msgspec.msgpack.Decoder[Command]" = msgspec.msgpack.Decoder(Command)
+_COMMAND: Any = Command  # To mypy, a union is not a type that can be passed.
 
 
 class Health(msgspec.Struct):
@@ -32,7 +34,7 @@ class Health(msgspec.Struct):
 
 
 class Devices:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: FleetDatabase) -> None:
         self._db = db
 
     def enrol(self, name: str, secret: bytes) -> None:
@@ -57,25 +59,25 @@ class Devices:
         return self.last_health(name)
 
     def last_health(self, name: str) -> Health:
-        return _health(self._db.one("SELECT health FROM devices WHERE name = ?", name))
+        return self._health(self._db.one("SELECT health FROM devices WHERE name = ?", name))
 
     def all(self) -> list[tuple[str, bool, Health]]:
         """Each device's name, whether it is revoked, and its health."""
         rows = self._db.run("SELECT name, secret IS NULL, health FROM devices ORDER BY name")
-        return [(name, bool(revoked), _health(data)) for name, revoked, data in rows]
+        return [(name, bool(revoked), self._health(data)) for name, revoked, data in rows]
 
     def report(self, name: str, health: Health) -> None:
-        self._db.run("UPDATE devices SET health = ? WHERE name = ?", msgspec.msgpack.encode(health), name)
+        self._db.run("UPDATE devices SET health = ? WHERE name = ?", self._db.encode(health), name)
 
-    def plot_drift(self, name: str, level: float) -> None:
+    def record_drift(self, name: str, level: float) -> None:
         """Older points are thinned, so that a month fits. Their alarms stay."""
         db = self._db
-        row = db.run("INSERT INTO drift (device, at, level) VALUES (?, ?, ?)", name, db.clock(), level)
-        if (aged := (row.lastrowid or 0) - KEPT_DRIFT_POINTS) % DRIFT_THINNING:
+        point = db.one("INSERT INTO drift VALUES (NULL, ?, ?, ?) RETURNING id", name, db.clock(), level)
+        if (aged := point - KEPT_DRIFT_POINTS) % DRIFT_THINNING:
             db.run("DELETE FROM drift WHERE id = ? AND level < 1", aged)
         db.keep_newest("drift", DRIFT_THINNING * KEPT_DRIFT_POINTS)
         if level >= 1:
-            db.tell(f"{name} has drifted; a few labels from it would help.")
+            db.add_event(f"{name} has drifted; a few labels from it would help.")
 
     def drift_summary(
         self, seconds: float, buckets: int, name: str | None
@@ -84,25 +86,25 @@ class Devices:
         recent = (
             f"FROM drift WHERE at BETWEEN ?1 AND ?2 AND {'?3 IS NULL' if name is None else 'device = ?3'}"
         )
-        first, last = self._db.run(f"SELECT min(at), max(at) {recent}", now - seconds, now, name).fetchone()
+        [(first, last)] = self._db.run(f"SELECT min(at), max(at) {recent}", now - seconds, now, name)
         if first is None:
             return []
         return self._db.run(
             f"SELECT avg(at), avg(level), max(level) {recent} "
             "GROUP BY CAST((at - ?1) / ?4 AS INTEGER) ORDER BY 1",
             *(first, last, name, (last - first + 0.001) / buckets),
-        ).fetchall()
+        )
 
     def send(self, name: str, command: Command) -> None:
-        """Queue `command`. A device that is away need only be shown the newest `Fetch`."""
+        """Queue `command`. A new `Fetch` replaces any that the device has not answered."""
         rows = self._db.run("SELECT message FROM commands WHERE done IS NULL AND device = ?", name)
-        pending = [_COMMAND.decode(data) for (data,) in rows]
+        pending = [self._db.decode(data, _COMMAND) for (data,) in rows]
         if len(pending) >= MAX_PENDING_COMMANDS:
             raise InputError(f"{name} has {len(pending)} unanswered commands; wait until it is back.")
         for earlier in pending:
             if isinstance(earlier, Fetch) and isinstance(command, Fetch):
                 self.answer(name, Done(earlier.command, error="A later request took its place."))
-        message = msgspec.msgpack.encode(command)
+        message = self._db.encode(command)
         self._db.run("INSERT INTO commands VALUES (?, ?, ?, NULL)", command.command, name, message)
         self._db.keep_newest("commands", KEPT_COMMANDS, sparing="done IS NULL")
 
@@ -112,25 +114,24 @@ class Devices:
         for name, data in self._db.run(
             "SELECT device, message FROM commands WHERE done IS NULL ORDER BY rowid"
         ):
-            found.setdefault(name, []).append(_COMMAND.decode(data))
+            found.setdefault(name, []).append(self._db.decode(data, _COMMAND))
         return found
 
     def answer(self, name: str, done: Done) -> None:
         """Only the first answer counts, and only from the device that was asked."""
         self._db.run(
             "UPDATE commands SET done = ? WHERE id = ? AND device = ? AND done IS NULL",
-            *(msgspec.msgpack.encode(done), done.command, name),
+            *(self._db.encode(done), done.command, name),
         )
 
     def outcome(self, command: int) -> Done | None:
         data = self._db.one("SELECT done FROM commands WHERE id = ?", command)
-        return msgspec.msgpack.decode(data, type=Done) if data else None
+        return self._db.decode(data, Done) if data else None
 
     def erase_fetched(self) -> None:
-        for command, data in self._db.run("SELECT id, done FROM commands WHERE done IS NOT NULL").fetchall():
-            if msgspec.msgpack.decode(data, type=Done).samples:
+        for command, data in self._db.run("SELECT id, done FROM commands WHERE done IS NOT NULL"):
+            if self._db.decode(data, Done).samples:
                 self._db.run("DELETE FROM commands WHERE id = ?", command)
 
-
-def _health(data: bytes | None) -> Health:
-    return msgspec.msgpack.decode(data, type=Health) if data else Health()
+    def _health(self, data: bytes | None) -> Health:
+        return self._db.decode(data, Health) if data else Health()

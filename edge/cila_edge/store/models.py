@@ -8,45 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from cila.energy import Cost
 from cila.errors import InputError
 from cila.messages import Spent
 from cila.release import sign
-from cila_edge.learning.verdict import Verdict
-from cila_edge.store.database import Database
+from cila_edge.store.database import FleetDatabase
+from cila_edge.store.facts import Facts
+from cila_edge.store.history import History, Trigger
 from cila_edge.store.windows import Windows
 
 KEPT_STATES = 10  # Besides the one that the fleet started from. A rollback reaches this far.
 KEPT_MODELS = 1000
-_SPENT = msgspec.msgpack.Decoder(tuple[Spent, ...])
 Status = Literal["rejected", "trial", "stopped", "released", "rolled back"]
-Trigger = Literal["start", "labels", "drift", "schedule", "operator", "withdrawal", "overrule", "federation"]
-
-
-class Training(msgspec.Struct, frozen=True):
-    """What the learner reported of one increment."""
-
-    weight: float  # CILA's, on distillation.
-    contrastive_loss: float
-    distillation_loss: float
-    int8_agreement: float
-    costs: tuple[Cost, ...]
-
-
-class History(msgspec.Struct, frozen=True):
-    """How a model came about."""
-
-    at: float
-    trigger: Trigger
-    labels: tuple[str, ...] = ()
-    windows: int = 0
-    teachers: tuple[str, ...] = ()  # The devices whose labels it learned.
-    rebuilt: bool = False  # It was trained afresh from before a withdrawn batch.
-    training: Training | None = None
-    verdict: Verdict | None = None
-    version: int = 0  # Of the federation's model, if it came from taking that.
 
 
 @dataclass(frozen=True)
@@ -54,9 +26,16 @@ class ModelRecord:
     id: int
     status: Status
     reason: str  # Why it is not released.
-    tainted: bool  # It learned labels that were later withdrawn.
+    has_withdrawn_labels: bool
     state: Path | None  # The learner's, while it is kept.
     history: History
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    state: Path  # The learner's.
+    snapshot: bytes
+    image: bytes | None  # For a microcontroller.
 
 
 @dataclass(frozen=True)
@@ -78,41 +57,37 @@ class Request:
 
 
 class Models:
-    def __init__(self, db: Database, windows: Windows, states: Path) -> None:
-        self._db, self._windows, self.states = db, windows, states
+    def __init__(self, db: FleetDatabase, facts: Facts, windows: Windows, states: Path) -> None:
+        self._db, self._facts, self._windows, self.states = db, facts, windows, states
 
     def request(self, trigger: Trigger, model: int | None = None) -> None:
         if not self._db.one("SELECT 1 FROM requests WHERE trigger = ? AND model IS ?", trigger, model):
             self._db.run("INSERT INTO requests (trigger, model) VALUES (?, ?)", trigger, model)
 
     def next_request(self) -> Request | None:
-        row = self._db.run("SELECT * FROM requests ORDER BY id LIMIT 1").fetchone()
-        return Request(*row) if row else None
+        """The oldest, except that a rebuild goes first, so that nothing more builds on withdrawn labels."""
+        rows = self._db.run("SELECT * FROM requests ORDER BY trigger != 'withdrawal', id LIMIT 1")
+        return Request(*rows[0]) if rows else None
 
     def close_request(self, request: Request) -> None:
         self._db.run("DELETE FROM requests WHERE id = ?", request.id)
 
     def add(self, history: History, reason: str = "") -> int:
         """Record a model as rejected, which it stays until it is accepted."""
-        cursor = self._db.run(
-            "INSERT INTO models (status, reason, history) VALUES ('rejected', ?, ?)",
-            *(reason, msgspec.msgpack.encode(history)),
-        )
-        return cursor.lastrowid or 0
+        insert = "INSERT INTO models (status, reason, history) VALUES ('rejected', ?, ?) RETURNING id"
+        return int(self._db.one(insert, reason, self._db.encode(history)))
 
-    def accept(
-        self, model: int, status: Status, state: Path, snapshot: bytes, image: bytes | None, *, tainted: bool
-    ) -> None:
+    def accept(self, model: int, status: Status, artifacts: Artifacts) -> None:
         self._db.run(
-            "UPDATE models SET status = ?, state = ?, snapshot = ?, image = ?, tainted = ? WHERE id = ?",
-            *(status, state.name, snapshot, image, tainted, model),
+            "UPDATE models SET status = ?, state = ?, snapshot = ?, image = ? WHERE id = ?",
+            *(status, artifacts.state.name, artifacts.snapshot, artifacts.image, model),
         )
         self.sign(model)
 
     def sign(self, model: int) -> int:
         """Release `model`'s weights under a counter higher than any before."""
-        counter = self._db.increment("counter")
-        manifest = sign(self.signing_key, counter, *self.parts(model))
+        self._facts.counter = counter = self._facts.counter + 1
+        manifest = sign(self._facts.signing_key, counter, *self.parts(model))
         self._db.run(
             "INSERT INTO releases VALUES (?, ?, ?, ?, NULL)", counter, model, self._db.clock(), manifest
         )
@@ -125,7 +100,7 @@ class Models:
         if model := self.on_trial():
             self._db.run("UPDATE models SET status = 'stopped', reason = ? WHERE id = ?", reason, model.id)
             self._windows.take_back(model.id, windows)
-            self._db.tell(f"Model {model.id} is stopped: {reason} Its labelled windows are {windows}.")
+            self._db.add_event(f"Model {model.id} is stopped: {reason} Its labelled windows are {windows}.")
 
     def roll_back(self, target: ModelRecord, reason: str) -> int:
         """Release `target` again, and quarantine what was learned since. Returns the release's counter."""
@@ -136,13 +111,13 @@ class Models:
         )
         self._windows.take_back(target.id + 1, "quarantined")
         counter = self.sign(target.id)
-        self._db.tell(
+        self._db.add_event(
             f"Rolled back to model {target.id}, as release {counter}: {reason} "
             "The labelled windows learned since are quarantined."
         )
         return counter
 
-    def taint(self, first_model: int) -> None:
+    def flag_withdrawn_labels(self, first_model: int) -> None:
         self._db.run("UPDATE models SET tainted = TRUE WHERE id >= ?", first_model)
 
     def get(self, model: int) -> ModelRecord:
@@ -159,17 +134,17 @@ class Models:
     def on_trial(self) -> ModelRecord | None:
         return next(iter(self._select("status = 'trial'", limit=1)), None)
 
-    def sound(self) -> list[ModelRecord]:
+    def restorable(self) -> list[ModelRecord]:
         """The models that can be returned to or built on again, newest first."""
         return self._select("status = 'released' AND state IS NOT NULL AND NOT tainted")
 
     def fallbacks(self) -> list[ModelRecord]:
         running = self.running()
-        return [model for model in self.sound() if model != running]
+        return [model for model in self.restorable() if model != running]
 
     def parts(self, model: int) -> tuple[bytes, bytes | None]:
         """The snapshot and the microcontroller's image."""
-        snapshot, image = self._db.run("SELECT snapshot, image FROM models WHERE id = ?", model).fetchone()
+        [(snapshot, image)] = self._db.run("SELECT snapshot, image FROM models WHERE id = ?", model)
         return snapshot, image
 
     def releases(self, limit: int = -1, model: int | None = None) -> list[Release]:
@@ -179,7 +154,7 @@ class Models:
             *(model, limit),
         )
         return [
-            Release(counter, of, at, manifest, _SPENT.decode(spent) if spent else ())
+            Release(counter, of, at, manifest, self._db.decode(spent, tuple[Spent, ...]) if spent else ())
             for counter, of, at, manifest, spent in rows
         ]
 
@@ -188,13 +163,7 @@ class Models:
         return self.releases(1, model.id)[0]
 
     def record_spent(self, counter: int, spent: tuple[Spent, ...]) -> None:
-        self._db.run(
-            "UPDATE releases SET spent = ? WHERE counter = ?", msgspec.msgpack.encode(spent), counter
-        )
-
-    @property
-    def signing_key(self) -> bytes:
-        return self._db.get("signing_key", bytes) or b""
+        self._db.run("UPDATE releases SET spent = ? WHERE counter = ?", self._db.encode(spent), counter)
 
     def prune(self) -> None:
         """Keep the bounds, and remove what a killed job left. Only for the holder of `Store.training`."""
@@ -222,7 +191,7 @@ class Models:
             ModelRecord(
                 *(model, status, reason, bool(tainted)),
                 self.states / state if state else None,
-                msgspec.msgpack.decode(history, type=History),
+                self._db.decode(history, History),
             )
             for model, status, reason, tainted, state, history in rows
         ]

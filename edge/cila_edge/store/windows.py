@@ -1,48 +1,35 @@
 """The windows that devices sent, each in one state. docs/formats/store.md draws how they move."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 import msgspec
 import numpy as np
 
+from cila.compatibility import RATE_TOLERANCE
 from cila.messages import Span, Window
 from cila.signal import Floats, Signal
 from cila_edge.store.batches import Batch, Batches
-from cila_edge.store.database import Database
+from cila_edge.store.database import FleetDatabase
+from cila_edge.store.facts import Facts
+from cila_edge.store.segments import StoredSegment
 
 WindowState = Literal["waiting", "unlabelled", "learned", "held", "spare", "quarantined", "withdrawn"]
 DROPPED_FIRST: tuple[WindowState, ...] = ("withdrawn", "spare", "unlabelled", "learned")
 KEPT_SESSIONS = 256  # For each device. An outbox empties oldest first, so older ones do not come back.
+_WindowRow = tuple[float, int, bytes]  # Its start, its id and its samples.
 _USED = "state IN ('learned', 'held', 'spare')"
 
 
-@dataclass(frozen=True)
-class Stored:
-    id: int
-    device: str
-    session_id: int
-    start_s: float
-    batch: int | None
-    model: int | None
-    label: str | None
-    samples: Floats  # (time, channels)
-
-
 class Windows:
-    def __init__(self, db: Database, batches: Batches) -> None:
-        self._db, self._batches = db, batches
-
-    @property
-    def signal(self) -> Signal | None:
-        """What every stored window is a window of."""
-        return self._db.get("signal", Signal)
+    def __init__(self, db: FleetDatabase, facts: Facts, batches: Batches) -> None:
+        self._db, self._facts, self._batches = db, facts, batches
 
     def unseen(self, device: str, session_id: int, windows: Sequence[Window]) -> list[Window]:
-        """Those of `windows` that never came before. From now on they have."""
-        mark = self._db.one("SELECT sequence FROM marks WHERE device = ? AND epoch = ?", device, session_id)
-        if mark is None:
+        """Those of `windows` that were not uploaded before. They are noted as uploaded."""
+        last = self._db.one("SELECT sequence FROM marks WHERE device = ? AND epoch = ?", device, session_id)
+        if last is None:
             self._db.run(
                 "DELETE FROM marks WHERE rowid IN "
                 "(SELECT rowid FROM marks WHERE device = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
@@ -50,10 +37,10 @@ class Windows:
             )
         fresh = []
         for window in windows:
-            if mark is None or window.sequence > mark:
+            if last is None or window.sequence > last:
                 fresh.append(window)
-                mark = window.sequence
-        self._db.run("REPLACE INTO marks VALUES (?, ?, ?)", device, session_id, mark)
+                last = window.sequence
+        self._db.run("REPLACE INTO marks VALUES (?, ?, ?)", device, session_id, last)
         return fresh
 
     def receive(self, device: str, session_id: int, window: Window, samples: Floats) -> None:
@@ -82,67 +69,70 @@ class Windows:
         state: WindowState,
         samples: Floats,
     ) -> None:
-        row = self._db.run(
-            "INSERT INTO windows (device, epoch, sequence, start_s, batch, state) VALUES (?, ?, ?, ?, ?, ?)",
+        window = self._db.one(
+            "INSERT INTO windows (device, epoch, sequence, start_s, batch, state) "
+            "VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
             *(device, session_id, sequence, start_s, batch, state),
         )
-        self._db.run("INSERT INTO samples VALUES (?, ?)", row.lastrowid, samples.astype("<f4").tobytes())
+        self._db.run("INSERT INTO samples VALUES (?, ?)", window, samples.astype("<f4").tobytes())
 
     def label_late(self, batch: Batch) -> int:
         """Give `batch` the unlabelled windows that lie within its span, and count them."""
-        if (signal := self.signal) is None or batch.withdrawn:
+        if (signal := self._facts.signal) is None or batch.withdrawn:
             return 0
         span, slack_s = batch.span, 0.5 / signal.rate_hz
         joined = self._db.run(
             "UPDATE windows SET batch = ?, state = 'waiting', model = NULL "
-            "WHERE batch IS NULL AND device = ? AND epoch = ? AND start_s BETWEEN ? AND ?",
+            "WHERE batch IS NULL AND device = ? AND epoch = ? AND start_s BETWEEN ? AND ? RETURNING id",
             *(batch.id, batch.device, span.session_id, span.start_s - slack_s),
             span.stop_s - signal.window / signal.rate_hz + slack_s,
-        ).rowcount
-        self._db.increment("revision", joined)
-        return joined
+        )
+        self._facts.revision += len(joined)
+        return len(joined)
 
     def withdraw(self, batch: int) -> int | None:
         """Take a batch out of use. Returns the first model that learned from it, if any did."""
         first = self._db.one("SELECT min(model) FROM windows WHERE batch = ? AND state = 'learned'", batch)
         self._db.run("UPDATE batches SET withdrawn = TRUE WHERE id = ?", batch)
         self._db.run("UPDATE windows SET state = 'withdrawn' WHERE batch = ?", batch)
-        self._db.increment("revision")
+        self._facts.revision += 1
         return int(first) if first else None
 
     def load(
         self, state: WindowState, *, models: range | None = None, after: int = 0, limit: int = -1
-    ) -> list[Stored]:
-        """The oldest windows in `state` with an id past `after`: of any model, or of those in `models`."""
-        if (signal := self.signal) is None:
+    ) -> list[StoredSegment]:
+        """The oldest `limit` windows in `state` with an id past `after`, joined into segments.
+
+        With `models`, only the windows that went into those models.
+        """
+        if (signal := self._facts.signal) is None:
             return []
         first, last = (None, None) if models is None else (models.start, models.stop - 1)
         rows = self._db.run(
-            "SELECT w.id, w.device, w.epoch, w.start_s, batch, model, label, data FROM windows AS w "
+            "SELECT w.device, w.epoch, batch, model, label, w.start_s, w.id, data FROM windows AS w "
             "JOIN samples ON window = w.id LEFT JOIN batches ON batches.id = batch "
             "WHERE state = ? AND w.id > ? AND (? IS NULL OR model BETWEEN ? AND ?) ORDER BY w.id LIMIT ?",
             *(state, after, first, first, last, limit),
         )
-        shape = signal.window, len(signal.channels)
-        return [
-            Stored(
-                window,
-                device,
-                session_id,
-                start_s,
-                batch,
-                model,
-                label,
-                np.frombuffer(data, "<f4").reshape(shape),
-            )
-            for window, device, session_id, start_s, batch, model, label, data in rows
-        ]
+        streams = defaultdict(list)
+        for *stream, start_s, window, data in rows:
+            streams[tuple(stream)].append((start_s, window, data))
+        segments = []
+        for (device, session_id, batch, model, label), windows in streams.items():
+            for run in _runs(sorted(windows), signal):
+                starts_s, ids, parts = zip(*run, strict=True)
+                samples = np.frombuffer(bytearray().join(parts), "<f4").reshape(-1, len(signal.channels))
+                origin = {"session_id": session_id, "batch": batch, "model": model}
+                segments.append(
+                    StoredSegment(samples, label, device, starts_s[0], signal=signal, ids=ids, **origin)
+                )
+        return segments
 
-    def move(self, windows: Iterable[Stored], state: WindowState, model: int | None = None) -> None:
+    def move(self, ids: Sequence[int], state: WindowState, model: int | None = None) -> None:
         self._db.run(
             "UPDATE windows SET state = ?, model = coalesce(?, model) "
             "WHERE id IN (SELECT value FROM json_each(?))",
-            *(state, model, msgspec.json.encode([window.id for window in windows]).decode()),
+            *(state, model, msgspec.json.encode(ids).decode()),
         )
 
     def take_back(self, first_model: int, state: Literal["waiting", "quarantined"]) -> None:
@@ -151,34 +141,46 @@ class Windows:
             f"UPDATE windows SET state = iif(batch IS NULL, 'spare', ?) WHERE {_USED} AND model >= ?",
             *(state, first_model),
         )
-        self._db.increment("revision")
+        self._facts.revision += 1
 
     def erase_learned(self) -> int:
         """Delete every window that has served its purpose, and count them."""
-        return self._db.run("DELETE FROM windows WHERE state IN ('learned', 'spare', 'withdrawn')").rowcount
+        return self._delete("state IN ('learned', 'spare', 'withdrawn')")
 
     def make_room(self, limit_bytes: int) -> bool:
         """Drop the least needed windows, oldest first, until the store is within its bound if it can be."""
         while self._db.size_bytes > limit_bytes:
             for state in DROPPED_FIRST:
                 oldest = "SELECT id FROM windows WHERE state = ? ORDER BY id LIMIT 64"
-                if dropped := self._db.run(f"DELETE FROM windows WHERE id IN ({oldest})", state).rowcount:
-                    self._db.increment(f"dropped_{state}", dropped)
+                if dropped := self._delete(f"id IN ({oldest})", state):
+                    self._facts.count_dropped(state, dropped)
                     break
             else:
                 return False
         return True
 
     def dropped(self) -> dict[str, int]:
-        return {state: count for state in DROPPED_FIRST if (count := self._db.get(f"dropped_{state}", int))}
+        return {state: count for state in DROPPED_FIRST if (count := self._facts.dropped(state))}
 
     def counts(self) -> dict[str, int]:
         query = "SELECT count(*) FROM windows WHERE state = ?"  # Twice as quick as one GROUP BY.
         return {state: count for state in get_args(WindowState) if (count := self._db.one(query, state))}
 
     def count(self, state: WindowState, at_most: int) -> int:
-        return int(
-            self._db.one(
-                "SELECT count(*) FROM (SELECT 1 FROM windows WHERE state = ? LIMIT ?)", state, at_most
-            )
-        )
+        query = "SELECT count(*) FROM (SELECT 1 FROM windows WHERE state = ? LIMIT ?)"
+        return int(self._db.one(query, state, at_most))
+
+    def _delete(self, condition: str, *values: object) -> int:
+        return len(self._db.run(f"DELETE FROM windows WHERE {condition} RETURNING id", *values))
+
+
+def _runs(windows: list[_WindowRow], signal: Signal) -> list[list[_WindowRow]]:
+    """Split one stream's windows, which are in order, wherever one does not follow on from the last."""
+    length_s = signal.window / signal.rate_hz
+    slack_s = max(0.5 / signal.rate_hz, RATE_TOLERANCE * length_s)
+    runs: list[list[_WindowRow]] = []
+    for window in windows:
+        if not runs or abs(window[0] - runs[-1][-1][0] - length_s) > slack_s:
+            runs.append([])
+        runs[-1].append(window)
+    return runs

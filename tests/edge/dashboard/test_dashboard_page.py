@@ -6,9 +6,9 @@ from browser import PHONE, fits_its_screen, visiting
 from cila.energy import Cost
 from cila.messages import Guess, Span, Spent, Undo
 from cila_edge import dashboard
-from cila_edge.learning.verdict import ClassScore, Verdict
 from cila_edge.store import Store
-from cila_edge.store.models import History, Training
+from cila_edge.store.history import ClassScore, History, Training, Verdict
+from cila_edge.store.models import Artifacts
 
 MARKUP = "<img src=x onerror=alert(1)><b>WWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWW"
 
@@ -29,7 +29,7 @@ def add_model(station, scores, objections=()):
     with Store(station.folder) as store, store.db.transaction():
         model = store.models.add(history, " ".join(objections))
         if not objections:
-            store.models.accept(model, "released", station.folder, b"%d" % model, None, tainted=False)
+            store.models.accept(model, "released", Artifacts(station.folder, b"%d" % model, None))
 
 
 def test_the_link_opens_it_and_leaves_the_address_bar(browser, link):
@@ -180,7 +180,7 @@ def test_drift_is_drawn_for_the_fleet_and_the_chosen_device(browser, station, li
         (9, "wrist", 0.4),
     ):
         with Store(station.folder, clock=lambda age_s=age_s: now - age_s) as store:
-            store.devices.plot_drift(device, level)
+            store.devices.record_drift(device, level)
     with visiting(browser, link) as page:
         expect(page.locator("#drift .legend")).to_contain_text("wristat most 1.50")
         page.get_by_label("Period").select_option(label="Last day")

@@ -10,7 +10,6 @@ from cila.channel import to_gateway
 from cila.errors import CilaError, InputError
 from cila.identity import new_secret
 from cila.messages import Done, Fetch, Label, Orders, Samples, Span, Undo, Upload, Want, Window
-from cila_edge.learning.holdout import joined
 from station import SIGNAL, WINDOW_S, Station
 
 
@@ -26,7 +25,8 @@ def test_a_window_is_stored_once_however_often_it_comes(station):
     assert anna.upload(windows[:8])
     station.restart()  # As if the acknowledgement had been lost with the gateway.
     assert anna.upload(windows) and anna.upload(windows[:3])
-    assert [w.start_s for w in station.store.windows.load("waiting")] == [w.samples.start_s for w in windows]
+    [segment] = station.store.windows.load("waiting")
+    np.testing.assert_array_equal(segment.samples, np.concatenate([w.samples.array for w in windows]))
 
 
 def test_a_window_can_be_read_by_another_process_before_it_is_acknowledged(station):
@@ -44,7 +44,7 @@ def test_consecutive_windows_of_one_device_and_label_are_joined(station):
     anna.teach("shake", 3)
     anna.stream_s += 1.0
     anna.teach("shake", 2)
-    segments = joined(station.store.windows.load("waiting"), SIGNAL)
+    segments = sorted(station.store.windows.load("waiting"), key=lambda segment: segment.ids)
     assert [(s.source, s.label, len(s.samples) // 128) for s in segments] == [
         ("anna", "walk", 30), ("ben", "walk", 4), ("anna", "shake", 3), ("anna", "shake", 2)
     ]  # fmt: skip
@@ -204,7 +204,7 @@ def test_a_late_label_joins_the_stored_windows_that_it_covers(station):
     station.run()
     batch = station.fleet.label("anna", "still", Span(anna.session_id, 1.5 * WINDOW_S, 6 * WINDOW_S))
     assert batch.windows == {"waiting": 4} and station.fleet.wait(batch.command).windows == 4
-    assert [round(w.start_s / WINDOW_S) for w in station.store.windows.load("waiting")] == [2, 3, 4, 5]
+    assert [(round(s.start_s / WINDOW_S), len(s)) for s in station.store.windows.load("waiting")] == [(2, 4)]
 
 
 def test_a_late_label_is_counted_once_whether_the_device_can_or_cannot_apply_it(station):
@@ -236,7 +236,7 @@ def test_old_drift_is_thinned_but_keeps_its_alarms(station, monkeypatch):
     monkeypatch.setattr("cila_edge.store.devices.KEPT_DRIFT_POINTS", 10)
     with station.store.db.transaction():
         for point in range(1, 1001):
-            station.store.devices.plot_drift("anna", float(point in (5, 500)))
+            station.store.devices.record_drift("anna", float(point in (5, 500)))
     kept = [point for (point,) in station.store.db.run("SELECT id FROM drift ORDER BY id")]
     assert kept == sorted([*range(384, 991, 64), 500, *range(991, 1001)])
 

@@ -48,7 +48,7 @@ def start(tmp_path):
 
 def training_job(gateway):
     """Once it has the lock, so that it is past its imports and at work."""
-    jobs = [job for job in gateway.children() if "cila_edge.learning.trainer" in job.cmdline()]
+    jobs = [job for job in gateway.children() if "cila_edge.trainer" in job.cmdline()]
     return next((job for job in jobs if any("training.lock" in f.path for f in job.open_files())), None)
 
 

@@ -47,7 +47,7 @@ def test_canaries_try_a_candidate_in_shadow_before_anyone_runs_it(station):
 
 def test_a_slow_sensors_trial_lasts_until_its_canaries_could_vote(station):
     with station.store.db.transaction():
-        station.store.db.set("signal", replace(SIGNAL, rate_hz=20.0))
+        station.store.facts.signal = replace(SIGNAL, rate_hz=20.0)
     [canary] = join(station, 1, trial=Trial(windows=5, known=5, kept=0))
     station.plant("trial")
     station.run(64)
@@ -172,7 +172,7 @@ def test_only_the_newest_states_are_kept(station):
     (station.store.models.states / "left by a killed job").mkdir()
     station.store.models.prune()
     kept = list(range(newest, newest - KEPT_STATES, -1))
-    assert [model.id for model in station.store.models.sound()] == kept
+    assert [model.id for model in station.store.models.restorable()] == kept
     assert sorted(int(path.name) for path in station.store.models.states.iterdir()) == kept[::-1]
 
 

@@ -17,7 +17,7 @@ from cila_edge.learning.evidence import Answer
 from cila_edge.learning.gate import judge
 from cila_edge.learning.triggers import Triggers
 from cila_edge.store.batches import FILES
-from cila_edge.store.windows import Stored
+from cila_edge.store.segments import StoredSegment, window_ids
 
 SIGNAL = Signal(("x",), ("",), 10.0, 10)  # A window lasts one second.
 
@@ -50,28 +50,35 @@ def test_drift_and_the_schedule_wait_for_something_to_learn():
 
 
 def stream(lengths, label="walk", device="anna", first=0):
-    """Runs of these lengths, well apart."""
-    starts = [1000 * run + step for run, length in enumerate(lengths) for step in range(length)]
+    """Segments of these lengths, well apart. A window's id is also its start."""
     return [
-        Stored(first + i, device, 1, float(first + start), 1, 1, label, np.zeros((10, 1), np.float32))
-        for i, start in enumerate(starts)
+        StoredSegment(
+            np.zeros((10 * length, 1)),
+            label,
+            device,
+            start,
+            signal=SIGNAL,
+            ids=tuple(range(start, start + length)),
+        )
+        for start, length in zip(range(first, 10**6, 1000), lengths, strict=False)
     ]
 
 
 @tries(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.integers(1, 120), min_size=1, max_size=25), st.integers(0, 100))
 def test_held_windows_never_touch_learned_ones_and_none_goes_missing(lengths, bound):
-    split = holdout.split(windows := stream(lengths), [], bound, SIGNAL)
-    assert sorted(w.id for w in split.learned + split.gaps + split.held) == [w.id for w in windows]
-    learned = {w.start_s for w in split.learned}
-    assert not any({w.start_s - 1, w.start_s + 1} & learned for w in split.held)
-    assert len(split.held) <= min(bound, len(windows) / 5) and len(split.learned) >= 0.6 * len(windows)
+    split = holdout.split(segments := stream(lengths), [], bound)
+    learned, gaps, held = map(window_ids, (split.learned, split.gaps, split.held))
+    assert sorted(learned + gaps + held) == window_ids(segments)
+    assert not any({window - 1, window + 1} & set(learned) for window in held)
+    assert len(held) <= min(bound, sum(lengths) / 5) and len(learned) >= 0.6 * sum(lengths)
+    assert all((s.start_s, len(s.samples)) == (s.ids[0], 10 * len(s)) for s in split.learned + split.held)
 
 
 @pytest.mark.parametrize(("lengths", "held"), [([14], 0), ([50], 10), ([1] * 52, 10), ([5000], 100)])
 def test_a_fifth_is_held_out_unless_the_class_is_scarce(lengths, held):
-    assert len(holdout.split(stream(lengths), [], 100, SIGNAL).held) == held
-    assert not holdout.split(stream(lengths, label=None), [], 100, SIGNAL).held
+    assert len(window_ids(holdout.split(stream(lengths), [], 100).held)) == held
+    assert not holdout.split(stream(lengths, label=None), [], 100).held
 
 
 def test_the_hold_out_of_many_classes_of_large_windows_stays_small():
@@ -80,14 +87,14 @@ def test_the_hold_out_of_many_classes_of_large_windows_stays_small():
 
 
 def test_a_segment_that_two_rounds_share_keeps_its_gap():
-    first = holdout.split(stream([50]), [], 100, SIGNAL)
-    second = holdout.split(stream([50], first=50), first.held, 100, SIGNAL)
-    assert min(w.start_s for w in second.learned) == max(w.start_s for w in first.held) + 2
+    first = holdout.split(stream([50]), [], 100)
+    second = holdout.split(stream([50], first=50), first.held, 100)
+    assert min(window_ids(second.learned)) == max(window_ids(first.held)) + 2
 
 
 def test_a_full_hold_out_sheds_the_oldest_windows_of_its_largest_device():
     extra = holdout.surplus(stream([90]) + stream([30], device="ben", first=100), 100)
-    assert sorted(w.id for w in extra) == list(range(20))
+    assert sorted(extra) == list(range(20))
 
 
 def answers(label, *outcomes, source="held", device="anna", batch=None, place=None, is_far=False):

@@ -65,14 +65,14 @@ const row = (entry, isChosen, isNewest) =>
     entry.standing in TONES && chip(entry.standing, TONES[entry.standing]),
   );
 
-function details({ entry, history, reason, tainted, spent, rollback, quarantine }) {
+function details({ entry, history, reason, has_withdrawn_labels: isOutdated, spent, rollback, quarantine }) {
   const { verdict, training } = history;
   const notes = [
     entry.repeats &&
       `These are the weights of release ${entry.repeats} again, and the gate's figures are from then.`,
     reason,
     ...(verdict?.objections ?? []).filter((objection) => !reason.includes(objection)),
-    tainted && "It learned labels that were later undone.",
+    isOutdated && "It learned labels that were later undone.",
   ];
   return [
     h(

@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
-import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
+from cila import processes
 from cila.errors import CilaError, StateError
 from cila_edge.brokers import BrokerSettings
 from cila_edge.federation.site import Site
@@ -29,7 +29,7 @@ class _Job:
 class Trainer:
     """Starts one round at a time. After a failure, `trouble` says why, and it pauses before the next.
 
-    The job of a federation's `site` is to answer the coordinator, for as long as it stays connected.
+    With `site`, the job answers a federation's coordinator instead, for as long as it stays connected.
     """
 
     def __init__(self, folder: Path, settings: Settings, *, site: bool = False) -> None:
@@ -59,26 +59,18 @@ class Trainer:
 
     def stop(self) -> None:
         if self._process:
-            self._process.kill()
-            _finish(self._process)
+            processes.stop(self._process, grace_s=0)
             self._process = None
 
 
 def _spawn(job: _Job) -> "subprocess.Popen[bytes]":
-    # -P keeps the working folder off the import path. In its own group, the job is spared Ctrl-C.
-    command = [sys.executable, "-P", "-m", __name__, msgspec.json.encode(job).decode()]
+    command = processes.python_module(__name__, msgspec.json.encode(job).decode())
     # One core is the message loop's. Threads that spin while they wait for it would slow a round tenfold.
     threads = {
         "OMP_NUM_THREADS": str(max(1, min(4, (os.cpu_count() or 1) - 1))),
         "OMP_WAIT_POLICY": "PASSIVE",
     }
-    return subprocess.Popen(
-        command,
-        env=threads | dict(os.environ),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        process_group=0,
-    )
+    return processes.start(command, env=threads | dict(os.environ), stdout=subprocess.PIPE)
 
 
 def _finish(process: "subprocess.Popen[bytes]") -> str:
@@ -91,20 +83,15 @@ def _finish(process: "subprocess.Popen[bytes]") -> str:
     return (said or "Training failed; the gateway's log has the cause.") if code else ""
 
 
-def _die_with_the_gateway() -> None:
-    os.read(sys.stdin.fileno(), 1)  # The gateway never writes, so this returns when it is gone.
-    os._exit(1)
-
-
 def _work(job: _Job) -> None:
-    threading.Thread(target=_die_with_the_gateway, daemon=True).start()
     os.nice(3)
     try:
         with Store(Path(job.folder)) as store:
             if job.site:
                 Site(store, job.settings).serve()
                 return
-            from cila_edge.learning.round import adopt, run_round
+            from cila_edge.learning.round import adopt
+            from cila_edge.training import run_round
 
             if job.adopt:
                 adopt(store, Path(job.adopt))

@@ -1,0 +1,170 @@
+"""A builder for each kind of candidate model. None of them writes to the store. This module imports torch."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from msgspec.structs import replace as amended
+
+from cila.errors import CilaError, InputError
+from cila.labels import spelled
+from cila.signal import Signal
+from cila_edge.learning import holdout
+from cila_edge.learning.holdout import Split
+from cila_edge.settings import Settings
+from cila_edge.store import Store
+from cila_edge.store.history import History, Training
+from cila_edge.store.models import ModelRecord, Request
+from cila_edge.store.segments import StoredSegment
+from cila_export import sharing
+from cila_export.model import Model
+from cila_train.settings import Settings as LearnerSettings
+
+ROUND_BYTES = 64_000_000
+
+
+@dataclass
+class Candidate:
+    model: Model
+    base: ModelRecord | None  # The stored model that it builds on.
+    history: History
+    # Classes from other sites. The gate lets these go, as they may have been withdrawn there.
+    remote_labels: set[str]
+    replayed: list[StoredSegment]  # The base's replay buffer, for classes that have no hold-out.
+    segments: list[StoredSegment] = field(default_factory=list)  # All that is new in this round...
+    split: Split = field(default_factory=Split)  # ...and what is done with it.
+    error: CilaError | None = None  # Why the model could not be built.
+
+
+class Builder:
+    """Builds candidates from the store as it stood at `revision`, or None if there is nothing to learn."""
+
+    def __init__(self, store: Store, settings: Settings, request: Request) -> None:
+        self.store, self.settings, self.request = store, settings, request
+        with store.db.transaction(write=False):
+            self.revision, self._signal = store.facts.revision, store.facts.signal
+            self.running = store.models.running()
+            self._spellings = list(self.running.history.labels) if self.running else []
+            self.held = self._respelled(store.windows.load("held"))
+
+    @property
+    def signal(self) -> Signal:
+        assert self._signal, "a store that has windows or a model has a signal"
+        return self._signal
+
+    def increment(self) -> Candidate | None:
+        """The running model, after it has learned the windows that wait."""
+        if self._signal is None:
+            return None
+        load, limit = self.store.windows.load, self._round_windows()
+        segments = load("waiting", limit=limit)
+        # A first model needs labels, and a site's unlabelled windows would train the shared encoder.
+        if (self.running or segments) and self.store.facts.membership is None:
+            segments += load("unlabelled", limit=limit - sum(map(len, segments)))
+        return self._trained(self.running, segments) if segments else None
+
+    def overruled(self, model: int) -> Candidate | None:
+        """The running model, after it has learned the windows that are in quarantine with `model`."""
+        segments = self.store.windows.load("quarantined", models=range(model, model + 1))
+        return self._trained(self.running, segments) if segments else None
+
+    def rebuild(self) -> Candidate | None:
+        """The last model from before a withdrawn batch, after it has learned everything else again."""
+        if self.running is None or not self.running.has_withdrawn_labels:
+            return None
+        base = next(iter(self.store.models.restorable()), None)
+        candidate = self._copy_of(base, rebuilt=True)
+        for segments in self._learned_between(base, self.running):
+            if candidate.model.labels or any(segment.label for segment in segments):
+                self._learn(candidate, segments)
+        if not candidate.model.labels:
+            return None
+        running = self._load(self.running)
+        candidate.remote_labels = sharing.remote_labels(running)
+        if global_model := sharing.global_model_of(running):
+            candidate.model.adopt(global_model)
+        return candidate
+
+    def federated(self, unpack: Callable[[], sharing.GlobalModel], version: int) -> Candidate | None:
+        """The running model, moved to the federation's global model. A malformed one fails the candidate."""
+        if self.running is None:
+            return None
+        candidate = self._copy_of(self.running, version=version)
+        try:
+            candidate.model.adopt(unpack())
+        except CilaError as error:
+            candidate.error = error
+        return candidate
+
+    def hold_out_bound(self, candidate: Candidate) -> int:
+        """How many windows of each class the gate keeps."""
+        if (bound := self.settings.gate.hold_out_windows) is not None:
+            return bound
+        classes = len({segment.label for segment in (*self.held, *candidate.segments)})
+        return holdout.default_bound(self.signal, classes) if candidate.model.settings.replay_windows else 0
+
+    def _trained(self, base: ModelRecord | None, segments: list[StoredSegment]) -> Candidate:
+        candidate = self._copy_of(base)
+        candidate.segments = segments = self._respelled(segments)
+        candidate.split = split = holdout.split(segments, self.held, self.hold_out_bound(candidate))
+        teachers = tuple(sorted({segment.source for segment in segments if segment.label}))
+        windows = sum(map(len, split.learned))
+        candidate.history = amended(candidate.history, windows=windows, teachers=teachers)
+        self._learn(candidate, split.learned)
+        return candidate
+
+    def _copy_of(self, base: ModelRecord | None, *, rebuilt: bool = False, version: int = 0) -> Candidate:
+        model = self._load(base)
+        history = History(self.store.db.clock(), self.request.trigger, rebuilt=rebuilt, version=version)
+        return Candidate(model, base, history, sharing.remote_labels(model), _replayed(model))
+
+    def _load(self, record: ModelRecord | None) -> Model:
+        if record and record.state:
+            return Model.load(record.state)
+        chosen, default = self.settings.learning, LearnerSettings()
+        model = Model.new(self.signal, LearnerSettings(seed=chosen.seed, steps=chosen.steps or default.steps))
+        if chosen.replay_windows is not None:
+            model.limit_replay(chosen.replay_windows)
+        return model
+
+    def _learn(self, candidate: Candidate, segments: list[StoredSegment]) -> None:
+        # Other sites' classes would not survive training on this site's windows alone.
+        frozen = self.store.facts.membership is not None and bool(sharing.global_model_of(candidate.model))
+        try:
+            report = candidate.model.learn(segments, freeze_encoder=frozen)
+        except InputError as error:
+            candidate.error = error
+            return
+        losses = report.contrastive_loss, report.distillation_loss
+        training = Training(report.weight, *losses, report.int8_agreement, report.costs)
+        candidate.history = amended(candidate.history, training=training)
+
+    def _learned_between(self, base: ModelRecord | None, last: ModelRecord) -> Iterator[list[StoredSegment]]:
+        """What the models after `base` learned, one round's worth at a time."""
+        models, after, limit = range(base.id + 1 if base else 0, last.id + 1), 0, self._round_windows()
+        while segments := self.store.windows.load("learned", models=models, after=after, limit=limit):
+            yield self._respelled(segments)
+            after = max(max(segment.ids) for segment in segments)
+
+    def _round_windows(self) -> int:
+        window_bytes = 4 * len(self.signal.channels) * self.signal.window
+        return min(self.settings.learning.round_windows, ROUND_BYTES // window_bytes)
+
+    def _respelled(self, segments: list[StoredSegment]) -> list[StoredSegment]:
+        """`segments` with one spelling for each class: the running model's, or else the first one seen."""
+        spellings: dict[str | None, str] = {}
+        for label in dict.fromkeys(segment.label for segment in segments):
+            if label is not None:
+                spellings[label] = spelled(label, self._spellings)
+                self._spellings.append(spellings[label])
+        return [replace(segment, label=spellings.get(segment.label)) for segment in segments]
+
+
+def _replayed(model: Model) -> list[StoredSegment]:
+    found, counts = [], Counter[str | None]()
+    for segment in model.remembered():
+        counts[segment.label] += 1
+        if counts[segment.label] <= holdout.DEFAULT_WINDOWS:
+            samples = segment.samples[: model.signal.window]
+            found.append(StoredSegment(samples, segment.label, signal=model.signal))
+    return found
