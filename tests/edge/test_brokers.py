@@ -297,6 +297,7 @@ def test_the_certificate_gains_an_address_that_comes_after_the_start(fleet, monk
     ],
 )
 def test_a_mosquitto_that_does_not_start_gets_the_real_cause(tmp_path, monkeypatch, script, advice):
+    monkeypatch.chdir(tmp_path)
     program = tmp_path / "mosquitto"
     program.write_text(f"#!/bin/sh\nreal={mosquitto._program()}\n{script}\n")
     program.chmod(0o755)
