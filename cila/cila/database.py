@@ -99,6 +99,14 @@ class Database:
             if not flush:
                 self.run(f"PRAGMA synchronous = {self._synchronous}")
 
+    def define(self, function: Callable[[Any], Any]) -> None:
+        """Let SQL call a function of one argument, by its own name."""
+        self._connection.create_function(function.__name__, 1, function, deterministic=True)
+
+    def as_bytes(self) -> bytes:
+        """The whole database, as its file would hold it."""
+        return self._connection.serialize()
+
     def check_structure(self) -> None:
         """Read every page, and refuse broken tables or indexes. SQLite cannot see damage inside a value."""
         if self.one("PRAGMA integrity_check(1)") != "ok":

@@ -15,7 +15,9 @@ _table = partial(table, numbers=False)
 def status(fleet: FleetStatus) -> str:
     doing = "training" if fleet.training else "running" if fleet.gateway_running else "not running"
     running = (
-        f"{fleet.release} (model {fleet.model}): {', '.join(fleet.labels)}" if fleet.model else "none yet"
+        f"{fleet.release} (model {fleet.model}): {', '.join(fleet.labels) or 'no class'}"
+        if fleet.model
+        else "none yet"
     )
     facts = {
         "Gateway": doing,
@@ -56,9 +58,16 @@ def models(listed: Sequence[ModelRecord]) -> str:
 
 
 def quarantine(entries: Sequence[Quarantine]) -> str:
-    parts = [f"{_model(entry.model)}\n{batches(entry.batches)}" for entry in entries]
+    parts = list(map(_quarantined, entries))
     advice = "Accept one with `cila fleet overrule MODEL`, or discard with `cila fleet withdraw BATCH`."
     return "\n\n".join([*parts, advice]) if parts else "Nothing is in quarantine."
+
+
+def _quarantined(entry: Quarantine) -> str:
+    lines = [_model(entry.model), batches(entry.batches)]
+    if devices := sorted({batch.device for batch in entry.batches if batch.on_device}):
+        lines.append(f"Until they are withdrawn, these labels stay in use on: {', '.join(devices)}.")
+    return "\n".join(lines)
 
 
 def _model(model: ModelRecord) -> str:

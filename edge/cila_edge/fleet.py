@@ -13,6 +13,7 @@ from cila.link import Access
 from cila.messages import Done, Fetch, Samples, Span, new_id
 from cila.reading.finding import Paths
 from cila.release import public_key
+from cila.snapshot import Snapshot
 from cila_edge import backup, labelling
 from cila_edge.brokers import open_broker
 from cila_edge.status import FleetStatus, read_status
@@ -33,6 +34,11 @@ class Fleet:
 
     def __init__(self, folder: Path | str, clock: Callable[[], float] = time.monotonic) -> None:
         self.folder, self._clock = Path(folder), clock
+
+    def init(self) -> None:
+        """Start an empty fleet, unless the folder has one. `enrol` and `cila gateway` also do this."""
+        with Store(self.folder, create=True):
+            pass
 
     def enrol(self, name: str, file: Path | str | None = None) -> Enrolment:
         """Let a device in. It needs what this returns, which is also written to `file`."""
@@ -80,7 +86,7 @@ class Fleet:
 
     def running(self) -> ModelRecord | None:
         with Store(self.folder) as store:
-            return store.models.running()
+            return store.models.live()
 
     def fallbacks(self) -> list[ModelRecord]:
         """The models that `rollback` can return to, newest first."""
@@ -101,8 +107,12 @@ class Fleet:
         """The ONNX file that the fleet runs."""
         with Store(self.folder) as store, store.db.transaction(write=False):
             if (model := store.models.running()) is None:
-                raise StateError("The fleet has no model yet; label some windows first.")
+                raise StateError("The fleet has no model; label some windows first.")
             return store.models.parts(model.id)[0]
+
+    def export(self, path: Path | str) -> None:
+        """Write the ONNX file that the fleet runs. It replaces only an earlier snapshot."""
+        Snapshot(self.snapshot()).save(path)
 
     def batches(self, device: str | None = None, limit: int = 50) -> list[Batch]:
         """Newest first."""
@@ -140,7 +150,7 @@ class Fleet:
 
     def add(self, paths: Paths, *, hold_out: bool = False) -> int:
         """Store labelled recordings, to be learned or for the gate alone. Returns how many windows."""
-        with Store(self.folder, create=True) as store:
+        with Store(self.folder) as store:
             return labelling.add_recordings(store, paths, hold_out=hold_out)
 
     def withdraw(self, *batches: int) -> bool:
@@ -180,7 +190,7 @@ class Fleet:
         with self._changing() as store:
             models = store.models
             if (running := models.running()) and models.on_trial() and to in (None, running.id):
-                models.stop_trial(reason, "quarantined")
+                models.roll_back(running, reason)
                 return running
             earlier = models.fallbacks()
             if not (chosen := [model for model in earlier if to in (None, model.id)]):

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from cila.errors import StateError
 from cila.files import write_atomically
 from cila.link import Link
-from cila.messages import Ack, Command, Done, Heartbeat, Orders, Upload, Want
+from cila.messages import Command, Done, Heartbeat, Orders, Upload, Want
 from cila.settings import commented
 from cila_edge import dashboard, intake
 from cila_edge.brokers import open_broker
@@ -30,6 +30,7 @@ from cila_edge.rollout import Rollout
 from cila_edge.sessions import Received, Session, Sessions, Transport
 from cila_edge.settings import SETTINGS_FILE, Settings
 from cila_edge.store import Store
+from cila_edge.store.devices import MAX_PENDING_COMMANDS
 from cila_edge.store.facts import GatewayReport
 from cila_edge.trainer import Trainer
 
@@ -62,6 +63,12 @@ class Gateway:
         self._logged_event = max((event.id for event in store.db.events(1)), default=0)
         self._decide_s = self._save_s = -float("inf")
         self._trouble, self._trouble_until_s = "", -float("inf")
+        if (
+            settings.learning.replay_windows == 0
+            and store.models.running()
+            and not store.facts.keeps_no_windows
+        ):
+            store.models.request("operator")  # A round erases the replay buffers that the states still hold.
 
     @classmethod
     @contextmanager
@@ -75,6 +82,10 @@ class Gateway:
         with ExitStack() as stack:
             store = stack.enter_context(Store(folder, create=True))
             stack.enter_context(store.serving())
+            last_event = max((event.id for event in store.db.events(1)), default=0)
+            store.repair()
+            for event in reversed(store.db.events(after=last_event)):
+                log.error("%s", event.text)
             if not (folder / SETTINGS_FILE).exists():
                 write_atomically(folder / SETTINGS_FILE, commented(Settings()).encode(), private=True)
             stack.callback((trainer := Trainer(folder, settings)).stop)
@@ -169,9 +180,9 @@ class Gateway:
                 ]
         if answers:
             self._commands = store.devices.pending()
-        for session, peer, upload, counts in taken:
-            self._sessions.send(session, Ack(upload.session_id, upload.windows[-1].sequence), peer)
-            session.count(counts)
+        for session, peer, upload, (stored, ack) in taken:
+            self._sessions.send(session, ack, peer)
+            session.count_received(stored)
             if any(window.label for window in upload.windows):
                 self._triggers.note_label(now_s)
 
@@ -186,7 +197,7 @@ class Gateway:
             return
         if not store.models.next_request():
             labelled = store.windows.count("waiting", limits.labels)
-            unlabelled = store.windows.count("unlabelled", limits.unlabelled) if self._rollout.is_live else 0
+            unlabelled = store.windows.count("unlabelled", limits.unlabelled) if store.models.running() else 0
             if (trigger := self._triggers.due(now_s, labelled, unlabelled)) is None:
                 return
             store.models.request(trigger)
@@ -231,7 +242,7 @@ class Gateway:
         return Orders(0, release, trial, self._triggers.sample_every(session.name))
 
     def _send_commands(self, session: Session, peer: bytes | None = None) -> None:
-        for command in self._commands.get(session.name, []):
+        for command in self._commands.get(session.name, [])[:MAX_PENDING_COMMANDS]:
             self._sessions.send(session, command, peer)
 
     @contextmanager

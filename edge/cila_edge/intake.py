@@ -1,48 +1,32 @@
-"""Uploads into the store: once each, in the fleet's channel order, or refused for a stated reason."""
-
-import functools
-from collections import Counter
-from dataclasses import replace
+"""Uploads into the store: each window once and as it came, even if the fleet cannot learn from it."""
 
 import numpy as np
 
-from cila.compatibility import RATE_TOLERANCE
-from cila.messages import Upload
-from cila.reading.cells import name_key
-from cila.reading.units import disagreement
-from cila.signal import Signal
+from cila.messages import Ack, Samples, Upload
 from cila_edge.store import Store
+from cila_edge.store.signals import OUT_OF_RANGE
 
-_LARGEST_SAMPLE = 1e12  # Past any sensor, and its square would soon be past float32.
-
-
-def take(store: Store, device: str, upload: Upload) -> Counter[str]:
-    """Store the windows that are new, within the caller's transaction. Counts "stored" and each refusal."""
-    counts = Counter[str]()
-    signal = store.facts.signal
-    for window in store.windows.unseen(device, upload.session_id, upload.windows):
-        found, samples = window.samples.signal, window.samples.array
-        if np.abs(samples).max() > _LARGEST_SAMPLE or abs(window.samples.start_s) > _LARGEST_SAMPLE:
-            counts["range"] += 1
-            continue
-        if signal is None:
-            store.facts.signal = signal = found
-        if (order := _channel_order(found, signal)) is None:
-            counts["signal"] += 1
-            continue
-        store.windows.receive(device, upload.session_id, window, samples[:, order])
-        counts["stored"] += 1
-    return counts
+_LARGEST_VALUE = 1e12  # No sensor gives more, and the square of much more would overflow float32.
+_LONGEST_PROBLEM = 300  # Characters. An `Ack` has room for 400.
 
 
-@functools.lru_cache(64)
-def _channel_order(found: Signal, wanted: Signal) -> list[int] | None:
-    """Where each of `wanted`'s channels is in `found`; None if it is another signal."""
-    theirs, ours = ([name_key(name) for name in signal.channels] for signal in (found, wanted))
-    if sorted(theirs) != sorted(ours) or found.window != wanted.window:
-        return None
-    if abs(found.rate_hz / wanted.rate_hz - 1) > RATE_TOLERANCE:
-        return None
-    order = list(range(len(ours))) if theirs == ours else [theirs.index(key) for key in ours]
-    stated = replace(wanted, units=tuple(found.units[index] for index in order), shown=())
-    return None if disagreement(stated, replace(wanted, shown=())) else order
+def take(store: Store, device: str, upload: Upload) -> tuple[int, Ack]:
+    """Store the new windows, within the caller's transaction. Returns their number and the `Ack`."""
+    new = {
+        window.sequence: window for window in store.windows.unseen(device, upload.session_id, upload.windows)
+    }
+    told = ""
+    for window in upload.windows:
+        problem = _problem(store, window.samples)
+        if new.get(window.sequence) is window:
+            store.windows.receive(device, upload.session_id, window, problem)
+        if problem:  # Also for a repeated window, since the first `Ack` may have been lost.
+            told = f"this device's signal does not suit the fleet, as {problem}."
+    return len(new), Ack(upload.session_id, upload.windows[-1].sequence, told)
+
+
+def _problem(store: Store, samples: Samples) -> str | None:
+    if np.abs(samples.array).max() > _LARGEST_VALUE or abs(samples.start_s) > _LARGEST_VALUE:
+        return OUT_OF_RANGE
+    problem = store.signals.problem(samples.signal)
+    return problem and problem[:_LONGEST_PROBLEM]

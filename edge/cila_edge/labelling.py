@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from cila.errors import InputError
 from cila.labels import spelled
-from cila.messages import Done, Label, Span, Undo, new_id
+from cila.messages import Done, Label, Span, new_id
 from cila.reading import gather
 from cila.reading.finding import Paths
 from cila.reading.reader import NO_LABELS
@@ -14,6 +14,7 @@ from cila.signal import Segment, Signal
 from cila_edge.learning.holdout import default_bound
 from cila_edge.store import Store
 from cila_edge.store.batches import FILES, Batch
+from cila_edge.store.segments import StoredSegment
 from cila_edge.store.windows import WindowState
 
 
@@ -50,26 +51,38 @@ def label(store: Store, device: str, name: str, span: Span) -> Batch:
         joined = store.windows.label_late(store.batches.get(batch))
         if joined:
             store.devices.answer(device, Done(command.command, windows=joined))
+            store.batches.note_not_on_device(store.batches.get(batch))
     return store.batches.get(batch)
 
 
 def withdraw(store: Store, batches: Sequence[Batch]) -> bool:
     """True if the running model had learned any of them, so that it must be rebuilt."""
-    running, rebuild = store.models.running(), False
-    for batch in batches:
-        if batch.withdrawn:
-            continue
-        if batch.command and store.devices.is_enrolled(batch.device):
-            store.devices.send(batch.device, Undo(new_id(), batch.command))
-        store.db.add_event(f"Batch {batch.id} ('{batch.label}' from {batch.device}) is withdrawn.")
-        if first_model := store.windows.withdraw(batch.id):
-            store.models.stop_trial(f"It had learned batch {batch.id}, which was withdrawn.", "waiting")
-            if running and first_model <= running.id:
-                store.models.flag_withdrawn_labels(first_model)
-                rebuild = True
-    if rebuild:
-        store.models.request("withdrawal")
-    return rebuild
+    rebuilds = [_withdraw(store, batch) for batch in batches if not batch.withdrawn]
+    store.release_signal()
+    return any(rebuilds)
+
+
+def _withdraw(store: Store, batch: Batch) -> bool:
+    models, running = store.models, store.models.running()
+    store.batches.undo_on_device(batch)
+    stays = batch.on_device and not batch.command
+    store.db.add_event(
+        f"Batch {batch.id} ('{batch.label}' from {batch.device}) is withdrawn."
+        + (" That device ran an older Cila, and cannot be told to forget it." if stays else "")
+    )
+    quarantines = store.windows.quarantines_of(batch.id)
+    first_model = store.windows.withdraw(batch.id)
+    if first_model:
+        models.stop_trial(f"It had learned batch {batch.id}, which was withdrawn.", "waiting")
+    if first_model and running and first_model <= running.id:
+        models.flag_withdrawn_labels(first_model)
+        models.request("withdrawal")  # Once that has rebuilt the model, it judges the quarantine again.
+        return True
+    if "held" in batch.windows:  # The gate has used it as evidence.
+        models.judge_rejected_again()
+    for model in quarantines:
+        models.judge_rejected_again(model)
+    return False
 
 
 def add_recordings(store: Store, paths: Paths, *, hold_out: bool) -> int:
@@ -90,8 +103,9 @@ def add_segments(
     length_s, added = signal.window / signal.rate_hz, 0
     batches: dict[tuple[str, str | None], int] = {}
     with store.db.transaction():
-        if store.facts.signal is None:
-            store.facts.signal = signal
+        if problem := store.signals.problem(signal):
+            raise InputError(f"The signal of these recordings does not suit the fleet: {problem}.")
+        store.signals.admit(signal)
         for segment in segments:
             windows = segment.windows(signal.window, signal.window)
             span = Span(new_id(), 0, len(windows) * length_s)
@@ -99,7 +113,16 @@ def add_segments(
                 batches[key] = store.batches.open(device, spelled(segment.label or ""), span)
             step = math.ceil(totals[segment.label] / default_bound(signal, len(totals))) if hold_out else 1
             for i in range(-passed[segment.label] % step, len(windows), step):
-                store.windows.add(device, span.session_id, i, i * length_s, batches[key], state, windows[i].T)
+                window = StoredSegment(
+                    windows[i].T,
+                    None,
+                    device,
+                    i * length_s,
+                    signal=signal,
+                    session_id=span.session_id,
+                    batch=batches[key],
+                )
+                store.windows.add(window, i, state)
                 added += 1
             passed[segment.label] += len(windows)
     return added

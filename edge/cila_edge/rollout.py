@@ -47,10 +47,6 @@ class Rollout:
         self._parts: dict[bytes, bytes] = {}
 
     @property
-    def is_live(self) -> bool:
-        return self._live is not None
-
-    @property
     def is_trying(self) -> bool:
         return self._trial is not None
 
@@ -60,7 +56,7 @@ class Rollout:
         with self._store.db.transaction(write=False):
             live, tried = (
                 SignedModel(model, models.release_of(model)) if model else None
-                for model in (models.running(), models.on_trial())
+                for model in (models.live(), models.on_trial())
             )
             parts = [
                 part for offer in (live, tried) if offer for part in models.parts(offer.model.id) if part
@@ -133,7 +129,7 @@ class Rollout:
             return
         with db.transaction():
             facts.counter = max(counter, facts.counter)
-            for model in (models.running() if is_new else None), models.on_trial():
+            for model in (models.live() if is_new else None), models.on_trial():
                 if model:
                     models.sign(model.id)
             db.add_event(

@@ -1,7 +1,6 @@
 """The gateway's end of each device's conversation: who is speaking, how fast, and how it is doing."""
 
 import functools
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
@@ -45,16 +44,13 @@ class Session:
     rivals: tuple[int, float] = 0, -float("inf")  # The channel's count, and when that last rose.
     block: tuple[int, int] = 0, 0  # The session id and number of the last statistics seen.
 
-    def refuse(self, why: str, count: int = 1) -> None:
-        self.health.refused[why] = self.health.refused.get(why, 0) + count
+    def refuse(self, why: str) -> None:
+        self.health.refused[why] = self.health.refused.get(why, 0) + 1
         self.is_saved = False
 
-    def count(self, outcomes: Counter[str]) -> None:
-        """Add what became of an upload's windows."""
-        self.health.received += outcomes.pop("stored", 0)
+    def count_received(self, windows: int) -> None:
+        self.health.received += windows
         self.is_saved = False
-        for why, count in outcomes.items():
-            self.refuse(why, count)
 
 
 class Received(NamedTuple):

@@ -15,7 +15,7 @@ SETTINGS_FILE = "gateway.toml"
 class Learning:
     replay_windows: Annotated[
         Natural | None,
-        Meta(description="Raw windows that a new learner keeps, as in `cila learn`. With 0, none lingers."),
+        Meta(description="Raw windows that the learner keeps, as in `cila learn`. With 0, none is kept."),
     ] = None
     steps: Annotated[
         Annotated[int, Meta(ge=1)] | None,

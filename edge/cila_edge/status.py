@@ -20,7 +20,9 @@ class DeviceStatus:
     cloned: bool  # Two devices use this identity.
     heard_at: float | None
     received: int  # Windows.
-    refused: dict[str, int]  # Messages or windows, by reason.
+    refused: dict[str, int]  # Messages, by reason.
+    unusable: dict[str, int]  # Windows that are kept but cannot be learned, by reason.
+    quarantined_labels: tuple[str, ...]  # It still uses them, although the fleet has not accepted them.
     drift: float  # 1 or more is an alarm.
     drifted: bool  # There was one under the release that it runs.
     release: int | None  # What really runs.
@@ -41,8 +43,14 @@ class DeviceStatus:
     def concerns(self) -> list[str]:
         """What its operator should look into."""
         stage, _, reason = self.update.partition(": ")
+        quarantined = ", ".join(self.quarantined_labels)
         concerns = [
             self.trouble,
+            *(
+                f"{count:,} of its windows are kept but not learned: {why}"
+                for why, count in self.unusable.items()
+            ),
+            f"Still uses labels that are in quarantine: {quarantined}" if quarantined else "",
             f"Refused the new release: {reason}" if stage == "refused" else "",
             "Two devices use this name" if self.cloned else "",
             "Runs a release that this gateway has no record of" if self.release and not self.model else "",
@@ -63,7 +71,7 @@ class FleetStatus:
     labels: tuple[str, ...]
     on_trial: int | None  # A model.
     windows: dict[str, int]  # By state.
-    dropped: dict[str, int]  # By the state that they were in when the store had no room.
+    dropped: dict[str, int]  # By their state when the store had no room, or as "damaged".
     store_bytes: int
     strangers: int  # Messages from devices that are not enrolled, since the gateway started.
     devices: tuple[DeviceStatus, ...]
@@ -73,8 +81,9 @@ def read_status(store: Store, now_s: float) -> FleetStatus:
     served = store.is_served()
     with store.db.transaction(write=False):
         gateway = (store.facts.gateway if served else None) or GatewayReport()
-        running, tried = store.models.running(), store.models.on_trial()
+        running, tried = store.models.live(), store.models.on_trial()
         releases = {release.manifest: release for release in store.models.releases()}
+        problems, quarantined = store.windows.problems(), store.batches.quarantined_but_on_devices()
         return FleetStatus(
             gateway_running=gateway.connected,
             training=gateway.training,
@@ -85,18 +94,32 @@ def read_status(store: Store, now_s: float) -> FleetStatus:
             labels=running.history.labels if running else (),
             on_trial=tried.id if tried else None,
             windows=store.windows.counts(),
-            dropped=store.windows.dropped(),
+            dropped=store.facts.dropped or {},
             store_bytes=store.db.size_bytes,
             strangers=gateway.strangers,
             devices=tuple(
-                _device(name, revoked, gateway.connected and health.is_online(now_s), health, releases)
+                _device(
+                    name,
+                    revoked,
+                    gateway.connected and health.is_online(now_s),
+                    health,
+                    releases,
+                    problems.get(name, {}),
+                    quarantined.get(name, []),
+                )
                 for name, revoked, health in store.devices.all()
             ),
         )
 
 
 def _device(
-    name: str, revoked: bool, online: bool, health: Health, releases: dict[bytes, Release]
+    name: str,
+    revoked: bool,
+    online: bool,
+    health: Health,
+    releases: dict[bytes, Release],
+    unusable: dict[str, int],
+    quarantined_labels: list[str],
 ) -> DeviceStatus:
     beat = health.heartbeat or Heartbeat(0, Span(0, 0, 0))
     release, update = releases.get(beat.release), beat.update
@@ -108,6 +131,8 @@ def _device(
         heard_at=health.heard_at,
         received=health.received,
         refused=health.refused,
+        unusable=unusable,
+        quarantined_labels=tuple(quarantined_labels),
         drift=health.drift,
         drifted=health.drifted,
         release=health.counter,

@@ -94,7 +94,7 @@ def _work(job: _Job) -> None:
             from cila_edge.training import run_round
 
             if job.adopt:
-                adopt(store, Path(job.adopt))
+                adopt(store, Path(job.adopt), job.settings.learning.replay_windows)
             else:
                 run_round(store, job.settings)
     except (CilaError, OSError) as error:

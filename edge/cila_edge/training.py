@@ -2,23 +2,42 @@
 
 from cila_edge.federation.contribution import offered_candidate
 from cila_edge.learning.candidates import Builder, Candidate
-from cila_edge.learning.round import judge_and_commit
+from cila_edge.learning.round import erase_replay_buffers, judge_and_commit
 from cila_edge.settings import Settings
 from cila_edge.store import Store
+from cila_edge.store.database import DamagedValue
+
+_TOO_SHORT = "its labelled segments are shorter than one of the fleet's windows"
 
 
 def run_round(store: Store, settings: Settings) -> None:
     """No round starts while a candidate is on trial."""
     with store.training():
+        if settings.learning.replay_windows == 0 and not store.facts.keeps_no_windows:
+            erase_replay_buffers(store)
         if (request := store.models.next_request()) and not store.models.on_trial():
-            builder = Builder(store, settings, request)
-            if candidate := _build(builder):
-                judge_and_commit(builder, candidate)
-            else:
-                store.models.close_request(request)
-                store.db.add_event("There is nothing to learn from yet.")
+            try:
+                _serve(Builder(store, settings, request))
+            except DamagedValue:
+                if not store.windows.drop_damaged():  # If it drops any, the request is served again.
+                    raise
         store.models.prune()
         store.batches.prune()
+        store.signals.prune()
+
+
+def _serve(builder: Builder) -> None:
+    store = builder.store
+    if candidate := _build(builder):
+        judge_and_commit(builder, candidate)
+    with store.db.transaction():
+        if store.facts.revision != builder.revision:
+            return
+        for segment in builder.too_short:
+            store.windows.set_aside(segment, _TOO_SHORT)
+        if candidate is None:
+            store.models.close_request(builder.request)
+            store.db.add_event("There is nothing to learn from yet.")
 
 
 def _build(builder: Builder) -> Candidate | None:

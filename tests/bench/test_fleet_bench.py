@@ -9,7 +9,7 @@ def test_a_small_fleet_loses_nothing_to_faults_and_the_audit_can_tell(monkeypatc
         """One window that never arrives, and one that is stored twice."""
         stage.sent.add(motion.identity(np.zeros(1)))
         [window] = stage.store.windows.load("learned", limit=1)
-        stage.store.windows.add("copy", 1, 1, 0.0, None, "spare", window.samples)
+        stage.store.windows.add(window[:1], 1, "spare")
 
     chosen = faults.cut_links, faults.kill_runners, faults.clone_device, faults.kill_gateway, cook_the_books
     monkeypatch.setattr(rehearsal, "FAULTS", chosen)

@@ -1,12 +1,18 @@
-"""A real gateway and store with scripted devices, on a clock that the test turns."""
+"""A real gateway and store with scripted or real devices, on a clock that the test turns."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import msgspec
 
 import motions
 from cila.channel import Refused, to_gateway
 from cila.messages import Ack, Heartbeat, Hello, Orders, Samples, Span, Update, Upload, Window, new_id
+from cila.signal import Block
+from cila_device.engine import HeadEngine
+from cila_device.runner.client import Client
+from cila_device.runner.device import Device
+from cila_device.runner.settings import Settings as RunnerSettings
+from cila_device.runner.store import Store as RunnerStore
 from cila_edge.fleet import Fleet
 from cila_edge.gateway import Gateway
 from cila_edge.settings import Settings
@@ -54,6 +60,7 @@ class Station(ExitStack):
         self.close()
         self.store = self.enter_context(Store(self.folder, create=True))
         self.enter_context(self.store.serving())
+        self.store.repair()
         trainer = InlineTrainer(self.folder, self.settings, self.trains)
         self.gateway = Gateway(self.store, self.settings, self, trainer, lambda: self.now)
 
@@ -70,6 +77,13 @@ class Station(ExitStack):
         self.puppets.append(puppet := Puppet(self, enrolment or self.fleet.enrol(name), **habits))
         puppet.beat()
         return puppet
+
+    @contextmanager
+    def runner(self, name, folder):
+        """A real device, which keeps its files in `folder`."""
+        with Runner(self, self.fleet.enrol(name), folder) as runner:
+            self.puppets.append(runner)
+            yield runner
 
     def run(self, seconds=2):
         for _ in range(seconds):
@@ -89,16 +103,61 @@ class Station(ExitStack):
         from cila_edge.learning.round import adopt
 
         with Store(self.folder) as store:
-            adopt(store, state)
+            adopt(store, state, self.settings.learning.replay_windows)
 
     def plant(self, status="released", teachers=()):
         """A model that is only bytes, for tests of what happens after the gate. It takes all that waits."""
         with Store(self.folder) as store, store.db.transaction():
             model = store.models.add(History(0.0, "labels", ("still",), teachers=teachers))
-            (state := store.models.states / str(model)).mkdir(parents=True)
+            (state := store.states.reserve()).mkdir(parents=True)
+            (state / "state.safetensors").write_text(f"weights of {model}")
             store.models.accept(model, status, Artifacts(state, b"%d" % model * 50_000, None))
             store.windows.move(window_ids(store.windows.load("waiting")), "learned", model)
         return model
+
+
+class Runner(ExitStack):
+    def __init__(self, station, enrolment, folder):
+        super().__init__()
+        self.station, self.enrolment, self.name, self.folder = station, enrolment, enrolment.device, folder
+        self.online, self.frames, self.seed = True, [], sum(self.name.encode())
+        self.restart()
+
+    def restart(self):
+        self.close()
+        store = self.enter_context(RunnerStore(self.folder / "runner.sqlite", flush=False))
+        engine, key, topic = (
+            HeadEngine(self.folder / "head"),
+            self.enrolment.release_key,
+            self.enrolment.topics.up(self.name),
+        )
+        self.device = Device(
+            store, engine, RunnerSettings(heartbeat_s=1), key, clock=lambda: self.station.now
+        )
+        self.client = Client(
+            self.device, self.enrolment.secret, lambda frame: self.station.frames.append((topic, frame))
+        )
+
+    def hear(self, frame):
+        self.frames.append(frame)
+
+    def beat(self):
+        """Talk with the gateway until neither has more to say."""
+        while True:
+            while self.frames:
+                self.client.hear(self.frames.pop(0))
+            self.device.work()
+            self.client.speak()
+            if not self.station.frames:
+                return
+            self.station.gateway.step()
+
+    def sense(self, motion, windows=8, label=None):
+        """The labels that it predicts."""
+        self.seed += 1
+        heard = self.device.hear(Block(motions.segment(motion, windows, self.seed).samples, label), SIGNAL)
+        self.device.work()
+        return [prediction.label for _, prediction in heard]
 
 
 class Puppet:
@@ -156,10 +215,11 @@ class Puppet:
     def upload(self, windows):
         """Whether all of them were acknowledged."""
         parts = [tuple(windows[i : i + 24]) for i in range(0, len(windows), 24)]
-        return all(
-            Ack(self.session_id, part[-1].sequence) in self.say(Upload(self.session_id, part))
-            for part in parts
-        )
+        for part in parts:
+            acks = [it for it in self.say(Upload(self.session_id, part)) if isinstance(it, Ack)]
+            if [(ack.session_id, ack.sequence) for ack in acks] != [(self.session_id, part[-1].sequence)]:
+                return False
+        return True
 
     def teach(self, label, count=40, motion=None):
         assert self.upload(self.windows(label, count, motion))

@@ -103,9 +103,9 @@ class Crowd:
 
     def _sense(self, member: Member) -> None:
         device, label = member.device, self._labels[member]
-        samples, dropped = motion.window(label, self._random), device.ledger.dropped
+        samples, dropped = motion.window(label, self._random), device.health.dropped
         device.hear(Block(samples, label, continues=True), motion.SIGNAL)
-        if device.ledger.dropped == dropped:
+        if device.health.dropped == dropped:
             self._report.sent.append(motion.identity(samples))
 
     def _step(self, member: Member) -> None:
@@ -153,7 +153,7 @@ class Crowd:
         report.answered = sum(beat > 0 for beat, _ in self._answers.values())
         report.silence_s = time.monotonic() - min(at for _, at in self._answers.values())
         report.waiting = sum(device.outbox.waiting for device in devices)
-        report.dropped = sum(device.ledger.dropped for device in devices)
+        report.dropped = sum(device.health.dropped for device in devices)
         report.releases = Counter(self._counter(it.updates.release) for it in devices if it.updates.release)
         print(msgspec.json.encode(report).decode(), flush=True)
         self._report = Report(report.obeyed)

@@ -37,6 +37,7 @@ def register(commands: Commands) -> None:
         parser.set_defaults(run=lambda args: _run(name, act, args, shows))
         return parser
 
+    verb("init", _init, "start an empty fleet, to add recordings before there is a gateway or a device")
     parser = verb("enrol", _enrol, "let a device in, and write the private file that it needs")
     parser.add_argument("name")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.enrolment")
@@ -88,11 +89,19 @@ def _run(name: str, act: Verb, args: argparse.Namespace, shows: bool) -> None:
         print(getattr(fleet_text, name)(result) if shows else result)
 
 
+def _init(fleet: "Fleet", _: argparse.Namespace) -> str:
+    fleet.init()
+    return f"{fleet.folder} holds a fleet. Serve it with `cila gateway`."
+
+
 def _enrol(fleet: "Fleet", args: argparse.Namespace) -> str:
-    file = args.out or Path(f"{args.name}.enrolment")
+    from cila_edge.store import STORE_FILE
+
+    file, is_new = args.out or Path(f"{args.name}.enrolment"), not (fleet.folder / STORE_FILE).exists()
     fleet.enrol(args.name, file)
     return (
-        f"{args.name} is enrolled. Move {file} to it, keep it private, and give it to `cila run --enrolment`."
+        f"{args.name} is enrolled{f' in a new fleet, in {fleet.folder.resolve()}' if is_new else ''}. "
+        f"Move {file} to it, keep it private, and give it to `cila run --enrolment`."
     )
 
 
@@ -127,10 +136,8 @@ def _train(fleet: "Fleet", _: argparse.Namespace) -> str:
 
 
 def _export(fleet: "Fleet", args: argparse.Namespace) -> str:
-    from cila.files import write_atomically
-
-    write_atomically(args.file, snapshot := fleet.snapshot())
-    return f"Wrote {args.file} ({len(snapshot):,} bytes)."
+    fleet.export(args.file)
+    return f"Wrote {args.file} ({args.file.stat().st_size:,} bytes)."
 
 
 def _overrule(fleet: "Fleet", args: argparse.Namespace) -> str:
@@ -140,7 +147,10 @@ def _overrule(fleet: "Fleet", args: argparse.Namespace) -> str:
 
 def _rollback(fleet: "Fleet", args: argparse.Namespace) -> str:
     model = fleet.rollback(args.to)
-    return f"The fleet runs model {model.id}. What was learned since is in `cila fleet quarantine`."
+    return (
+        f"The fleet runs model {model.id}. The labels learned since are in `cila fleet quarantine`, "
+        "and their devices are told to forget them."
+    )
 
 
 def _backup(fleet: "Fleet", args: argparse.Namespace) -> str:

@@ -36,7 +36,9 @@ def _gateway(status: FleetStatus) -> Iterator[Metric]:
     yield _one("store_bytes", "The size of the store.", status.store_bytes)
     yield _one("stranger_messages_total", "Messages from devices that are not enrolled.", status.strangers)
     yield _family("windows", "Stored windows.", ["state"], _each(windows))
-    yield _family("dropped_windows_total", "Dropped from a full store.", ["state"], _each(status.dropped))
+    yield _family(
+        "dropped_windows_total", "Dropped from a full store, or as damaged.", ["state"], _each(status.dropped)
+    )
 
 
 def _devices(devices: Sequence[DeviceStatus]) -> Iterator[Metric]:
@@ -54,7 +56,7 @@ def _devices(devices: Sequence[DeviceStatus]) -> Iterator[Metric]:
         series = (([device.name], getattr(device, field)) for device in devices)
         yield _family(f"device_{name}", summary, ["device"], series)
     refused = (([it.name, why], count) for it in devices for why, count in it.refused.items())
-    yield _family("device_refused_total", "Its messages or windows refused.", ["device", "reason"], refused)
+    yield _family("device_refused_total", "Its messages that were refused.", ["device", "reason"], refused)
 
     spent = {(it.name, cost.operation, cost.basis): cost for it in devices for cost in it.spent}
     for name, summary, field, scale in (

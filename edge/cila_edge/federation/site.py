@@ -24,7 +24,7 @@ def join(folder: Path | str, file: Path | str | None) -> None:
     """Make a stopped gateway the site that `file` was written for. With None it leaves its federation."""
     if membership := Membership.load(Path(file)) if file else None:
         flower.interpreter()
-    with Store(Path(folder), create=True) as store, store.serving(), store.db.transaction():
+    with Store(Path(folder), create=bool(membership)) as store, store.serving(), store.db.transaction():
         if membership != joined(store):
             store.facts.membership, store.facts.offer = _raw(membership) if membership else None, None
             store.db.add_event(
@@ -69,6 +69,7 @@ class Site:
             raise InputError("It has no model yet.")
         from cila_edge.federation import contribution  # Only now, since polls need no torch.
 
+        store.states.check(running.state)
         return contribution.reply(request, store, running.state, self._settings)
 
     def _standing(self) -> Standing:

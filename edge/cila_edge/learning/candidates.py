@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 from msgspec.structs import replace as amended
 
 from cila.errors import CilaError, InputError
 from cila.labels import spelled
-from cila.signal import Signal
+from cila.signal import Segment, Signal
 from cila_edge.learning import holdout
 from cila_edge.learning.holdout import Split
 from cila_edge.settings import Settings
@@ -21,6 +22,7 @@ from cila_export.model import Model
 from cila_train.settings import Settings as LearnerSettings
 
 ROUND_BYTES = 64_000_000
+BLANK_LABEL = "(no class)"
 
 
 @dataclass
@@ -34,6 +36,11 @@ class Candidate:
     segments: list[StoredSegment] = field(default_factory=list)  # All that is new in this round...
     split: Split = field(default_factory=Split)  # ...and what is done with it.
     error: CilaError | None = None  # Why the model could not be built.
+    is_blank: bool = False
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return () if self.is_blank else tuple(self.model.labels)
 
 
 class Builder:
@@ -41,6 +48,7 @@ class Builder:
 
     def __init__(self, store: Store, settings: Settings, request: Request) -> None:
         self.store, self.settings, self.request = store, settings, request
+        self.too_short: list[StoredSegment] = []  # Less than one window, once they are converted.
         with store.db.transaction(write=False):
             self.revision, self._signal = store.facts.revision, store.facts.signal
             self.running = store.models.running()
@@ -57,10 +65,10 @@ class Builder:
         if self._signal is None:
             return None
         load, limit = self.store.windows.load, self._round_windows()
-        segments = load("waiting", limit=limit)
+        segments = self._long_enough(load("waiting", limit=limit))
         # A first model needs labels, and a site's unlabelled windows would train the shared encoder.
         if (self.running or segments) and self.store.facts.membership is None:
-            segments += load("unlabelled", limit=limit - sum(map(len, segments)))
+            segments += self._long_enough(load("unlabelled", limit=limit - sum(map(len, segments))))
         return self._trained(self.running, segments) if segments else None
 
     def overruled(self, model: int) -> Candidate | None:
@@ -77,11 +85,11 @@ class Builder:
         for segments in self._learned_between(base, self.running):
             if candidate.model.labels or any(segment.label for segment in segments):
                 self._learn(candidate, segments)
-        if not candidate.model.labels:
-            return None
         running = self._load(self.running)
         candidate.remote_labels = sharing.remote_labels(running)
-        if global_model := sharing.global_model_of(running):
+        if not candidate.model.labels:
+            candidate.model, candidate.is_blank = _blank_model(self.signal), True
+        elif global_model := sharing.global_model_of(running):
             candidate.model.adopt(global_model)
         return candidate
 
@@ -119,10 +127,13 @@ class Builder:
         return Candidate(model, base, history, sharing.remote_labels(model), _replayed(model))
 
     def _load(self, record: ModelRecord | None) -> Model:
+        chosen = self.settings.learning
         if record and record.state:
-            return Model.load(record.state)
-        chosen, default = self.settings.learning, LearnerSettings()
-        model = Model.new(self.signal, LearnerSettings(seed=chosen.seed, steps=chosen.steps or default.steps))
+            self.store.states.check(record.state)
+            model = Model.load(record.state)
+        else:
+            steps = chosen.steps or LearnerSettings().steps
+            model = Model.new(self.signal, LearnerSettings(seed=chosen.seed, steps=steps))
         if chosen.replay_windows is not None:
             model.limit_replay(chosen.replay_windows)
         return model
@@ -130,8 +141,9 @@ class Builder:
     def _learn(self, candidate: Candidate, segments: list[StoredSegment]) -> None:
         # Other sites' classes would not survive training on this site's windows alone.
         frozen = self.store.facts.membership is not None and bool(sharing.global_model_of(candidate.model))
+        converted = [segment.converted(candidate.model.signal) for segment in segments]
         try:
-            report = candidate.model.learn(segments, freeze_encoder=frozen)
+            report = candidate.model.learn(converted, freeze_encoder=frozen)
         except InputError as error:
             candidate.error = error
             return
@@ -146,6 +158,13 @@ class Builder:
             yield self._respelled(segments)
             after = max(max(segment.ids) for segment in segments)
 
+    def _long_enough(self, segments: list[StoredSegment]) -> list[StoredSegment]:
+        kept: list[StoredSegment] = []
+        for segment in segments:
+            fills_window = len(segment.converted(self.signal).samples) >= self.signal.window
+            (kept if fills_window else self.too_short).append(segment)
+        return kept
+
     def _round_windows(self) -> int:
         window_bytes = 4 * len(self.signal.channels) * self.signal.window
         return min(self.settings.learning.round_windows, ROUND_BYTES // window_bytes)
@@ -158,6 +177,14 @@ class Builder:
                 spellings[label] = spelled(label, self._spellings)
                 self._spellings.append(spellings[label])
         return [replace(segment, label=spellings.get(segment.label)) for segment in segments]
+
+
+def _blank_model(signal: Signal) -> Model:
+    """A model that has learned only noise. Devices cannot be told to run no model, but they can run this."""
+    noise = np.random.default_rng(0).standard_normal((20 * signal.window, len(signal.channels)), np.float32)
+    model = Model.new(signal, LearnerSettings(steps=1))
+    model.learn([Segment(noise, BLANK_LABEL)])
+    return model
 
 
 def _replayed(model: Model) -> list[StoredSegment]:

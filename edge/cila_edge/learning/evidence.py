@@ -41,11 +41,12 @@ def examine(
     old, new = (
         dict(zip(each.metadata.labels, each.prototypes, strict=True)) for each in (running, candidate)
     )
-    heads, size = (Head(running), Head(candidate)), candidate.metadata.signal.window
+    heads, signal = (Head(running), Head(candidate)), candidate.metadata.signal
     for segment in segments:
         if (label := segment.label) is None:
             continue
-        predictions = [_predictions(head, segment.windows(size, size)) for head in heads]
+        windows = segment.converted(signal).windows(signal.window, signal.window)
+        predictions = [_predictions(head, windows) for head in heads]
         for (before, was), (after, now) in zip(*predictions, strict=True):
             is_far = label in old and np.square(was - old[label]).sum() > running.metadata.unknown_threshold
             offsets = was - old.get(before, 0), now - new.get(before, 0)

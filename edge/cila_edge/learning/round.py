@@ -4,12 +4,12 @@ Nothing counts until the one transaction at the end, so a round that is killed i
 """
 
 import logging
-import secrets
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from cila.errors import InputError, StateError
+from cila.compatibility import pooled
+from cila.errors import ImplausibleValues, InputError, StateError
 from cila.labels import label_key
 from cila.snapshot import Snapshot
 from cila_edge.learning import gate, holdout
@@ -26,19 +26,35 @@ from cila_export.model import Model
 log = logging.getLogger(__name__)
 
 
-def adopt(store: Store, source: Path) -> None:
+def adopt(store: Store, source: Path, replay_windows: int | None = None) -> None:
     """Make a copy of `cila learn`'s state the fleet's first model. `source` is only read."""
     model = Model.load(source)
+    if replay_windows is not None:
+        model.limit_replay(replay_windows)
     with store.training():
-        artifacts = _save(store, model)
+        artifacts = _artifacts(model, _save(store, model))
         with store.db.transaction():
-            stored, signal = store.facts.signal, model.signal
-            if stored and (stored.channels, stored.window) != (signal.channels, signal.window):
-                raise StateError(f"{store.folder} holds windows of another signal; use a new --fleet folder.")
+            store.facts.signal = model.signal
+            for found in store.signals.in_use():
+                if problem := store.signals.problem(found):
+                    raise StateError(
+                        f"{store.folder} holds windows of another signal than {source}: {problem}. "
+                        "Withdraw those batches, or use a new --fleet folder."
+                    )
+            store.signals.choose_again(model.signal)
             number = store.models.add(History(store.db.clock(), "start", tuple(model.labels)))
             store.models.accept(number, "released", artifacts)
-            store.facts.signal, store.facts.keeps_no_windows = signal, not model.settings.replay_windows
+            store.facts.keeps_no_windows = not model.settings.replay_windows
             store.db.add_event(f"Model {number} is a copy of {source}, with {', '.join(model.labels)}.")
+
+
+def erase_replay_buffers(store: Store) -> None:
+    """Replace each kept state with one that holds no raw windows."""
+    for number, state in store.models.state_folders().items():
+        store.states.check(state)
+        (model := Model.load(state)).limit_replay(0)
+        store.models.set_state(number, _save(store, model))
+    store.facts.keeps_no_windows = True
 
 
 def judge(builder: Builder, candidate: Candidate) -> Verdict:
@@ -53,7 +69,7 @@ def judge(builder: Builder, candidate: Candidate) -> Verdict:
         "taught": candidate.split.learned,
     }
     answers = [answer for source, own in evidence.items() for answer in examine(source, own, old, new)]
-    labels = new.metadata.labels
+    labels = candidate.labels
     may_go = store.batches.withdrawn_label_keys() | set(map(label_key, candidate.remote_labels))
     gone = may_go - set(map(label_key, labels))
     older = [label for label in record.history.labels if label_key(label) not in gone] if record else []
@@ -67,10 +83,12 @@ def judge_and_commit(builder: Builder, candidate: Candidate) -> None:
         reason, suspects = str(candidate.error), _suspects_of_error(builder, candidate)
     else:
         verdict = judge(builder, candidate)
-        history = replace(history, labels=tuple(candidate.model.labels), verdict=verdict)
+        history = replace(history, labels=candidate.labels, verdict=verdict)
         reason = "" if builder.request.trigger == "overrule" else " ".join(verdict.objections)
         suspects = set(verdict.suspects)
-    artifacts = None if reason else _save(store, candidate.model)
+    artifacts = None
+    if not reason:
+        artifacts = _artifacts(candidate.model, None if candidate.is_blank else _save(store, candidate.model))
     with store.db.transaction():
         if store.facts.revision != builder.revision:
             return
@@ -83,10 +101,15 @@ def judge_and_commit(builder: Builder, candidate: Candidate) -> None:
 
 
 def _suspects_of_error(builder: Builder, candidate: Candidate) -> set[int]:
-    """The batches of new classes, since there may be one class too many; failing that, all batches."""
+    """The batches of the classes that the error names, or else of new classes, or else all of them."""
     known = builder.running.history.labels if builder.running else ()
+    named = candidate.error.labels if isinstance(candidate.error, ImplausibleValues) else ()
     labels = {segment.batch: segment.label for segment in candidate.segments if segment.batch}
-    return {batch for batch, label in labels.items() if label not in known} or set(labels)
+    return (
+        {batch for batch, label in labels.items() if label in named}
+        or {batch for batch, label in labels.items() if label not in known}
+        or set(labels)
+    )
 
 
 def _reject(store: Store, candidate: Candidate, number: int, reason: str, suspects: set[int]) -> None:
@@ -112,7 +135,9 @@ def _release(
     store.windows.move(window_ids(split.gaps), "spare", number)
     renewable = [segment for segment in builder.held if segment.model]  # Not those from `add --hold-out`.
     store.windows.move(holdout.surplus(renewable, builder.hold_out_bound(candidate)), "spare")
-    store.facts.signal, store.facts.keeps_no_windows = model.signal, not model.settings.replay_windows
+    if not candidate.is_blank:
+        store.facts.signal = pooled(model.signal, store.facts.signal or model.signal)
+        store.facts.keeps_no_windows = not model.settings.replay_windows
 
     # Canaries would object to the very change that the operator asked for.
     is_ordered = history.rebuilt or history.trigger == "overrule"
@@ -120,22 +145,39 @@ def _release(
     store.models.accept(number, "trial" if needs_trial else "released", artifacts)
     if candidate.base and candidate.base.has_withdrawn_labels:
         store.models.flag_withdrawn_labels(number)
+    if history.rebuilt:
+        _follow_rebuild(store, candidate, renewable)
 
     scores = history.verdict.classes if history.verdict else ()
     unverified = ", ".join(score.label for score in scores if score.finding == "unverified")
     did = f"took version {history.version}" if history.version else f"learned {history.windows} windows"
+    knows, target = ", ".join(candidate.labels) or "no class", "canaries" if needs_trial else "fleet"
     store.db.add_event(
-        f"Model {number} ({history.trigger}) {did}, "
-        f"knows {', '.join(model.labels)}, and goes to {'the canaries' if needs_trial else 'the fleet'}."
+        f"Model {number} ({history.trigger}) {did}, knows {knows}, and goes to the {target}."
         + (f" Unverified: {unverified}." if unverified else "")
     )
 
 
-def _save(store: Store, model: Model) -> Artifacts:
-    model.save(folder := store.models.states / secrets.token_hex(8))
+def _follow_rebuild(store: Store, candidate: Candidate, held: list[StoredSegment]) -> None:
+    """Undo what else the withdrawn labels decided: the hold-out, the quarantine and the fleet's signal."""
+    # A class whose learned windows have all gone is learned again from those that were held out.
+    orphans = [segment for segment in held if segment.label not in candidate.labels]
+    store.windows.move(window_ids(orphans), "waiting")
+    store.models.judge_rejected_again()
+    if candidate.is_blank:
+        store.windows.take_back(0, "waiting")
+        store.release_signal()
+
+
+def _save(store: Store, model: Model) -> Path:
+    model.save(state := store.states.reserve())
+    return state
+
+
+def _artifacts(model: Model, state: Path | None) -> Artifacts:
     try:
         image = build_image(model.snapshot)
     except InputError as error:
         log.warning("This release has no microcontroller image. %s", error)
         image = None
-    return Artifacts(folder, model.snapshot.data, image)
+    return Artifacts(state, model.snapshot.data, image)

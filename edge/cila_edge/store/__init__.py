@@ -8,32 +8,41 @@ from pathlib import Path
 from typing import Self
 
 from cila.errors import StateError
+from cila.files import locked, write_atomically
 from cila.identity import Topics, fleet_id
 from cila.messages import Done
 from cila.release import public_key
 from cila_edge.store.batches import Batches
-from cila_edge.store.database import FleetDatabase
+from cila_edge.store.database import FleetDatabase, new_store
 from cila_edge.store.devices import Devices
 from cila_edge.store.facts import Facts
 from cila_edge.store.models import Models
+from cila_edge.store.signals import Signals
+from cila_edge.store.states import STATES_FOLDER, States
 from cila_edge.store.windows import Windows
 
 STORE_FILE = "store.sqlite"
+# A folder with any of these has held a fleet.
+_TRACES = f"{STORE_FILE}-wal", "gateway.lock", "training.lock", "broker", f"{STATES_FOLDER}/{'[0-9a-f]' * 16}"
 
 
 class Store:
     """One thread's view of a fleet. Changes that belong together go in one `db.transaction()`."""
 
     def __init__(self, folder: Path, *, create: bool = False, clock: Callable[[], float] = time.time) -> None:
-        if not create and not (folder / STORE_FILE).exists():
-            raise StateError(f"{folder} holds no fleet; name one with --fleet, or start `cila gateway`.")
         self.folder = folder
+        if create:
+            _create_if_new(folder)
+        if not (folder / STORE_FILE).exists():
+            raise _no_store(folder)
         self.db = FleetDatabase(folder / STORE_FILE, clock)
         self.facts = Facts(self.db)
         self.devices = Devices(self.db)
-        self.batches = Batches(self.db)
-        self.windows = Windows(self.db, self.facts, self.batches)
-        self.models = Models(self.db, self.facts, self.windows, folder / "states")
+        self.signals = Signals(self.db, self.facts)
+        self.states = States(self.db, folder / STATES_FOLDER)
+        self.batches = Batches(self.db, self.devices)
+        self.windows = Windows(self.db, self.facts, self.signals, self.batches)
+        self.models = Models(self.db, self.facts, self.batches, self.windows, self.states)
 
     def __enter__(self) -> Self:
         return self
@@ -48,13 +57,36 @@ class Store:
     def take_answer(self, device: str, done: Done) -> None:
         """Record a device's answer. If a label came too late for the device, apply it to stored windows."""
         batch = self.batches.of_command(device, done.command) if done.error and done.command else None
-        if (
-            batch
-            and self.devices.outcome(done.command) is None
-            and (joined := self.windows.label_late(batch))
-        ):
-            done = Done(done.command, windows=joined)
+        if batch and self.devices.outcome(done.command) is None:
+            self.batches.note_not_on_device(batch)
+            if joined := self.windows.label_late(batch):
+                done = Done(done.command, windows=joined)
         self.devices.answer(device, done)
+
+    def check(self) -> None:
+        """Read the whole fleet, and raise an error that names the first damage found."""
+        self.db.check_structure()
+        self.db.check_values(skipping="samples")
+        if damaged := self.windows.damaged():
+            raise StateError(
+                f"{self.db.path} is damaged: {len(damaged)} windows do not match their checksums; "
+                "restart the gateway to drop them, or use `cila fleet restore` on a backup."
+            )
+        for state in self.models.state_folders().values():
+            self.states.check(state)
+
+    def repair(self) -> None:
+        """Drop damaged windows and earlier states, which a fleet can do without. Other damage is an error."""
+        self.db.check_structure()
+        self.db.check_values(skipping="samples")
+        self.windows.drop_damaged()
+        self.models.drop_damaged_states()
+
+    def release_signal(self) -> None:
+        """Where no model and no kept window depends on the fleet's signal, choose it again."""
+        is_needed = self.windows.count("held", 1) or self.windows.count("quarantined", 1)
+        if not is_needed and not self.models.running():
+            self.signals.choose_again(None)
 
     def erase_learned_windows(self) -> None:
         """Where the learner keeps no raw windows, leave no trace of those that a release has learned."""
@@ -89,6 +121,27 @@ class Store:
     def is_served(self) -> bool:
         with (self.folder / "gateway.lock").open("a") as lock:
             return not _take(lock.fileno(), fcntl.LOCK_SH)
+
+
+def _create_if_new(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with locked(folder):
+        if not (folder / STORE_FILE).exists() and not _has_held_a_fleet(folder):
+            write_atomically(folder / STORE_FILE, new_store(), private=True)
+            FleetDatabase(folder / STORE_FILE).close()  # Only one process at a time can turn on WAL mode.
+
+
+def _has_held_a_fleet(folder: Path) -> bool:
+    return any(any(folder.glob(trace)) for trace in _TRACES)
+
+
+def _no_store(folder: Path) -> StateError:
+    if _has_held_a_fleet(folder):
+        return StateError(
+            f"{folder / STORE_FILE} is missing, though the rest of a fleet is there; "
+            "put it back, or move the folder aside and use `cila fleet restore` on a backup."
+        )
+    return StateError(f"{folder} holds no fleet; name one with --fleet, or start one with `cila fleet init`.")
 
 
 def _take(descriptor: int, kind: int) -> bool:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from cila.errors import InputError
 from cila.labels import label_key
-from cila.messages import Span
+from cila.messages import Span, Undo, new_id
 from cila_edge.store.database import FleetDatabase
+from cila_edge.store.devices import Devices
 
 FILES = "(files)"  # The device of added recordings; no real one can be so named.
 KEPT_EMPTY_BATCHES = 1000
@@ -18,39 +19,49 @@ class Batch:
     device: str
     label: str
     at: float
-    command: int  # The `Label` command that asked for it; 0 if the sensor's stream carried the label.
+    command: int  # The id by which its device can undo it; 0 for files, and for an older runner's stream.
     span: Span
     withdrawn: bool
+    on_device: bool  # Its device has learned it, and has not been told to forget it.
     windows: dict[str, int]  # How many are in each state.
 
 
 class Batches:
-    def __init__(self, db: FleetDatabase) -> None:
-        self._db = db
+    def __init__(self, db: FleetDatabase, devices: Devices) -> None:
+        self._db, self._devices = db, devices
 
     def open(self, device: str, label: str, span: Span, command: int = 0) -> int:
         batch: int = self._db.one(
-            "INSERT INTO batches (device, label, at, command, epoch, start_s, stop_s) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            "INSERT INTO batches (device, label, at, command, session_id, start_s, stop_s, on_device) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(device, label, self._db.clock(), command, span.session_id, span.start_s, span.stop_s),
+            device != FILES,
         )
         return batch
 
     def extend(self, device: str, label: str, span: Span, command: int) -> tuple[int, bool]:
         """The batch that an uploaded window belongs to, and whether that was withdrawn meanwhile."""
         newest = self._db.run(
-            "SELECT id, label, epoch, stop_s, withdrawn FROM batches "
+            "SELECT id, label, session_id, stop_s, withdrawn FROM batches "
             "WHERE device = ? AND command = ? ORDER BY id DESC LIMIT 1",
             *(device, command),
         )
         if newest:
             batch, its_label, session_id, stop_s, withdrawn = newest[0]
-            if command:
-                return batch, bool(withdrawn)
-            if (its_label, session_id) == (label, span.session_id) and abs(span.start_s - stop_s) < _PAUSE_S:
-                self._db.run("UPDATE batches SET stop_s = ? WHERE id = ?", span.stop_s, batch)
+            is_same_stream = (its_label, session_id) == (label, span.session_id)
+            if command or (is_same_stream and abs(span.start_s - stop_s) < _PAUSE_S):
+                self._db.run("UPDATE batches SET stop_s = max(stop_s, ?) WHERE id = ?", span.stop_s, batch)
                 return batch, bool(withdrawn)
         return self.open(device, label, span, command), False
+
+    def undo_on_device(self, batch: Batch) -> None:
+        """Tell the device to forget the batch. The command waits for a device that is away."""
+        if batch.on_device and batch.command and self._devices.is_enrolled(batch.device):
+            self._devices.send(batch.device, Undo(new_id(), batch.command))
+            self.note_not_on_device(batch)
+
+    def note_not_on_device(self, batch: Batch) -> None:
+        self._db.run("UPDATE batches SET on_device = FALSE WHERE id = ?", batch.id)
 
     def get(self, batch: int) -> Batch:
         if not 0 < batch < 2**63 or not (found := self._select("id = ?", batch)):
@@ -71,6 +82,16 @@ class Batches:
             found.setdefault(model, []).append(self.get(batch))
         return found
 
+    def quarantined_but_on_devices(self) -> dict[str, list[str]]:
+        """For each device, the labels that it still uses although the fleet has not accepted them."""
+        found: dict[str, list[str]] = {}
+        for device, label in self._db.run(
+            "SELECT DISTINCT device, label FROM batches "
+            "WHERE on_device AND id IN (SELECT batch FROM windows WHERE state = 'quarantined')"
+        ):
+            found.setdefault(device, []).append(label)
+        return found
+
     def withdrawn_label_keys(self) -> set[str]:
         return {label_key(label) for (label,) in self._db.run("SELECT label FROM batches WHERE withdrawn")}
 
@@ -83,7 +104,15 @@ class Batches:
         counts = "SELECT state, count(*) FROM windows WHERE batch = ? GROUP BY state"
         return [
             Batch(
-                batch, device, label, at, command, Span(*span), bool(gone), dict(self._db.run(counts, batch))
+                batch,
+                device,
+                label,
+                at,
+                command,
+                Span(*span),
+                bool(withdrawn),
+                bool(on_device),
+                dict(self._db.run(counts, batch)),
             )
-            for batch, device, label, at, command, *span, gone in rows
+            for batch, device, label, at, command, *span, withdrawn, on_device in rows
         ]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -10,13 +11,20 @@ from typing import TypeVar
 import msgspec
 
 from cila.database import Database
+from cila.errors import StateError
 from cila.formats import Format
 from cila.release import new_signing_key
+from cila_edge.store.checksums import CHECKED_COLUMNS, CHECKSUM_BYTES, is_intact, with_checksum
+from cila_edge.store.migrations import to_version_2
 
-FORMAT = Format("store", 1, "use `cila fleet restore` on a backup")
+FORMAT = Format("store", 2, "use `cila fleet restore` on a backup")
 KEPT_EVENTS = 1000
 _PRAGMAS = "foreign_keys = ON", "secure_delete = ON", "journal_size_limit = 16000000"
 Value = TypeVar("Value")
+
+
+class DamagedValue(StateError):
+    """A stored value does not match its checksum."""
 
 
 @dataclass(frozen=True)
@@ -30,14 +38,30 @@ class FleetDatabase(Database):
     """`clock` stamps rows for people to read. No decision depends on it."""
 
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
-        super().__init__(path, FORMAT, [_create_tables], pragmas=_PRAGMAS)
+        if not path.stat().st_size:  # SQLite would take it for a new database, and delete its journal.
+            raise StateError(f"{path} is empty, so the fleet is damaged; {FORMAT.remedy}.")
+        super().__init__(path, FORMAT, [_refuse_blank, to_version_2], pragmas=_PRAGMAS)
+        self.define(is_intact)
         self.clock = clock
 
     def encode(self, value: object) -> bytes:
-        return msgspec.msgpack.encode(value)
+        return with_checksum(msgspec.msgpack.encode(value))
 
-    def decode(self, data: bytes, kind: type[Value]) -> Value:
-        return msgspec.msgpack.decode(data, type=kind)
+    def decode(self, value: bytes, kind: type[Value]) -> Value:
+        return msgspec.msgpack.decode(self.verified(value, "a stored value"), type=kind)
+
+    def verified(self, value: bytes, what: str) -> bytes:
+        """`value` without its checksum. `what` names it in the error."""
+        if not is_intact(value):
+            raise self._damaged(what)
+        return value[:-CHECKSUM_BYTES]
+
+    def check_values(self, *, skipping: str = "") -> None:
+        """Verify every checksum, except those of the table `skipping`."""
+        for table in CHECKED_COLUMNS.keys() - {skipping}:
+            for column in CHECKED_COLUMNS[table]:
+                if self.one(f"SELECT 1 FROM {table} WHERE {column} NOT NULL AND NOT is_intact({column})"):
+                    raise self._damaged(f"a value in {table}.{column}")
 
     def add_event(self, text: str) -> None:
         """Keep a line for the operator. The gateway also logs it."""
@@ -55,7 +79,23 @@ class FleetDatabase(Database):
             rows,
         )
 
+    def _damaged(self, what: str) -> DamagedValue:
+        return DamagedValue(f"{self.path} is damaged: {what} does not match its checksum; {FORMAT.remedy}.")
 
-def _create_tables(db: Database) -> None:
-    db.run_script((files(__package__) / "schema.sql").read_text())
-    db.run("INSERT INTO facts VALUES ('signing_key', ?)", msgspec.msgpack.encode(new_signing_key()))
+
+def new_store() -> bytes:
+    """The file of a new fleet, with its own signing key."""
+
+    def create_tables(db: Database) -> None:
+        db.run_script((files(__package__) / "schema.sql").read_text())
+        key = with_checksum(msgspec.msgpack.encode(new_signing_key()))
+        db.run("INSERT INTO facts VALUES ('signing_key', ?)", key)
+
+    # schema.sql has today's tables, so the later migrations have nothing to do.
+    with closing(Database(None, FORMAT, [create_tables, lambda _: None])) as db:
+        return db.as_bytes()
+
+
+def _refuse_blank(db: Database) -> None:
+    """A store is written whole, so one without tables has lost them."""
+    raise FORMAT.damaged(db.path)

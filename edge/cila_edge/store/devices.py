@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from cila.errors import InputError
-from cila.messages import Command, Done, Fetch, Heartbeat
+from cila.messages import Command, Done, Fetch, Heartbeat, Undo
+from cila_edge.store.checksums import with_checksum
 from cila_edge.store.database import FleetDatabase
 
 SILENCE_S = 30  # After this long without a heartbeat, a device is offline.
@@ -27,7 +28,7 @@ class Health(msgspec.Struct):
     drift: float = 0.0  # 1 or more is an alarm.
     drifted: bool = False  # There was one under the release that it runs.
     received: int = 0  # Windows.
-    refused: dict[str, int] = {}  # Messages or windows, by reason.
+    refused: dict[str, int] = {}  # Messages, by reason.
 
     def is_online(self, now_s: float) -> bool:
         return self.heard_s is not None and 0 <= now_s - self.heard_s < SILENCE_S
@@ -39,8 +40,8 @@ class Devices:
 
     def enrol(self, name: str, secret: bytes) -> None:
         self._db.run(
-            "INSERT INTO devices (name, secret) VALUES (?, ?) ON CONFLICT DO UPDATE SET secret = ?",
-            *(name, secret, secret),
+            "INSERT INTO devices (name, secret) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET secret = ?2",
+            *(name, with_checksum(secret)),
         )
 
     def revoke(self, name: str) -> None:
@@ -51,7 +52,8 @@ class Devices:
         return self._db.one("SELECT secret FROM devices WHERE name = ?", name) is not None
 
     def secrets(self) -> dict[str, bytes]:
-        return dict(self._db.run("SELECT name, secret FROM devices WHERE secret IS NOT NULL"))
+        rows = self._db.run("SELECT name, secret FROM devices WHERE secret IS NOT NULL")
+        return {name: self._db.verified(secret, f"the secret of {name}") for name, secret in rows}
 
     def health(self, name: str) -> Health:
         if not self.is_enrolled(name):
@@ -97,16 +99,19 @@ class Devices:
 
     def send(self, name: str, command: Command) -> None:
         """Queue `command`. A new `Fetch` replaces any that the device has not answered."""
-        rows = self._db.run("SELECT message FROM commands WHERE done IS NULL AND device = ?", name)
-        pending = [self._db.decode(data, _COMMAND) for (data,) in rows]
-        if len(pending) >= MAX_PENDING_COMMANDS:
-            raise InputError(f"{name} has {len(pending)} unanswered commands; wait until it is back.")
-        for earlier in pending:
-            if isinstance(earlier, Fetch) and isinstance(command, Fetch):
-                self.answer(name, Done(earlier.command, error="A later request took its place."))
+        if not isinstance(command, Undo):  # A rollback may need any number of those.
+            self._make_room(name, command)
         message = self._db.encode(command)
         self._db.run("INSERT INTO commands VALUES (?, ?, ?, NULL)", command.command, name, message)
         self._db.keep_newest("commands", KEPT_COMMANDS, sparing="done IS NULL")
+
+    def _make_room(self, name: str, command: Command) -> None:
+        rows = self._db.run("SELECT message FROM commands WHERE done IS NULL AND device = ?", name)
+        if len(rows) >= MAX_PENDING_COMMANDS:
+            raise InputError(f"{name} has {len(rows)} unanswered commands; wait until it is back.")
+        for earlier in (self._db.decode(data, _COMMAND) for (data,) in rows):
+            if isinstance(earlier, Fetch) and isinstance(command, Fetch):
+                self.answer(name, Done(earlier.command, error="A later request took its place."))
 
     def pending(self) -> dict[str, list[Command]]:
         """For each device, in the order given."""

@@ -22,13 +22,15 @@ class GatewayReport:
     strangers: int = 0  # Messages from devices that are not enrolled.
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Fact(Generic[Value, Default]):
-    """An attribute that is one row of the `facts` table. Setting it to None deletes the row."""
+    """An attribute that is the row of that name in the `facts` table. Setting it to None deletes the row."""
 
-    name: str
     kind: type[Value]
     default: Default
+
+    def __set_name__(self, _: object, name: str) -> None:
+        self.name = name
 
     def __get__(self, facts: "Facts", _: object) -> Value | Default:
         data = facts.db.one("SELECT value FROM facts WHERE name = ?", self.name)
@@ -42,23 +44,18 @@ class _Fact(Generic[Value, Default]):
 
 
 class Facts:
-    signing_key = _Fact("signing_key", bytes, b"")
-    signal = _Fact("signal", Signal, None)
-    counter = _Fact("counter", int, 0)  # Of the newest release.
-    restored_at_counter = _Fact("restored_at_counter", int, 0)
-    revision = _Fact("revision", int, 0)  # Rises with each change that outdates a round in progress.
-    keeps_no_windows = _Fact("keeps_nothing", bool, False)  # The learner has no replay buffer.
-    idle_s = _Fact("idle_s", float, 0.0)  # Running time since the last round, counted across restarts.
-    gateway = _Fact("pulse", GatewayReport, None)
+    signing_key = _Fact(bytes, b"")
+    signal = _Fact(Signal, None)
+    counter = _Fact(int, 0)  # Of the newest release.
+    restored_at_counter = _Fact(int, 0)
+    revision = _Fact(int, 0)  # Rises with each change that outdates a round in progress.
+    keeps_no_windows = _Fact(bool, False)  # The learner has no replay buffer.
+    idle_s = _Fact(float, 0.0)  # Running time since the last round, counted across restarts.
+    gateway = _Fact(GatewayReport, None)
+    dropped = _Fact(dict[str, int], None)  # Windows, by their state then or as "damaged".
     # `cila_edge.federation` defines what these two hold.
-    membership = _Fact("membership", msgspec.Raw, None)
-    offer = _Fact("offer", msgspec.Raw, None)
+    membership = _Fact(msgspec.Raw, None)
+    offer = _Fact(msgspec.Raw, None)
 
     def __init__(self, db: FleetDatabase) -> None:
         self.db = db
-
-    def dropped(self, reason: str) -> int:
-        return _Fact(f"dropped_{reason}", int, 0).__get__(self, None)
-
-    def count_dropped(self, reason: str, windows: int) -> None:
-        _Fact(f"dropped_{reason}", int, 0).__set__(self, self.dropped(reason) + windows)

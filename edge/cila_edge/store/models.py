@@ -1,9 +1,9 @@
 """Every model that was built, and the signed releases of those that passed.
 
 The `released` models, in order, are the fleet's lineage. The last of them runs, and the next builds on it.
+Once every label is withdrawn, the last is a blank one, which only replaces the devices' model.
 """
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,12 +11,15 @@ from typing import Literal
 from cila.errors import InputError
 from cila.messages import Spent
 from cila.release import sign
+from cila_edge.store.batches import Batch, Batches
+from cila_edge.store.checksums import with_checksum
 from cila_edge.store.database import FleetDatabase
 from cila_edge.store.facts import Facts
 from cila_edge.store.history import History, Trigger
+from cila_edge.store.states import States
 from cila_edge.store.windows import Windows
 
-KEPT_STATES = 10  # Besides the one that the fleet started from. A rollback reaches this far.
+KEPT_STATES = 10  # Besides the one that the fleet started from. A rollback can go this far back.
 KEPT_MODELS = 1000
 Status = Literal["rejected", "trial", "stopped", "released", "rolled back"]
 
@@ -33,7 +36,7 @@ class ModelRecord:
 
 @dataclass(frozen=True)
 class Artifacts:
-    state: Path  # The learner's.
+    state: Path | None  # The learner's, from `States.reserve`. A blank model has none.
     snapshot: bytes
     image: bytes | None  # For a microcontroller.
 
@@ -57,8 +60,16 @@ class Request:
 
 
 class Models:
-    def __init__(self, db: FleetDatabase, facts: Facts, windows: Windows, states: Path) -> None:
-        self._db, self._facts, self._windows, self.states = db, facts, windows, states
+    def __init__(
+        self, db: FleetDatabase, facts: Facts, batches: Batches, windows: Windows, states: States
+    ) -> None:
+        self._db, self._facts, self._batches, self._windows, self._states = (
+            db,
+            facts,
+            batches,
+            windows,
+            states,
+        )
 
     def request(self, trigger: Trigger, model: int | None = None) -> None:
         if not self._db.one("SELECT 1 FROM requests WHERE trigger = ? AND model IS ?", trigger, model):
@@ -78,16 +89,26 @@ class Models:
         return int(self._db.one(insert, reason, self._db.encode(history)))
 
     def accept(self, model: int, status: Status, artifacts: Artifacts) -> None:
+        snapshot, image = (part and with_checksum(part) for part in (artifacts.snapshot, artifacts.image))
         self._db.run(
-            "UPDATE models SET status = ?, state = ?, snapshot = ?, image = ? WHERE id = ?",
-            *(status, artifacts.state.name, artifacts.snapshot, artifacts.image, model),
+            "UPDATE models SET status = ?, snapshot = ?, image = ? WHERE id = ?",
+            status,
+            snapshot,
+            image,
+            model,
         )
+        if artifacts.state:
+            self.set_state(model, artifacts.state)
         self.sign(model)
+
+    def set_state(self, model: int, state: Path) -> None:
+        self._states.note_written(state)
+        self._db.run("UPDATE models SET state = ? WHERE id = ?", state.name, model)
 
     def sign(self, model: int) -> int:
         """Release `model`'s weights under a counter higher than any before."""
         self._facts.counter = counter = self._facts.counter + 1
-        manifest = sign(self._facts.signing_key, counter, *self.parts(model))
+        manifest = with_checksum(sign(self._facts.signing_key, counter, *self.parts(model)))
         self._db.run(
             "INSERT INTO releases VALUES (?, ?, ?, ?, NULL)", counter, model, self._db.clock(), manifest
         )
@@ -96,29 +117,45 @@ class Models:
     def promote(self, model: ModelRecord) -> None:
         self._db.run("UPDATE models SET status = 'released' WHERE id = ?", model.id)
 
-    def stop_trial(self, reason: str, windows: Literal["waiting", "quarantined"]) -> None:
-        if model := self.on_trial():
-            self._db.run("UPDATE models SET status = 'stopped', reason = ? WHERE id = ?", reason, model.id)
-            self._windows.take_back(model.id, windows)
-            self._db.add_event(f"Model {model.id} is stopped: {reason} Its labelled windows are {windows}.")
+    def stop_trial(self, reason: str, windows: Literal["waiting", "quarantined"]) -> list[Batch]:
+        """Returns the batches that the model on trial had learned."""
+        if (model := self.on_trial()) is None:
+            return []
+        self._db.run("UPDATE models SET status = 'stopped', reason = ? WHERE id = ?", reason, model.id)
+        self._db.add_event(f"Model {model.id} is stopped: {reason} Its labelled windows are {windows}.")
+        return self._windows.take_back(model.id, windows)
 
-    def roll_back(self, target: ModelRecord, reason: str) -> int:
-        """Release `target` again, and quarantine what was learned since. Returns the release's counter."""
-        self.stop_trial(reason, "quarantined")
+    def roll_back(self, target: ModelRecord, reason: str) -> None:
+        """Return to `target`. What was learned since goes to quarantine, and its devices forget it."""
+        batches = self.stop_trial(reason, "quarantined")
+        if target != self.running():
+            self._db.run(
+                "UPDATE models SET status = 'rolled back', reason = ? WHERE status = 'released' AND id > ?",
+                *(reason, target.id),
+            )
+            batches += self._windows.take_back(target.id + 1, "quarantined")
+            self._db.add_event(
+                f"Rolled back to model {target.id}, as release {self.sign(target.id)}: {reason} "
+                "The labelled windows learned since are quarantined."
+            )
+            self.judge_rejected_again()
+        for batch in batches:
+            self._batches.undo_on_device(self._batches.get(batch.id))
+
+    def judge_rejected_again(self, model: int | None = None) -> None:
+        """Put what the gate quarantined, with `model` or with any, into the next round.
+
+        Its objection may have rested on a label that has gone. What the operator has overruled stays put.
+        """
         self._db.run(
-            "UPDATE models SET status = 'rolled back', reason = ? WHERE status = 'released' AND id > ?",
-            *(reason, target.id),
+            "UPDATE windows SET state = 'waiting', model = NULL WHERE state = 'quarantined' AND model IN "
+            "(SELECT id FROM models WHERE status = 'rejected' AND id = coalesce(?, id) "
+            "EXCEPT SELECT model FROM requests)",
+            model,
         )
-        self._windows.take_back(target.id + 1, "quarantined")
-        counter = self.sign(target.id)
-        self._db.add_event(
-            f"Rolled back to model {target.id}, as release {counter}: {reason} "
-            "The labelled windows learned since are quarantined."
-        )
-        return counter
 
     def flag_withdrawn_labels(self, first_model: int) -> None:
-        self._db.run("UPDATE models SET tainted = TRUE WHERE id >= ?", first_model)
+        self._db.run("UPDATE models SET has_withdrawn_labels = TRUE WHERE id >= ?", first_model)
 
     def get(self, model: int) -> ModelRecord:
         if not 0 < model < 2**63 or not (found := self._select("id = ?", model)):
@@ -128,15 +165,20 @@ class Models:
     def newest(self, limit: int) -> list[ModelRecord]:
         return self._select("TRUE", limit=limit)
 
-    def running(self) -> ModelRecord | None:
+    def live(self) -> ModelRecord | None:
+        """The model that devices should have, which may be a blank one."""
         return next(iter(self._select("status = 'released'", limit=1)), None)
+
+    def running(self) -> ModelRecord | None:
+        """The live model, unless it is blank."""
+        return model if (model := self.live()) and model.state else None
 
     def on_trial(self) -> ModelRecord | None:
         return next(iter(self._select("status = 'trial'", limit=1)), None)
 
     def restorable(self) -> list[ModelRecord]:
         """The models that can be returned to or built on again, newest first."""
-        return self._select("status = 'released' AND state IS NOT NULL AND NOT tainted")
+        return self._select("status = 'released' AND state IS NOT NULL AND NOT has_withdrawn_labels")
 
     def fallbacks(self) -> list[ModelRecord]:
         running = self.running()
@@ -145,7 +187,8 @@ class Models:
     def parts(self, model: int) -> tuple[bytes, bytes | None]:
         """The snapshot and the microcontroller's image."""
         [(snapshot, image)] = self._db.run("SELECT snapshot, image FROM models WHERE id = ?", model)
-        return snapshot, image
+        what = f"model {model}"
+        return self._db.verified(snapshot, what), image and self._db.verified(image, what)
 
     def releases(self, limit: int = -1, model: int | None = None) -> list[Release]:
         """Newest first."""
@@ -154,7 +197,13 @@ class Models:
             *(model, limit),
         )
         return [
-            Release(counter, of, at, manifest, self._db.decode(spent, tuple[Spent, ...]) if spent else ())
+            Release(
+                counter,
+                of,
+                at,
+                self._db.verified(manifest, f"release {counter}"),
+                self._db.decode(spent, tuple[Spent, ...]) if spent else (),
+            )
             for counter, of, at, manifest, spent in rows
         ]
 
@@ -165,33 +214,46 @@ class Models:
     def record_spent(self, counter: int, spent: tuple[Spent, ...]) -> None:
         self._db.run("UPDATE releases SET spent = ? WHERE counter = ?", self._db.encode(spent), counter)
 
+    def state_folders(self) -> dict[int, Path]:
+        return {model.id: model.state for model in self._select("state IS NOT NULL") if model.state}
+
+    def drop_damaged_states(self) -> None:
+        """The models that devices run or try keep theirs, so that a rollback can still replace them."""
+        in_use = [model.id for model in (self.running(), self.on_trial()) if model]
+        for model, state in self.state_folders().items():
+            if not self._states.is_intact(state):
+                self._db.add_event(
+                    f"{state} is damaged or missing, so nothing can be built on model {model}."
+                )
+                if model not in in_use:
+                    self._drop_weights(model)
+
+    def _drop_weights(self, model: int) -> None:
+        self._db.run("UPDATE models SET state = NULL, snapshot = NULL, image = NULL WHERE id = ?", model)
+
     def prune(self) -> None:
         """Keep the bounds, and remove what a killed job left. Only for the holder of `Store.training`."""
         with self._db.transaction():
             lineage = self._select("status IN ('released', 'trial') AND state IS NOT NULL")
             kept = lineage[:KEPT_STATES] + [m for m in lineage if m.history.trigger == "start"]
-            for model in self._select("state IS NOT NULL"):
-                if model not in kept:
-                    self._db.run(
-                        "UPDATE models SET state = NULL, snapshot = NULL, image = NULL WHERE id = ?", model.id
-                    )
+            for model in self.state_folders().keys() - {model.id for model in kept}:
+                self._drop_weights(model)
             in_quarantine = "id IN (SELECT model FROM windows WHERE state = 'quarantined')"
-            self._db.keep_newest("models", KEPT_MODELS, sparing=f"state IS NOT NULL OR {in_quarantine}")
+            self._db.keep_newest("models", KEPT_MODELS, sparing=f"snapshot IS NOT NULL OR {in_quarantine}")
             self._db.run("DELETE FROM releases WHERE model NOT IN (SELECT id FROM models)")
-        for folder in set(self.states.glob("*")) - {model.state for model in kept}:
-            shutil.rmtree(folder)
+        self._states.remove_unused()
 
     def _select(self, condition: str, *values: object, limit: int = -1) -> list[ModelRecord]:
         rows = self._db.run(
-            f"SELECT id, status, reason, tainted, state, history FROM models WHERE {condition} "
+            f"SELECT id, status, reason, has_withdrawn_labels, state, history FROM models WHERE {condition} "
             "ORDER BY id DESC LIMIT ?",
             *(*values, limit),
         )
         return [
             ModelRecord(
-                *(model, status, reason, bool(tainted)),
-                self.states / state if state else None,
+                *(model, status, reason, bool(has_withdrawn_labels)),
+                self._states.folder / state if state else None,
                 self._db.decode(history, History),
             )
-            for model, status, reason, tainted, state, history in rows
+            for model, status, reason, has_withdrawn_labels, state, history in rows
         ]

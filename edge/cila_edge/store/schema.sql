@@ -8,8 +8,8 @@ CREATE TABLE drift (
 );
 CREATE INDEX drift_by_device ON drift (device);
 
-CREATE TABLE marks (
-    device TEXT NOT NULL, epoch INTEGER NOT NULL, sequence INTEGER NOT NULL, UNIQUE (device, epoch)
+CREATE TABLE last_uploads (
+    device TEXT NOT NULL, session_id INTEGER NOT NULL, sequence INTEGER NOT NULL, UNIQUE (device, session_id)
 );
 CREATE TABLE batches (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -17,25 +17,29 @@ CREATE TABLE batches (
     label TEXT NOT NULL,
     at REAL NOT NULL,
     command INTEGER NOT NULL,
-    epoch INTEGER NOT NULL,
+    session_id INTEGER NOT NULL,
     start_s REAL NOT NULL,
     stop_s REAL NOT NULL,
-    withdrawn INTEGER NOT NULL DEFAULT 0
+    withdrawn INTEGER NOT NULL DEFAULT 0,
+    on_device INTEGER NOT NULL DEFAULT 1
 );
 CREATE INDEX batches_by_device ON batches (device, command);
+CREATE TABLE signals (id INTEGER PRIMARY KEY, signal BLOB UNIQUE NOT NULL);
 CREATE TABLE windows (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     device TEXT NOT NULL,
-    epoch INTEGER NOT NULL,
+    session_id INTEGER NOT NULL,
     sequence INTEGER NOT NULL,
     start_s REAL NOT NULL,
     batch INTEGER,
     state TEXT NOT NULL,
-    model INTEGER
+    model INTEGER,
+    signal INTEGER NOT NULL,
+    problem TEXT
 );
 CREATE INDEX windows_by_state ON windows (state);
 CREATE INDEX windows_by_batch ON windows (batch) WHERE batch IS NOT NULL;
-CREATE INDEX windows_without_label ON windows (device, epoch, start_s) WHERE batch IS NULL;
+CREATE INDEX windows_without_label ON windows (device, session_id, start_s) WHERE batch IS NULL;
 -- Apart from their windows, so that a change of state does not rewrite them.
 CREATE TABLE samples (window INTEGER PRIMARY KEY REFERENCES windows ON DELETE CASCADE, data BLOB NOT NULL);
 
@@ -44,12 +48,13 @@ CREATE TABLE models (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     status TEXT NOT NULL,
     reason TEXT NOT NULL DEFAULT '',
-    tainted INTEGER NOT NULL DEFAULT 0,
+    has_withdrawn_labels INTEGER NOT NULL DEFAULT 0,
     state TEXT,
     history BLOB NOT NULL,
     snapshot BLOB,
     image BLOB
 );
+CREATE TABLE states (name TEXT PRIMARY KEY, digest BLOB);
 CREATE TABLE releases (
     counter INTEGER PRIMARY KEY, model INTEGER NOT NULL, at REAL NOT NULL, manifest BLOB NOT NULL, spent BLOB
 );

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
+from cila.compatibility import converted
 from cila.signal import Segment, Signal
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredSegment(Segment):
-    """Its `source` is a device. Its length and its slices count windows."""
+    """It has the `signal` of the device that is its `source`. Its length and its slices count windows."""
 
     signal: Signal
     ids: tuple[int, ...] = ()  # Of its windows in the store.
@@ -27,6 +28,10 @@ class StoredSegment(Segment):
         return replace(
             self, samples=self.samples[first * size : stop * size], start_s=start_s, ids=self.ids[windows]
         )
+
+    def converted(self, signal: Signal) -> Segment:
+        """In the channel order and at the rate of `signal`."""
+        return Segment(converted(self.samples, self.signal, signal), self.label, self.source, self.start_s)
 
 
 def window_ids(segments: Iterable[StoredSegment]) -> list[int]:

@@ -1,6 +1,6 @@
 """The windows that devices sent, each in one state. docs/formats/store.md draws how they move."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Literal, get_args
 
@@ -9,30 +9,36 @@ import numpy as np
 
 from cila.compatibility import RATE_TOLERANCE
 from cila.messages import Span, Window
-from cila.signal import Floats, Signal
+from cila.signal import Signal
 from cila_edge.store.batches import Batch, Batches
+from cila_edge.store.checksums import with_checksum
 from cila_edge.store.database import FleetDatabase
 from cila_edge.store.facts import Facts
 from cila_edge.store.segments import StoredSegment
+from cila_edge.store.signals import Signals
 
-WindowState = Literal["waiting", "unlabelled", "learned", "held", "spare", "quarantined", "withdrawn"]
-DROPPED_FIRST: tuple[WindowState, ...] = ("withdrawn", "spare", "unlabelled", "learned")
+WindowState = Literal[
+    "waiting", "unlabelled", "learned", "held", "spare", "quarantined", "unusable", "withdrawn"
+]
+DROPPED_FIRST: tuple[WindowState, ...] = ("withdrawn", "spare", "unlabelled", "unusable", "learned")
 KEPT_SESSIONS = 256  # For each device. An outbox empties oldest first, so older ones do not come back.
 _WindowRow = tuple[float, int, bytes]  # Its start, its id and its samples.
 _USED = "state IN ('learned', 'held', 'spare')"
 
 
 class Windows:
-    def __init__(self, db: FleetDatabase, facts: Facts, batches: Batches) -> None:
-        self._db, self._facts, self._batches = db, facts, batches
+    def __init__(self, db: FleetDatabase, facts: Facts, signals: Signals, batches: Batches) -> None:
+        self._db, self._facts, self._signals, self._batches = db, facts, signals, batches
 
     def unseen(self, device: str, session_id: int, windows: Sequence[Window]) -> list[Window]:
         """Those of `windows` that were not uploaded before. They are noted as uploaded."""
-        last = self._db.one("SELECT sequence FROM marks WHERE device = ? AND epoch = ?", device, session_id)
+        last = self._db.one(
+            "SELECT sequence FROM last_uploads WHERE device = ? AND session_id = ?", device, session_id
+        )
         if last is None:
             self._db.run(
-                "DELETE FROM marks WHERE rowid IN "
-                "(SELECT rowid FROM marks WHERE device = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                "DELETE FROM last_uploads WHERE rowid IN "
+                "(SELECT rowid FROM last_uploads WHERE device = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
                 *(device, KEPT_SESSIONS),
             )
         fresh = []
@@ -40,12 +46,13 @@ class Windows:
             if last is None or window.sequence > last:
                 fresh.append(window)
                 last = window.sequence
-        self._db.run("REPLACE INTO marks VALUES (?, ?, ?)", device, session_id, last)
+        self._db.run("REPLACE INTO last_uploads VALUES (?, ?, ?)", device, session_id, last)
         return fresh
 
-    def receive(self, device: str, session_id: int, window: Window, samples: Floats) -> None:
+    def receive(self, device: str, session_id: int, window: Window, problem: str | None) -> None:
         """Store an uploaded window. A labelled one takes the place of unlabelled ones that it overlaps."""
-        start_s, length_s = window.samples.start_s, len(samples) / window.samples.signal.rate_hz
+        signal, start_s = window.samples.signal, window.samples.start_s
+        length_s = signal.window / signal.rate_hz
         batch = None
         state: WindowState = "unlabelled"
         if window.label is not None:
@@ -53,28 +60,32 @@ class Windows:
             batch, withdrawn = self._batches.extend(device, window.label, span, window.command)
             state = "withdrawn" if withdrawn else "waiting"
             self._db.run(
-                "DELETE FROM windows WHERE batch IS NULL AND device = ? AND epoch = ? "
+                "DELETE FROM windows WHERE batch IS NULL AND device = ? AND session_id = ? "
                 "AND start_s BETWEEN ? AND ?",
                 *(device, session_id, start_s - length_s / 2, start_s + length_s / 2),
             )
-        self.add(device, session_id, window.sequence, start_s, batch, state, samples)
+        if state != "withdrawn":
+            if problem:
+                state = "unusable"
+            else:
+                self._signals.admit(signal)
+        segment = StoredSegment(
+            window.samples.array, None, device, start_s, signal=signal, session_id=session_id, batch=batch
+        )
+        self.add(segment, window.sequence, state, problem)
 
     def add(
-        self,
-        device: str,
-        session_id: int,
-        sequence: int,
-        start_s: float,
-        batch: int | None,
-        state: WindowState,
-        samples: Floats,
+        self, window: StoredSegment, sequence: int, state: WindowState, problem: str | None = None
     ) -> None:
-        window = self._db.one(
-            "INSERT INTO windows (device, epoch, sequence, start_s, batch, state) "
-            "VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
-            *(device, session_id, sequence, start_s, batch, state),
+        """Store a segment that is one window long."""
+        window_id = self._db.one(
+            "INSERT INTO windows (device, session_id, sequence, start_s, batch, state, signal, problem) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            *(window.source, window.session_id, sequence, window.start_s, window.batch, state),
+            *(self._signals.id_of(window.signal), problem),
         )
-        self._db.run("INSERT INTO samples VALUES (?, ?)", window, samples.astype("<f4").tobytes())
+        data = with_checksum(window.samples.astype("<f4").tobytes())
+        self._db.run("INSERT INTO samples VALUES (?, ?)", window_id, data)
 
     def label_late(self, batch: Batch) -> int:
         """Give `batch` the unlabelled windows that lie within its span, and count them."""
@@ -82,13 +93,18 @@ class Windows:
             return 0
         span, slack_s = batch.span, 0.5 / signal.rate_hz
         joined = self._db.run(
-            "UPDATE windows SET batch = ?, state = 'waiting', model = NULL "
-            "WHERE batch IS NULL AND device = ? AND epoch = ? AND start_s BETWEEN ? AND ? RETURNING id",
+            "UPDATE windows SET batch = ?, state = iif(state = 'unusable', state, 'waiting'), model = NULL "
+            "WHERE batch IS NULL AND device = ? AND session_id = ? AND start_s BETWEEN ? AND ? RETURNING id",
             *(batch.id, batch.device, span.session_id, span.start_s - slack_s),
             span.stop_s - signal.window / signal.rate_hz + slack_s,
         )
         self._facts.revision += len(joined)
         return len(joined)
+
+    def quarantines_of(self, batch: int) -> list[int]:
+        """The models with which any of the batch's windows are in quarantine."""
+        query = "SELECT DISTINCT model FROM windows WHERE batch = ? AND state = 'quarantined'"
+        return [model for (model,) in self._db.run(query, batch)]
 
     def withdraw(self, batch: int) -> int | None:
         """Take a batch out of use. Returns the first model that learned from it, if any did."""
@@ -105,20 +121,19 @@ class Windows:
 
         With `models`, only the windows that went into those models.
         """
-        if (signal := self._facts.signal) is None:
-            return []
         first, last = (None, None) if models is None else (models.start, models.stop - 1)
         rows = self._db.run(
-            "SELECT w.device, w.epoch, batch, model, label, w.start_s, w.id, data FROM windows AS w "
-            "JOIN samples ON window = w.id LEFT JOIN batches ON batches.id = batch "
+            "SELECT w.device, w.session_id, batch, model, label, signal, w.start_s, w.id, data "
+            "FROM windows AS w JOIN samples ON window = w.id LEFT JOIN batches ON batches.id = batch "
             "WHERE state = ? AND w.id > ? AND (? IS NULL OR model BETWEEN ? AND ?) ORDER BY w.id LIMIT ?",
             *(state, after, first, first, last, limit),
         )
         streams = defaultdict(list)
         for *stream, start_s, window, data in rows:
-            streams[tuple(stream)].append((start_s, window, data))
+            streams[tuple(stream)].append((start_s, window, self._db.verified(data, f"window {window}")))
         segments = []
-        for (device, session_id, batch, model, label), windows in streams.items():
+        for (device, session_id, batch, model, label, signal_id), windows in streams.items():
+            signal = self._signals.get(signal_id)
             for run in _runs(sorted(windows), signal):
                 starts_s, ids, parts = zip(*run, strict=True)
                 samples = np.frombuffer(bytearray().join(parts), "<f4").reshape(-1, len(signal.channels))
@@ -135,13 +150,46 @@ class Windows:
             *(state, model, msgspec.json.encode(ids).decode()),
         )
 
-    def take_back(self, first_model: int, state: Literal["waiting", "quarantined"]) -> None:
-        """Move the labelled windows that went into `first_model` or a later one, and free the others."""
-        self._db.run(
-            f"UPDATE windows SET state = iif(batch IS NULL, 'spare', ?) WHERE {_USED} AND model >= ?",
+    def set_aside(self, segment: StoredSegment, problem: str) -> None:
+        """Mark a segment as unusable, or as spare if the rest of its batch could be learned."""
+        in_use = {"learned", "held", "quarantined"}
+        is_remainder = segment.batch is None or in_use & self._batches.get(segment.batch).windows.keys()
+        for window in segment.ids:
+            self._db.run(
+                "UPDATE windows SET state = ?, problem = ? WHERE id = ? AND state != 'withdrawn'",
+                *("spare" if is_remainder else "unusable", problem, window),
+            )
+
+    def take_back(self, first_model: int, state: Literal["waiting", "quarantined"]) -> list[Batch]:
+        """Move the labelled windows that went into `first_model` or a later one, and return their batches."""
+        rows = self._db.run(
+            f"UPDATE windows SET state = iif(batch IS NULL, 'spare', ?) WHERE {_USED} AND model >= ? "
+            "RETURNING batch",
             *(state, first_model),
         )
         self._facts.revision += 1
+        return [self._batches.get(batch) for batch in sorted({batch for (batch,) in rows if batch})]
+
+    def problems(self) -> dict[str, dict[str, int]]:
+        """For each device, how many of its windows are unusable for each reason."""
+        found: dict[str, dict[str, int]] = defaultdict(dict)
+        query = "SELECT device, problem, count(*) FROM windows WHERE state = 'unusable' GROUP BY 1, 2"
+        for device, problem, count in self._db.run(query):
+            found[device][problem] = count
+        return found
+
+    def damaged(self) -> list[int]:
+        return [window for (window,) in self._db.run("SELECT window FROM samples WHERE NOT is_intact(data)")]
+
+    def drop_damaged(self) -> bool:
+        """Whether there were any."""
+        if damaged := self.damaged():
+            with self._db.transaction():
+                self._drop("damaged", "SELECT value FROM json_each(?)", msgspec.json.encode(damaged).decode())
+                self._db.add_event(
+                    f"{len(damaged)} stored windows were damaged, and are dropped; check the disk."
+                )
+        return bool(damaged)
 
     def erase_learned(self) -> int:
         """Delete every window that has served its purpose, and count them."""
@@ -152,15 +200,12 @@ class Windows:
         while self._db.size_bytes > limit_bytes:
             for state in DROPPED_FIRST:
                 oldest = "SELECT id FROM windows WHERE state = ? ORDER BY id LIMIT 64"
-                if dropped := self._delete(f"id IN ({oldest})", state):
-                    self._facts.count_dropped(state, dropped)
+                if self._drop(state, oldest, state):
                     break
             else:
-                return False
+                self._signals.prune()
+                return self._db.size_bytes <= limit_bytes
         return True
-
-    def dropped(self) -> dict[str, int]:
-        return {state: count for state in DROPPED_FIRST if (count := self._facts.dropped(state))}
 
     def counts(self) -> dict[str, int]:
         query = "SELECT count(*) FROM windows WHERE state = ?"  # Twice as quick as one GROUP BY.
@@ -169,6 +214,12 @@ class Windows:
     def count(self, state: WindowState, at_most: int) -> int:
         query = "SELECT count(*) FROM (SELECT 1 FROM windows WHERE state = ? LIMIT ?)"
         return int(self._db.one(query, state, at_most))
+
+    def _drop(self, reason: str, query: str, *values: object) -> int:
+        """Delete the windows whose ids `query` selects, and count them for the operator."""
+        if count := self._delete(f"id IN ({query})", *values):
+            self._facts.dropped = dict(Counter(self._facts.dropped) + Counter({reason: count}))
+        return count
 
     def _delete(self, condition: str, *values: object) -> int:
         return len(self._db.run(f"DELETE FROM windows WHERE {condition} RETURNING id", *values))

@@ -29,7 +29,7 @@ def add_model(station, scores, objections=()):
     with Store(station.folder) as store, store.db.transaction():
         model = store.models.add(history, " ".join(objections))
         if not objections:
-            store.models.accept(model, "released", Artifacts(station.folder, b"%d" % model, None))
+            store.models.accept(model, "released", Artifacts(store.states.reserve(), b"%d" % model, None))
 
 
 def test_the_link_opens_it_and_leaves_the_address_bar(browser, link):

@@ -1,7 +1,5 @@
 """What reaches the store, what is acknowledged, and what bad senders and bad disks can do about it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from msgspec.structs import force_setattr
@@ -9,8 +7,8 @@ from msgspec.structs import force_setattr
 from cila.channel import to_gateway
 from cila.errors import CilaError, InputError
 from cila.identity import new_secret
-from cila.messages import Done, Fetch, Label, Orders, Samples, Span, Undo, Upload, Want, Window
-from station import SIGNAL, WINDOW_S, Station
+from cila.messages import Done, Fetch, Label, Orders, Span, Undo, Upload, Want
+from station import WINDOW_S, Station
 
 
 @pytest.fixture
@@ -74,31 +72,6 @@ def test_bad_senders_are_counted_while_others_are_served(station):
     refused = {"malformed": 3, "oversize": 1, "forged": 3, "replayed": 1, "release": 1}
     assert station.status("anna").refused == refused
     assert (station.status().windows, station.status().strangers) == ({"waiting": 3}, 1)
-
-
-def test_windows_of_another_signal_are_refused_but_do_not_block_the_outbox(station):
-    anna, ben = station.device("anna"), station.device("ben")
-    in_g = replace(SIGNAL, units=("g",) * 6)
-    assert anna.upload(anna.windows("walk", 2, signal=in_g))
-    for change in {"window": 64}, {"rate_hz": 100.0}, {"channels": tuple("abcdef")}, {"units": ("m/s²",) * 6}:
-        assert ben.upload(ben.windows("walk", 1, signal=replace(in_g, **change)))
-    assert ben.upload([Window(9, Samples.of(in_g, 0.0, np.full((128, 6), 3e38, np.float32)), "walk")])
-    assert station.status("ben").refused == {"signal": 4, "range": 1}
-    assert station.status().windows == {"waiting": 2}
-
-
-def test_channels_are_matched_by_name_and_a_measured_rate_may_differ_a_little(station):
-    anna, ben = station.device("anna"), station.device("ben")
-    anna.upload([window := anna.windows("walk", 1)[0]])
-    turned = replace(
-        SIGNAL,
-        channels=tuple(c.upper() for c in SIGNAL.channels[::-1]),
-        units=SIGNAL.units[::-1],
-        rate_hz=49.8,
-    )
-    ben.upload([Window(1, Samples.of(turned, 0.0, window.samples.array[:, ::-1]), "walk")])
-    ours, theirs = station.store.windows.load("waiting")
-    np.testing.assert_array_equal(ours.samples, theirs.samples)
 
 
 def test_a_flood_costs_only_its_sender_and_only_while_it_lasts(station):

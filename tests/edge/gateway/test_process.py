@@ -17,7 +17,7 @@ from cila_edge.fleet import Fleet
 from station import Station
 from waiting import wait_until
 
-SAMPLE = Path(__file__).parents[2] / "samples" / "fleet-1.zip"
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 @pytest.fixture
@@ -96,7 +96,13 @@ def test_a_second_gateway_a_wrong_state_and_a_mistyped_setting_get_one_line(cila
         cila("gateway", "--config", "typo.toml")
     with pytest.raises(SystemExit, match="holds no fleet"):
         cila("fleet", "status")
+    recording = motions.write_csv(tmp_path / "wave.csv", motions.segment("wave"))
+    for words in ("fleet", "add", recording), ("gateway", "--leave"):
+        with pytest.raises(SystemExit, match="holds no fleet"):
+            cila(*words)
     assert not Path("fleet").exists()
+    cila("fleet", "init")
+    assert "20 windows wait" in cila("fleet", "add", recording)
     with Station(tmp_path / "fleet"), pytest.raises(SystemExit, match="already serves"):
         cila("gateway")
 
@@ -139,23 +145,19 @@ def test_the_operators_verbs_show_what_they_did(cila, tmp_path):
     assert cila("fleet", "quarantine") == "Nothing is in quarantine.\n"
     cila("fleet", "backup", "all.zip"), cila("fleet", "restore", "all.zip", "--fleet", "again")
     assert cila("fleet", "batches", "--fleet", "again") == cila("fleet", "batches")
-    cila("fleet", "export", "model.onnx")
-    assert Path("model.onnx").read_bytes() == b"1" * 50_000
 
 
-def test_the_stored_sample_opens_and_a_later_or_damaged_store_is_named(cila):
-    cila("fleet", "restore", SAMPLE)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_stored_samples_open_and_a_later_or_damaged_store_is_named(cila, version):
+    cila("fleet", "restore", SAMPLES / f"fleet-{version}.zip")
     fleet = Fleet("fleet")
     status, [model] = fleet.status(), fleet.models()
-    assert (status.release, status.windows, status.devices[0].received) == (
-        1,
-        {"learned": 2, "waiting": 1},
-        3,
-    )
+    assert (status.release, status.devices[0].received) == (1, 3)
+    assert status.windows == {"learned": 2, "waiting": 1}
     assert (model.history.training.weight, model.history.verdict.classes[0].finding) == (1.0, "unverified")
     with closing(sqlite3.connect("fleet/store.sqlite")) as store:
-        store.execute("PRAGMA user_version = 2")
-    with pytest.raises(SystemExit, match="format 2"):
+        store.execute("PRAGMA user_version = 99")
+    with pytest.raises(SystemExit, match="format 99"):
         cila("fleet", "status")
     Path("fleet/store.sqlite").write_bytes(b"not a database" * 100)
     with pytest.raises(SystemExit, match="cila fleet restore"):

@@ -169,11 +169,13 @@ def test_what_devices_spend_on_a_release_is_summed_by_basis(station):
 def test_only_the_newest_states_are_kept(station):
     for _ in range(KEPT_STATES + 3):
         newest = station.plant()
-    (station.store.models.states / "left by a killed job").mkdir()
+    station.store.states.reserve().mkdir()  # As a killed job leaves it.
     station.store.models.prune()
     kept = list(range(newest, newest - KEPT_STATES, -1))
     assert [model.id for model in station.store.models.restorable()] == kept
-    assert sorted(int(path.name) for path in station.store.models.states.iterdir()) == kept[::-1]
+    assert set(station.store.states.folder.iterdir()) == {
+        model.state for model in station.store.models.restorable()
+    }
 
 
 def moved(station, archive, folder):
@@ -190,7 +192,6 @@ def moved(station, archive, folder):
 def test_a_restored_gateway_has_all_up_to_its_backup_and_counts_on_from_the_fleet(station, tmp_path):
     anna, ben = join(station, 2, trial=CONTENT)
     anna.upload(windows := anna.windows("walk", 7))
-    (station.store.models.states / "1" / "state").write_text("weights")
     station.fleet.backup(archive := tmp_path / "backup.zip")
     station.plant(), station.plant()
     assert running(station) == [(3, 3)] * 2
@@ -203,7 +204,7 @@ def test_a_restored_gateway_has_all_up_to_its_backup_and_counts_on_from_the_flee
     with moved(station, archive, tmp_path / "again") as restored:
         anna.online, ben.hear = True, lambda frame, hear=ben.hear: ben.online and hear(frame)
         assert anna.upload(windows) and restored.status().windows == {"waiting": 7}
-        assert (restored.store.models.running().state / "state").read_text() == "weights"
+        assert (restored.store.models.running().state / "state.safetensors").read_text() == "weights of 1"
         assert running(restored)[0] == (3, None)  # It is not pushed back to the backup's older model.
         restored.plant("trial")
         restored.run(4)
@@ -220,7 +221,7 @@ def test_backup_and_restore_overwrite_nothing_and_refuse_damage(station, tmp_pat
     (notes := tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match="not a backup"):
         station.fleet.backup(notes)
-    with pytest.raises(InputError, match="not a backup"):
+    with pytest.raises(StateError, match="not a backup"):
         Fleet.restore(notes, tmp_path / "new")
     station.fleet.backup(archive := tmp_path / "backup.zip")
     with pytest.raises(StateError, match="not empty"):

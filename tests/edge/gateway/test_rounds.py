@@ -132,7 +132,7 @@ def test_a_round_whose_labels_are_withdrawn_under_it_is_run_again(station, monke
         ("still", "walk", "wave"),
         ("still", "walk"),
     ]
-    assert len(list(station.store.models.states.iterdir())) == 2
+    assert len(list(station.store.states.folder.iterdir())) == 2
 
 
 def test_more_classes_than_a_model_holds_do_not_block_other_labels(station):
@@ -197,7 +197,7 @@ def test_recordings_can_be_added_to_learn_or_to_verify(state_folder, tmp_path):
 def test_a_state_of_another_signal_is_not_mixed_with_stored_windows(state_folder, tmp_path):
     with Station(tmp_path) as station:
         anna = station.device("anna")
-        anna.upload(anna.windows("walk", 1, signal=replace(SIGNAL, window=64)))
+        anna.upload(anna.windows("walk", 1, signal=replace(SIGNAL, channels=tuple("abcdef"))))
         with pytest.raises(StateError, match="another signal"):
             station.adopt(state_folder)
 

@@ -229,9 +229,10 @@ function labelList(labels, now) {
   ];
 }
 
-function fate({ withdrawn, windows, answer }) {
+function fate({ withdrawn, on_device: onDevice, windows, answer }) {
   if (withdrawn) return "undone";
-  if (windows.quarantined) return "in quarantine";
+  if (windows.quarantined) return onDevice ? "in quarantine, still used here" : "in quarantine";
+  if (windows.unusable) return "kept, but the fleet cannot learn it";
   if (windows.waiting) return "waits for the next round";
   if (Object.keys(windows).length) return "learned by the fleet";
   return answer ? answer.error || "learned on the device" : "no windows here yet";

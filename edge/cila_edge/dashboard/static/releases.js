@@ -193,7 +193,7 @@ function rollbackButton(entry, { model, release }) {
   const isTrial = entry.standing === "trial";
   const words = {
     question: isTrial ? "Stop this trial?" : `Roll back to ${target}?`,
-    consequence: `Every device will run the weights of ${target}. The labelled windows learned since go to quarantine.`,
+    consequence: `Every device will run the weights of ${target}. The labelled windows learned since go to quarantine, and their devices forget them.`,
     verb: isTrial ? "Stop the trial" : "Roll back",
   };
   const rollBack = async () => {
