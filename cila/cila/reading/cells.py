@@ -6,8 +6,6 @@ import unicodedata
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from cila.names import name_key as name_key
-
 _GROUPED = {
     False: re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
     True: re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),

@@ -10,13 +10,10 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from cila import compatibility
 from cila.names import name_key, numbered
 from cila.reading.rows import quantile
 from cila.signal import Floats, find_triads
 from cila.units import COUNTS, FRACTIONS
-
-disagreement = compatibility.unit_mismatch
 
 _GRAVITY = {"g": 1.0, "m/s²": 9.81, "mg": 1000.0}
 _FASTEST_RAD_S = 70  # Beyond the range of any common gyroscope.
