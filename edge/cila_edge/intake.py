@@ -15,14 +15,14 @@ def take(store: Store, device: str, upload: Upload) -> tuple[int, Ack]:
     new = {
         window.sequence: window for window in store.windows.unseen(device, upload.session_id, upload.windows)
     }
-    told = ""
+    explanation = ""
     for window in upload.windows:
         problem = _problem(store, window.samples)
         if new.get(window.sequence) is window:
             store.windows.receive(device, upload.session_id, window, problem)
         if problem:  # Also for a repeated window, since the first `Ack` may have been lost.
-            told = f"this device's signal does not suit the fleet, as {problem}."
-    return len(new), Ack(upload.session_id, upload.windows[-1].sequence, told)
+            explanation = f"this device's signal does not suit the fleet, as {problem}."
+    return len(new), Ack(upload.session_id, upload.windows[-1].sequence, explanation)
 
 
 def _problem(store: Store, samples: Samples) -> str | None:

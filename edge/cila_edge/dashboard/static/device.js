@@ -56,7 +56,7 @@ function turnTo(name) {
   draw();
 }
 
-async function fetchSignal(segment, mark) {
+async function fetchSignal(segment, selection) {
   const request = (fetching = ask("POST", `devices/${view.device}/signal`, { segment }));
   draw();
   const [trace, why] = await request.then(
@@ -65,14 +65,14 @@ async function fetchSignal(segment, mark) {
   );
   if (request !== fetching) return false;
   [fetching, failure] = [null, why];
-  plot.load(trace, mark);
+  plot.load(trace, selection);
   draw();
   return Boolean(trace);
 }
 
 async function label() {
   const device = view.device;
-  const segment = plot.mark ?? Number($("#seconds").value);
+  const segment = plot.selection ?? Number($("#seconds").value);
   isLabelling = true;
   draw();
   try {
@@ -141,7 +141,7 @@ function marked() {
   if (!plot.trace) return $("#seconds").selectedOptions[0].text;
   const { window, rate_hz: rateHz } = plot.trace.signal;
   if (!plot.windows) return `Mark at least ${duration(window / rateHz)}, which is one window.`;
-  const length = duration(plot.mark.stop_s - plot.mark.start_s);
+  const length = duration(plot.selection.stop_s - plot.selection.start_s);
   return [h("strong", `${length} marked`), h("span.soft", ` · ${counted(plot.windows, "window")}`)];
 }
 

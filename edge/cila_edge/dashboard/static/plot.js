@@ -1,9 +1,9 @@
-// A fetched signal, on which a segment is marked by pointer, touch or keyboard.
+// A fetched signal, on which a segment is selected by pointer, touch or keyboard.
 
 import { h, show } from "./dom.js";
 import { short } from "./format.js";
 
-const DRAG_PX = 4; // Less is a click, which leaves the mark as it is.
+const DRAG_PX = 4; // Less is a click, which leaves the selection as it is.
 const TICKS_S = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300];
 const KEY_STEPS = {
   ArrowLeft: -1,
@@ -20,7 +20,7 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Plot {
   trace = null;
-  mark = null; // A span within the trace's.
+  selection = null; // A span within the trace's.
   #root;
   #onMark;
   #lanes = [];
@@ -31,21 +31,21 @@ export class Plot {
     root.addEventListener("keydown", (event) => this.#press(event));
   }
 
-  /** Unless a `mark` is given, all of the trace is marked. */
-  load(trace, mark = trace?.span) {
-    [this.trace, this.mark] = [trace, null];
+  /** Unless a `selection` is given, all of the trace is selected. */
+  load(trace, selection = trace?.span) {
+    [this.trace, this.selection] = [trace, null];
     if (!trace) return;
     this.#lanes = lanes(trace);
-    this.#setMark(mark.start_s, mark.stop_s);
+    this.#select(selection.start_s, selection.stop_s);
   }
 
-  /** How many whole windows the device will cut from the mark. None spans a gap. */
+  /** How many whole windows the device will cut from the selection. None spans a gap. */
   get windows() {
     return this.trace?.pieces.reduce((count, piece) => {
       const { rate_hz: rateHz, window } = this.trace.signal;
       const sample = (seconds) =>
         Math.round((clamp(seconds, piece.start_s, piece.stop_s) - piece.start_s) * rateHz);
-      return count + Math.floor((sample(this.mark.stop_s) - sample(this.mark.start_s)) / window);
+      return count + Math.floor((sample(this.selection.stop_s) - sample(this.selection.start_s)) / window);
     }, 0);
   }
 
@@ -61,7 +61,7 @@ export class Plot {
       this.#root,
       h(
         "div.plot",
-        { style: this.#extent(this.mark) },
+        { style: this.#extent(this.selection) },
         h(
           "div.ribbon",
           unknowns.map((unknown) => band(unknown, "unknown", "warn")),
@@ -88,7 +88,7 @@ export class Plot {
 
   #handle(end, name) {
     const { start_s: start, stop_s: stop } = this.trace.span;
-    const seconds = (this.mark[end] - start).toFixed(1);
+    const seconds = (this.selection[end] - start).toFixed(1);
     return h("div.handle", {
       role: "slider",
       tabindex: 0,
@@ -101,26 +101,28 @@ export class Plot {
     });
   }
 
-  #setMark(...ends) {
+  #select(...ends) {
     const { span } = this.trace;
     const within = (seconds) => clamp(seconds, span.start_s, span.stop_s);
-    this.mark = { epoch: span.epoch, start_s: within(Math.min(...ends)), stop_s: within(Math.max(...ends)) };
+    const [first, last] = [within(Math.min(...ends)), within(Math.max(...ends))];
+    this.selection = { epoch: span.epoch, start_s: first, stop_s: last };
   }
 
   #drag(down) {
     const area = down.target.closest(".lanes");
     if (!area || down.button) return;
-    const { trace, mark } = this;
+    const { trace, selection } = this;
     const { left, width } = area.getBoundingClientRect();
     const secondsAt = (event) =>
       trace.span.start_s + ((event.clientX - left) / width) * (trace.span.stop_s - trace.span.start_s);
-    const anchor = { start_s: mark.stop_s, stop_s: mark.start_s }[down.target.dataset.end] ?? secondsAt(down);
+    const otherEnd = { start_s: selection.stop_s, stop_s: selection.start_s }[down.target.dataset.end];
+    const anchor = otherEnd ?? secondsAt(down);
     let isDragging = false;
     area.setPointerCapture(down.pointerId);
     area.onpointermove = (move) => {
       isDragging ||= Math.abs(move.clientX - down.clientX) >= DRAG_PX;
       if (!isDragging || trace !== this.trace) return;
-      this.#setMark(anchor, secondsAt(move));
+      this.#select(anchor, secondsAt(move));
       this.#onMark();
     };
     area.onlostpointercapture = () => (area.onpointermove = null);
@@ -130,10 +132,10 @@ export class Plot {
     const [end, steps] = [event.target.dataset.end, KEY_STEPS[event.key]];
     if (!end || !steps) return;
     event.preventDefault();
-    const { start_s: start, stop_s: stop } = this.mark;
+    const { start_s: start, stop_s: stop } = this.selection;
     const by = (steps * (this.trace.span.stop_s - this.trace.span.start_s)) / 100;
-    if (end === "start_s") this.#setMark(Math.min(start + by, stop), stop);
-    else this.#setMark(start, Math.max(stop + by, start));
+    if (end === "start_s") this.#select(Math.min(start + by, stop), stop);
+    else this.#select(start, Math.max(stop + by, start));
     this.#onMark();
   }
 }

@@ -16,7 +16,7 @@ fleet.on(({ status, counts, events, now }) => {
     events.map(({ id, at, text }) =>
       h("p.event", { key: id, title: text }, h("span", text), h("time.soft", ago(at, now))),
     ),
-    !events.length && empty("Nothing yet", "Rounds of training, releases and rollbacks are told here."),
+    !events.length && empty("Nothing yet", "Rounds of training, releases and rollbacks are listed here."),
   );
 });
 
