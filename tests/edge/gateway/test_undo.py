@@ -149,9 +149,11 @@ class FleetMachine(RuleBasedStateMachine):
             learned = {batch.id for batch in self.fleet.batches() if "learned" in batch.windows}
             self.learned_by.setdefault(model.id, learned)
 
-    @initialize(label=st.sampled_from(sorted(MOTION_OF)))
-    def first_label(self, label):
-        self.label("anna", label, by_command=True, settles=True)
+    @initialize(labels=st.permutations(["wvae", "wave", "walk"]))
+    def first_labels(self, labels):
+        """One of the two names for a wave is then in quarantine."""
+        for label in labels:
+            self.label("anna", label, by_command=True, settles=True)
 
     @rule(
         name=st.sampled_from(["anna", "ben"]),
