@@ -13,11 +13,11 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def state_folder(tmp_path_factory):
     """A state that knows still, walk and shake. Copy it before changing it."""
-    from cila_export.model import Model
+    from cila_export.state import State
     from cila_train.settings import Settings
 
-    state = Model.new(SIGNAL, Settings(steps=10, replay_windows=60))
-    state.learn([segment(label) for label in ("still", "walk", "shake")])
+    state = State.new(SIGNAL, Settings(steps=10, replay_windows=60))
+    state, _ = state.learned([segment(label) for label in ("still", "walk", "shake")])
     state.save(folder := tmp_path_factory.mktemp("state"))
     return folder
 
@@ -32,8 +32,6 @@ def snapshot(state_folder):
 @pytest.fixture(scope="session")
 def later_snapshot(state_folder):
     """After one more increment, which brings wave."""
-    from cila_export.model import Model
+    from cila_export.state import State
 
-    state = Model.load(state_folder)
-    state.learn([segment("wave")])
-    return state.snapshot
+    return State.load(state_folder).learned([segment("wave")])[0].snapshot

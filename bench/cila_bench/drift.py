@@ -22,7 +22,7 @@ from cila_bench.sensors.recordings import read_recordings
 from cila_bench.sensors.streams import Stream, class_stream, sources
 from cila_device.runner.watch import Watch
 from cila_edge.learning.drift import DriftDetector
-from cila_export.model import Model
+from cila_export.state import State
 from cila_train.settings import Settings
 
 BOUT_WINDOWS = 24
@@ -123,9 +123,9 @@ def _blocks(
 
 
 def _learn(data: Stream, settings: Settings) -> Snapshot:
-    state = Model.new(data.signal, settings)
+    state = State.new(data.signal, settings)
     for increment in tqdm(data.increments, "increments", disable=None):
-        state.learn(increment)
+        state, _ = state.learned(increment)
     return state.snapshot
 
 

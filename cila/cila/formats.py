@@ -52,16 +52,23 @@ class Format:
         return (self._marker + _BLANK_DIGEST).decode()
 
     def with_checksum(self, data: bytes) -> bytes:
-        before, marker, after = data.partition(self._marker)
-        assert marker, "the file has no blank checksum"
-        rest = after[len(_BLANK_DIGEST) :]
-        digest = hashlib.sha256(before + marker + _BLANK_DIGEST + rest).hexdigest()
-        return before + marker + digest.encode() + rest
+        start, digest = self.digest(data)
+        return b"".join([memoryview(data)[:start], digest, memoryview(data)[start + len(digest) :]])
 
     def verify(self, data: bytes, name: object) -> None:
         """Refuse a file whose checksum is wrong. The earliest files have none."""
-        if self._marker in data and self.with_checksum(data) != data:
-            raise StateError(f"{name} is damaged: its checksum does not match. Restore it, or {self.remedy}.")
+        if self._marker in data:
+            start, digest = self.digest(data)
+            if not data.startswith(digest, start):
+                raise StateError(f"{name} is damaged: its checksum is wrong. Restore it, or {self.remedy}.")
+
+    def digest(self, data: bytes | bytearray) -> tuple[int, bytes]:
+        """Where the digest lies in a file, and what it should be. The file is not copied."""
+        start, view = data.index(self._marker) + len(self._marker), memoryview(data)
+        digest = hashlib.sha256(view[:start])
+        digest.update(_BLANK_DIGEST)
+        digest.update(view[start + len(_BLANK_DIGEST) :])
+        return start, digest.hexdigest().encode()
 
     @property
     def _marker(self) -> bytes:

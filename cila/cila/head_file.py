@@ -1,6 +1,5 @@
 """The file that holds a head's lessons. docs/formats/head.md has the layout."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,8 +15,6 @@ from cila.formats import Format
 from cila.signal import Signal
 
 FORMAT = Format("head", 2, "teach a new one with `cila teach`")
-_BLANK = FORMAT.blank_checksum.encode()
-_MARKER = _BLANK.rstrip(b"?")
 
 
 class DamagedHead(StateError):
@@ -72,8 +69,8 @@ class StoredHead(msgspec.Struct, frozen=True):
         preamble = _Preamble(FORMAT.version, FORMAT.blank_checksum)
         fields = msgspec.to_builtins(preamble) | msgspec.to_builtins(self, builtin_types=[bytes])
         msgspec.msgpack.Encoder().encode_into(fields, data := bytearray())
-        start = data.index(_BLANK)
-        data[start : start + len(_BLANK)] = _checksum(data)
+        start, digest = FORMAT.digest(data)  # Filled in place, since a runner has no room for a copy.
+        data[start : start + len(digest)] = digest
         write_atomically(path, cast(bytes, data), private=True)
 
 
@@ -82,7 +79,7 @@ def _verified(path: Path) -> bytes:
     data = path.read_bytes()
     with _as_damage(path):
         preamble = msgspec.msgpack.decode(data, type=_Preamble)
-        if preamble.checksum and preamble.checksum.encode() != _checksum(data):
+        if preamble.checksum and not preamble.checksum.endswith(FORMAT.digest(data)[1].decode()):
             raise ValueError("the checksum is wrong")
     FORMAT.check_version(preamble.format, path)
     if not preamble.checksum:
@@ -91,15 +88,6 @@ def _verified(path: Path) -> bytes:
                 raise ValueError("the checksum is missing")
             msgspec.msgpack.decode(data, type=StoredHead)
     return data
-
-
-def _checksum(data: bytes | bytearray) -> bytes:
-    """What `Format.with_checksum` would write. That makes three copies, for which a runner has no room."""
-    start, view = data.index(_MARKER), memoryview(data)
-    digest = hashlib.sha256(view[:start])
-    digest.update(_BLANK)
-    digest.update(view[start + len(_BLANK) :])
-    return _MARKER + digest.hexdigest().encode()
 
 
 @contextmanager

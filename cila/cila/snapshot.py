@@ -61,6 +61,10 @@ class Snapshot:
             raise FORMAT.damaged(name) from error
         self._batch = max(1, _BATCH_SAMPLES // silence.size)
 
+    def __reduce__(self) -> tuple[type[Self], tuple[bytes]]:
+        """An onnxruntime session cannot be pickled, as scikit-learn's parallel jobs would."""
+        return type(self), (self.data,)
+
     @classmethod
     def load(cls, path: Path | str) -> Self:
         with Path(path).open("rb") as file:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,30 +11,45 @@ from cila.errors import StateError
 from cila.signal import Signal
 from cila.snapshot import Metadata, Snapshot, open_session
 from cila_export.graph import feature_model, snapshot_model
-from cila_export.quantise import quantise
+from cila_export.quantise import activation_peaks, quantise
 from cila_train.encoder import SensorEncoder, batches
 from cila_train.examples import Examples
 from cila_train.learner import Learner
 from cila_train.space import Fault, Space
 
+CALIBRATION_VIEWS = 1500
 FEW_WINDOWS = 100
 FAULT_WINDOWS = 96
-REACH = 1.1  # Times the distance within which 99% of the views lie.
+MARGIN = 1.1  # Times the distance within which 99% of the views lie.
 TEMPERATURE = 0.3  # Times the views' mean distance.
 TOLERANCE = 0.05  # The most accuracy that int8 may lose before a snapshot is refused.
 
 
-def calibrated(
-    learner: Learner,
-    signal: Signal,
-    labels: Sequence[str],
-    peaks: Tensor,
-    views: Examples,
-    least_threshold: float,
-) -> tuple[Snapshot, float]:
-    """The learner's snapshot, and the share of `views` on which it agrees with the float model."""
-    encoder, prototypes = learner.encoder, learner.trusted()
+class Ranges(NamedTuple):
+    """How far the windows of a snapshot's classes reach."""
+
+    peaks: Tensor  # As in `activation_peaks`.
+    unknown_threshold: float
+
+
+class Export(NamedTuple):
+    snapshot: Snapshot
+    ranges: Ranges
+    agreement: float = 1.0  # The share of the calibration views on which int8 and float give one answer.
+
+
+def export(
+    learner: Learner, signal: Signal, labels: Sequence[str], new: Examples, least: Ranges | None
+) -> Export:
+    """Calibrate on `new` and on the replay buffer, with ranges no smaller than `least`."""
+    encoder, prototypes, views = (
+        learner.encoder,
+        learner.regularised(),
+        learner.sample(new, CALIBRATION_VIEWS),
+    )
     assert isinstance(encoder, SensorEncoder)
+    least = least or Ranges(torch.zeros(()), 0.0)
+    peaks = activation_peaks(encoder, views.inputs).maximum(least.peaks)
     layers = quantise(encoder, peaks)
     model = feature_model(signal, encoder.frontend, layers)
     exact, rounded = encoder.features(views.inputs), _run(model, views.inputs)
@@ -47,7 +63,7 @@ def calibrated(
         signal=signal,
         labels=tuple(labels),
         encoder_id=hashlib.sha256(model + space.projection.numpy().tobytes()).hexdigest()[:16],
-        unknown_threshold=max(REACH * distances.quantile(0.99).item(), least_threshold, 1.0),
+        unknown_threshold=max(MARGIN * distances.quantile(0.99).item(), least.unknown_threshold, 1.0),
         temperature=TEMPERATURE * max(distances.mean().item(), 1.0),
     )
     snapshot = Snapshot(snapshot_model(metadata, encoder.frontend, layers, space), "The new model")
@@ -59,7 +75,7 @@ def calibrated(
         raise StateError(
             f"The int8 model is {100 * lost:.0f} points worse than the float one; nothing was changed."
         )
-    return snapshot, (ours == floats).float().mean().item()
+    return Export(snapshot, Ranges(peaks, metadata.unknown_threshold), (ours == floats).float().mean().item())
 
 
 def _faults(encoder: SensorEncoder, windows: Tensor, generator: torch.Generator) -> list[Fault]:

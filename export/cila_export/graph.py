@@ -7,7 +7,8 @@ import onnx
 from cila.signal import Signal
 from cila.snapshot import FORMAT, METADATA_KEY, Metadata
 from cila_export.builder import Builder, Shapes
-from cila_export.quantise import INPUT_SCALE, INPUT_ZERO, Convolution
+from cila_export.convolution import Convolution
+from cila_export.tracing import traced
 from cila_train.encoder import POOL_FLOOR
 from cila_train.signals.base import Frontend
 from cila_train.space import Space
@@ -23,7 +24,7 @@ def feature_model(signal: Signal, frontend: Frontend, layers: list[Convolution])
 def snapshot_model(metadata: Metadata, frontend: Frontend, layers: list[Convolution], space: Space) -> bytes:
     """From `windows` to `embedding`, and to `scores`, whose softmax is each class's probability."""
     graph = Builder()
-    graph.rename(graph.traced(space, _features(graph, frontend, layers)), "embedding")
+    graph.rename(traced(graph, space, _features(graph, frontend, layers)), "embedding")
     prototypes = graph.constant(space.prototypes, "prototypes")
     lengths, heat = space.prototypes.square().sum(1), metadata.temperature
     graph.node(
@@ -44,21 +45,18 @@ def _windows(signal: Signal) -> Shapes:
 
 
 def _features(graph: Builder, frontend: Frontend, layers: list[Convolution]) -> str:
-    statistics, trace = graph.traced(frontend, "windows")
-    scale, zero = (
-        graph.constant(INPUT_SCALE, "input_scale"),
-        graph.constant(np.uint8(INPUT_ZERO), "input_zero"),
-    )
+    statistics, trace = traced(graph, frontend, "windows")
+    scale = graph.constant(layers[0].input_scale, "input_scale")
+    zero = graph.constant(np.uint8(layers[0].input_zero), "input_zero")
     flow, pooled = graph.node("QuantizeLinear", trace, scale, zero), []
     for number, layer in enumerate(layers):
         weight, weight_scale, output_scale, bias = (
-            graph.constant(getattr(layer, part), f"conv{number}.{part}")
-            for part in ("weight", "weight_scale", "output_scale", "bias")
+            graph.constant(value, name) for name, value in layer.constants(number).items()
         )
         inputs = flow, scale, zero, weight, weight_scale, np.zeros(len(layer.bias), np.int8)
         scale, zero = output_scale, graph.constant(np.uint8(0))
         flow = graph.node(
-            "QLinearConv", *inputs, scale, zero, bias, strides=[2], pads=[layer.weight.shape[2] // 2] * 2
+            "QLinearConv", *inputs, scale, zero, bias, strides=[layer.stride], pads=layer.padding
         )
         floats = graph.node("Cast", flow, to=onnx.TensorProto.FLOAT)
         pooled.append(graph.node("ReduceMean", floats, axes=[2], keepdims=0))

@@ -1,176 +1,187 @@
-"""A learner with its signal, labels and current snapshot: all that one increment leaves for the next."""
+"""`cila.Model`: the learner as Python programs use it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self, TypeGuard, overload
 
-import torch
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from cila.energy import Cost, find_meter, measure
+from cila import inference
+from cila.compatibility import SignalMismatch, channel_order
 from cila.errors import InputError, StateError
-from cila.labels import spelled
-from cila.signal import Segment, Signal
+from cila.head import Head, Prediction
+from cila.inference import Evaluation, Row
+from cila.names import numbered
+from cila.reading import gather
+from cila.reading.finding import Paths
+from cila.reading.units import shown_units
+from cila.signal import Floats, Segment, Signal
 from cila.snapshot import Snapshot
-from cila_export import stored
-from cila_export.calibrate import calibrated
-from cila_export.quantise import activation_peaks
-from cila_train import checkpoint
-from cila_train.encoder import SensorEncoder
-from cila_train.examples import Examples
-from cila_train.sensors import cut, sensor_learner
+from cila_export.state import Report, State
 from cila_train.settings import Settings
-
-if TYPE_CHECKING:
-    from cila_export.sharing import GlobalModel
-
-MAX_CLASSES = 256
-MAX_WINDOW_VALUES = 2**18
-REPLAY_BYTES = 64_000_000
-CALIBRATION_VIEWS = 1500
-
-
-@dataclass(frozen=True)
-class Report:
-    """What one increment did."""
-
-    labels: tuple[str, ...]
-    new_labels: tuple[str, ...]
-    windows: int
-    weight: float  # CILA's λ
-    contrastive_loss: float
-    distillation_loss: float
-    int8_agreement: float
-    costs: tuple[Cost, Cost]  # Training, then export.
 
 
 class Model:
-    def __init__(self, signal: Signal, settings: Settings) -> None:
-        self.signal = signal
-        self.labels: tuple[str, ...] = ()
-        self.learner = sensor_learner(signal, settings)
-        self.peaks = torch.zeros(())  # Of the activations, as the snapshot has them.
-        self._snapshot: Snapshot | None = None
+    """Learns classes one increment at a time. A call that raises an error leaves the model as it was.
+
+    Its methods take the paths of recordings, or an array of windows shaped (count, channels, time).
+    The first increment fixes the signal, as far as these arguments do not:
+
+    - `rate_hz` is needed for arrays, and for files that have no time column.
+    - `window` is in samples, and `kind` is one of `cila.kinds.KINDS`.
+    - `channels` names the rows of an array. Names such as ax, ay and az mark the axes of a 3-D sensor.
+    - `replay_windows` is the most raw windows that the model keeps.
+    """
+
+    def __init__(
+        self,
+        rate_hz: float | None = None,
+        *,
+        window: int | None = None,
+        kind: str | None = None,
+        channels: Sequence[str] | None = None,
+        replay_windows: int = Settings.replay_windows,
+        seed: int = 0,
+    ) -> None:
+        if rate_hz is not None and not 0 < rate_hz < np.inf:
+            raise InputError(f"rate_hz must be a positive number, not {rate_hz}.")
+        if replay_windows < 0:
+            raise InputError(f"replay_windows must be 0 or more, not {replay_windows}.")
+        self._rate_hz, self._window, self._kind, self._channels = rate_hz, window, kind, channels
+        self._settings = Settings(seed=seed, replay_windows=replay_windows)
+        self._state: State | None = None
 
     @classmethod
-    def new(cls, signal: Signal, settings: Settings | None = None) -> Self:
-        if (values := len(signal.channels) * signal.window) > MAX_WINDOW_VALUES:
-            raise InputError(
-                f"A window holds at most {MAX_WINDOW_VALUES:,} values over all its channels, not {values:,}; "
-                "give a shorter --window."
-            )
-        state = cls(signal, settings or Settings())
-        state.limit_replay(state.settings.replay_windows)
-        return state
+    def load(cls, folder: Path | str) -> Self:
+        """Open what `save` or `cila learn --state` wrote."""
+        model = cls()
+        model._state = State.load(Path(folder))
+        return model
+
+    def save(self, folder: Path | str) -> None:
+        self.state.save(Path(folder))
+
+    def export(self, path: Path | str) -> None:
+        """Write the int8 ONNX file that devices run."""
+        self.snapshot.save(path)
 
     @property
-    def settings(self) -> Settings:
-        return self.learner.settings
+    def state(self) -> State:
+        if self._state is None:
+            raise StateError("Nothing has been learned yet; call `learn` first.")
+        return self._state
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._state.labels if self._state else ()
+
+    @property
+    def signal(self) -> Signal:
+        return self.state.signal
 
     @property
     def snapshot(self) -> Snapshot:
-        if self._snapshot is None:
-            raise StateError("Nothing has been learned yet, so there is no snapshot.")
-        return self._snapshot
+        return self.state.snapshot
 
-    def learn(self, segments: Sequence[Segment], *, freeze_encoder: bool = False) -> Report:
-        """One increment, and its snapshot. After an error, load the state again."""
-        old_labels, weight = self.labels, self.learner.weight
-        new = self._examples(segments)
-        self.learner.frozen = freeze_encoder
-        with measure(find_meter(), "training") as training:
-            losses = self.learner.learn(new)
-            training.bytes = new.inputs.nbytes
-        with measure(find_meter(), "export") as export:
-            agreement = self._export(new.labelled)
-            export.bytes = len(self.snapshot.data)
-        return Report(
-            self.labels, self.labels[len(old_labels) :], len(new), weight,
-            losses.contrastive, losses.distillation, agreement, (training.cost, export.cost),
-        )  # fmt: skip
-
-    def export(self, least_peaks: torch.Tensor, least_threshold: float) -> None:
-        """Build the snapshot again from the replay buffer, for classes that range at least this far."""
-        assert self.learner.replay
-        self._build(self.learner.replay.examples[:0], (least_peaks, least_threshold))
-
-    def adopt(self, global_model: "GlobalModel") -> None:
-        """Move to a federation's encoder, with the other sites' classes."""
-        from cila_export.sharing import borrow
-
-        borrow(self, global_model)
-
-    def limit_replay(self, windows: int) -> None:
-        """Keep at most this many raw windows from now on, and no more than fit in `REPLAY_BYTES`."""
-        windows = min(windows, REPLAY_BYTES // (4 * len(self.signal.channels) * self.signal.window))
-        self.learner.settings = replace(self.settings, replay_windows=windows)
-        if self.learner.replay:  # It is sorted by worth.
-            self.learner.replay = self.learner.replay[torch.arange(len(self.learner.replay.lots))[:windows]]
-
-    def remembered(self) -> list[Segment]:
-        """The replay buffer's windows."""
-        if self.learner.replay is None:
-            return []
-        kept = self.learner.replay.examples
-        return [
-            Segment(window.T.numpy(), self.labels[number], str(source))
-            for window, number, source in zip(
-                kept.inputs, kept.classes.tolist(), kept.sources.tolist(), strict=True
+    def learn(self, data: Paths | ArrayLike, labels: Iterable[object] | None = None) -> Report:
+        """One increment: new classes, more of old ones, or both. A window labelled None is unlabelled."""
+        known = self._state.signal if self._state else None
+        if _are_paths(data, labels):
+            signal, segments = gather(
+                data, known, window=self._window, rate_hz=self._rate_hz, kind=self._kind
             )
-        ]
+        else:
+            windows = _array(data, known)
+            signal = self._signal_of(windows, known)
+            segments = [
+                Segment(window.T, label, f"window {number}")
+                for number, (window, label) in enumerate(zip(windows, _names(labels, windows), strict=True))
+            ]
+        self._state, report = (self._state or State.new(signal, self._settings)).learned(segments)
+        return report
 
-    def _examples(self, segments: Sequence[Segment]) -> Examples:
-        """Also adds the classes that are new."""
-        usable = [each for each in segments if len(each.samples) >= self.signal.window]
-        if not usable:
-            raise InputError(f"No segment has the {self.signal.window} samples of a window.")
-        labels, spelling = list(self.labels), {}
-        for label in dict.fromkeys(each.label for each in usable if each.label is not None):
-            spelling[label] = spelled(label, labels)
-            if spelling[label] not in labels:
-                labels.append(spelling[label])
-            if len(labels) > MAX_CLASSES:
-                raise InputError(
-                    f"A model knows at most {MAX_CLASSES} classes; is each file named for its label?"
-                )
-        if not labels:
-            raise InputError("The first increment needs at least one labelled window.")
-        self.labels = tuple(labels)
-        usable = [replace(each, label=each.label and spelling[each.label]) for each in usable]
-        return cut(usable, labels, self.signal.window)
+    @overload
+    def predict(self, data: Paths) -> list[Row]: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, data: ArrayLike) -> list[Prediction]: ...
+    def predict(self, data: Paths | ArrayLike) -> list[Row] | list[Prediction]:
+        """The int8 snapshot's answer for each window. Those for recordings also say where the window is."""
+        if _are_paths(data):
+            return list(inference.predict(Head(self.snapshot), data, None, self._rate_hz))
+        return Head(self.snapshot).classify(_array(data, self.signal, exact=True))
 
-    def _export(self, new: Examples) -> float:
-        if not (new or (self.learner.replay and self.learner.replay.examples)):
-            return 1.0  # Unlabelled windows change nothing in a frozen encoder.
-        return self._build(new, None)
+    def probabilities(self, windows: ArrayLike) -> NDArray[np.float64]:
+        """Shaped (count, labels), given that each window is of some known class."""
+        snapshot = self.snapshot
+        embeddings = snapshot.embed(_array(windows, self.signal, exact=True)).astype(float)
+        scores = 2 * embeddings @ snapshot.prototypes.T - np.square(snapshot.prototypes).sum(1)
+        odds = np.exp((scores - scores.max(1, keepdims=True)) / snapshot.metadata.temperature)
+        return np.asarray(odds / odds.sum(1, keepdims=True))
 
-    def _build(self, new: Examples, least: tuple[torch.Tensor, float] | None) -> float:
-        learner = self.learner
-        assert isinstance(learner.encoder, SensorEncoder)
-        views = learner.sample(new, CALIBRATION_VIEWS)
-        peaks = activation_peaks(learner.encoder, views.inputs)
-        if not least and self._snapshot and len(views.classes.unique()) < len(self.labels):
-            # The snapshot must still fit the classes of which no window is left.
-            least = self.peaks, self._snapshot.metadata.unknown_threshold
-        peaks, least_threshold = (peaks.maximum(least[0]), least[1]) if least else (peaks, 0.0)
-        self._snapshot, agreement = calibrated(
-            learner, self.signal, self.labels, peaks, views, least_threshold
+    def evaluate(self, data: Paths | ArrayLike, labels: Iterable[object] | None = None) -> Evaluation:
+        """Compare the answers with the true labels. `unknown` counts as a miss."""
+        if _are_paths(data, labels):
+            return inference.evaluate(Head(self.snapshot), data, None, self._rate_hz)
+        windows = _array(data, self.signal, exact=True)
+        pairs = zip(_names(labels, windows), Head(self.snapshot).classify(windows), strict=True)
+        return Evaluation.of(((truth, it.label) for truth, it in pairs if truth is not None), self.labels)
+
+    def _signal_of(self, windows: Floats, known: Signal | None) -> Signal:
+        """The signal of a first increment's windows. Later ones must be in the units of `known`."""
+        _, count, length = windows.shape
+        if not (rate_hz := known.rate_hz if known else self._rate_hz or float(length == 1)):
+            raise InputError("An array does not say how fast it was sampled; give the model a rate_hz.")
+        channels = known.channels if known else tuple(self._channels or numbered(count))
+        if len(channels) != count:
+            raise InputError(f"These windows have {count} channels, but {len(channels)} were named.")
+        shown = shown_units(channels, windows.transpose(0, 2, 1).reshape(-1, count), rate_hz)
+        found = Signal(
+            channels, ("",) * count, float(rate_hz), self._window or length, shown, self._kind or ""
         )
-        self.peaks = peaks
-        return agreement
+        try:
+            channel_order(found, known or found)
+        except SignalMismatch as error:
+            raise InputError(f"This array does not suit the model: {error}.") from error
+        return known or found
 
-    def save(self, folder: Path) -> None:
-        header = stored.Header(self.signal, self.labels, self.settings)
-        tensors = checkpoint.tensors(self.learner) | {"peaks": self.peaks}
-        stored.write(folder, header, {name: each.numpy() for name, each in tensors.items()}, self.snapshot)
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        header, arrays, snapshot = stored.read(folder)
-        state = cls(header.signal, header.settings)
-        tensors = {name: torch.from_numpy(each) for name, each in arrays.items()}
-        checkpoint.restore(state.learner, tensors)
-        state.labels, state.peaks, state._snapshot = header.labels, tensors["peaks"], snapshot
-        return state
+def _are_paths(data: Any, labels: object = None) -> TypeGuard[Paths]:
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    if (found := isinstance(first, str | os.PathLike)) and labels is not None:
+        raise InputError("Recordings carry their own labels, in a column or in their folders' names.")
+    return found
 
-    exists = staticmethod(stored.exists)
+
+def _array(data: Any, signal: Signal | None, *, exact: bool = False) -> Floats:
+    """`data` as windows of `signal`. Unless `exact`, they may be longer, and are then cut up."""
+    try:
+        windows = np.asarray(data, np.float32)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Windows must be one array of numbers: {error}") from error
+    if windows.ndim != 3 or not (exact or windows.size):
+        raise InputError(f"Windows must be shaped (count, channels, time), not {windows.shape}.")
+    _, count, length = windows.shape
+    if signal and (count, length if exact else min(length, signal.window)) != (
+        len(signal.channels),
+        signal.window,
+    ):
+        raise InputError(
+            f"This model takes windows shaped (count, {len(signal.channels)}, {signal.window}), "
+            f"not {windows.shape}."
+        )
+    if not (finite := np.isfinite(windows).all((1, 2))).all():
+        raise InputError(f"Window {finite.argmin()} holds NaN or infinity; leave it out, or fill the gap.")
+    return windows
+
+
+def _names(labels: Iterable[object] | None, windows: Floats) -> list[str | None]:
+    """A label for each window, as text. One string labels them all."""
+    if labels is None:
+        raise InputError("An array of windows needs its labels, one for each window.")
+    given = [labels] * len(windows) if isinstance(labels, str) else list(labels)
+    if len(given) != len(windows):
+        raise InputError(f"There are {len(windows)} windows, but {len(given)} labels.")
+    # A table library marks a missing label with NaN, which alone differs from itself.
+    return [None if label is None or label != label else str(label) for label in given]

@@ -1,12 +1,11 @@
 """The encoder's convolutions in static int8."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from cila_train.encoder import SensorEncoder, batches
+from cila_export.convolution import Convolution
+from cila_train.encoder import Encoder, SensorEncoder, batches
 
 INPUT_SCALE, INPUT_ZERO = 1 / 128, 128  # The front end bounds the input to (-1, 1).
 # x86 without VNNI adds two products in 16 bits and saturates. With 7-bit weights no sum can,
@@ -14,26 +13,17 @@ INPUT_SCALE, INPUT_ZERO = 1 / 128, 128  # The front end bounds the input to (-1,
 WEIGHT_LIMIT = 63
 
 
-@dataclass(frozen=True)
-class Convolution:
-    """Stride 2 and padding of half a kernel. The output is uint8 with its zero at 0, which is the ReLU."""
-
-    weight: Tensor  # int8, (after, before, kernel)
-    bias: Tensor  # int32, (after,)
-    weight_scale: Tensor  # (after,)
-    output_scale: float
-
-
 @torch.no_grad()
-def activation_peaks(encoder: SensorEncoder, windows: Tensor) -> Tensor:
+def activation_peaks(encoder: Encoder, windows: Tensor) -> Tensor:
     """Each block's largest output over `windows`."""
+    assert isinstance(encoder, SensorEncoder)
     peaks = [[each.max() for each in encoder.activations(batch)] for batch in batches(windows)]
     return torch.tensor(peaks).amax(0)
 
 
 @torch.no_grad()
 def quantise(encoder: SensorEncoder, peaks: Tensor) -> list[Convolution]:
-    layers, input_scale = [], INPUT_SCALE
+    layers, input_scale, input_zero = [], INPUT_SCALE, INPUT_ZERO
     for block, peak in zip(encoder.blocks, peaks.tolist(), strict=True):
         assert isinstance(block, nn.Sequential)
         convolution, norm, _ = block
@@ -47,13 +37,10 @@ def quantise(encoder: SensorEncoder, peaks: Tensor) -> list[Convolution]:
             .clamp(min=1e-12)
         )
         output_scale = max(peak, 1e-3) / 255
+        weight = (weight / scale[:, None, None]).round().to(torch.int8)
+        bias = (bias / scale / input_scale).round().to(torch.int32)
         layers.append(
-            Convolution(
-                (weight / scale[:, None, None]).round().to(torch.int8),
-                (bias / scale / input_scale).round().to(torch.int32),
-                scale,
-                output_scale,
-            )
+            Convolution(weight.numpy(), bias.numpy(), scale.numpy(), output_scale, input_scale, input_zero)
         )
-        input_scale = output_scale
+        input_scale, input_zero = output_scale, 0
     return layers

@@ -1,15 +1,12 @@
 """The front end's `band_powers` in ONNX, which has no complex numbers."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-if TYPE_CHECKING:
-    from cila_export.builder import Builder
+from cila_export.builder import Builder
 
 
-def band_powers(graph: "Builder", rows: str, bands: str, shape: tuple[int, int], size: int) -> str:
+def band_powers(graph: Builder, rows: str, bands: str, shape: tuple[int, int], size: int) -> str:
     """`rows` is shaped (count, *shape), and is padded with zeros to `size` samples.
 
     This is one Cooley-Tukey split as two matrix products, which onnxruntime runs faster than its own DFT.
@@ -36,7 +33,7 @@ def band_powers(graph: "Builder", rows: str, bands: str, shape: tuple[int, int],
     return graph.node("MatMul", squares, graph.node("Mul", bands, counted.reshape(-1, 1) * 1.0))
 
 
-def _cosines(graph: "Builder", rates: ArrayLike, times: ArrayLike, *phases: ArrayLike) -> str:
+def _cosines(graph: Builder, rates: ArrayLike, times: ArrayLike, *phases: ArrayLike) -> str:
     """Of `rates * times + phases` turns. A runtime works them out once, which keeps the file small."""
     turns = graph.node("Mul", rates, np.asarray(times, float))  # Exact, since sizes are powers of two.
     for phase in phases:

@@ -1,6 +1,7 @@
 """The one file that holds a state. Reading it needs no torch."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 from cila.errors import StateError
 from cila.files import write_atomically
 from cila.formats import Format
+from cila.plausibility import Scale
 from cila.signal import Signal
 from cila.snapshot import Snapshot
 from cila_train.settings import Settings
 
-FORMAT = Format("state", 1, "learn into a new folder")
+FORMAT = Format("state", 2, "learn into a new folder")
 FILE_NAME = "state.safetensors"
 
 Arrays = dict[str, NDArray[Any]]
@@ -27,6 +29,8 @@ class Header:
     signal: Signal
     labels: tuple[str, ...]
     settings: Settings
+    scales: dict[str, Scale] = field(default_factory=dict)
+    checksum: str = FORMAT.blank_checksum
     format: int = FORMAT.version
 
 
@@ -37,18 +41,30 @@ def exists(folder: Path) -> bool:
 def write(folder: Path, header: Header, arrays: Arrays, snapshot: Snapshot) -> None:
     texts = {"header": msgspec.json.encode(header), "snapshot": snapshot.data}
     arrays = arrays | {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
-    write_atomically(folder / FILE_NAME, safetensors.numpy.save(arrays), private=True)
+    write_atomically(folder / FILE_NAME, FORMAT.with_checksum(safetensors.numpy.save(arrays)), private=True)
 
 
 def read(folder: Path) -> tuple[Header, Arrays, Snapshot]:
     if not exists(folder):
         raise StateError(f"{folder} holds no state; `cila learn PATH --state {folder}` makes one.")
     path = folder / FILE_NAME
+    FORMAT.verify(data := path.read_bytes(), path)
     try:
-        arrays = safetensors.numpy.load_file(path)
+        arrays = safetensors.numpy.load(data)
         text, snapshot = arrays.pop("header").tobytes(), arrays.pop("snapshot").tobytes()
-        return FORMAT.decode(text, Header, path), arrays, Snapshot(snapshot, str(path))
-    except (safetensors.SafetensorError, msgspec.DecodeError, KeyError, UnicodeDecodeError) as error:
-        raise StateError(
-            f"{path} is damaged; restore it from a backup, or learn into a new folder."
-        ) from error
+    except (safetensors.SafetensorError, KeyError) as error:
+        raise FORMAT.damaged(path) from error
+    header = FORMAT.decode(text, Header, path)
+    if header.format == 1:
+        header = replace(header, signal=replace(header.signal, kind=_kind_in_format_1(header.signal)))
+    return header, arrays, Snapshot(snapshot, str(path))
+
+
+def _kind_in_format_1(signal: Signal) -> str:
+    """Format 1 stores no kind. Its encoder was built for the one that these rules give."""
+    if signal.window == 1:
+        return "table"
+    if len(signal.channels) == 1 and signal.rate_hz >= 4000 and signal.window >= 2048:
+        return "sound"
+    subcarriers = all(re.match(r"csi|sub|sc_?\d|amp", name, re.IGNORECASE) for name in signal.channels)
+    return "csi" if subcarriers and len(signal.channels) >= 16 else "activity"

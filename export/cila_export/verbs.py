@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cila.compatibility import mismatch
 from cila.errors import InputError, StateError
 from cila.files import locked
 from cila.reading import gather
@@ -11,13 +12,14 @@ from cila_export import stored
 from cila_train.settings import Settings
 
 if TYPE_CHECKING:
-    from cila_export.model import Report
+    from cila_export.state import Report
 
 
 def learn(
     paths: Paths,
     state: Path | str,
     *,
+    kind: str | None = None,
     window: int | None = None,
     rate_hz: float | None = None,
     replay_windows: int | None = None,
@@ -25,12 +27,13 @@ def learn(
 ) -> "Report":
     """One increment on the recordings at `paths`. The first call creates the folder `state`.
 
-    `window` and `seed` belong to that first call. `replay_windows` caps the raw windows that it keeps.
+    `kind`, `window` and `seed` belong to that first call. `replay_windows` caps the raw windows kept.
     """
     folder = Path(state)
     before = stored.read(folder)[0] if stored.exists(folder) else None
     if before:
         for name, given, kept in (
+            ("kind", kind, before.signal.kind),
             ("window", window, before.signal.window),
             ("seed", seed, before.settings.seed),
         ):
@@ -38,17 +41,19 @@ def learn(
                 raise InputError(
                     f"{folder} has a {name} of {kept}, not {given}; for that, start a new state."
                 )
-    signal, segments = gather(paths, before.signal if before else None, window=window, rate_hz=rate_hz)
+    signal, segments = gather(
+        paths, before.signal if before else None, window=window, rate_hz=rate_hz, kind=kind
+    )
 
-    from cila_export.model import Model  # Only now, so that bad input is refused before torch has loaded.
+    from cila_export.state import State  # Only now, so that bad input is refused before torch has loaded.
 
     with locked(folder):
-        current = Model.load(folder) if stored.exists(folder) else Model.new(signal, Settings(seed=seed or 0))
-        if current.signal != signal:
+        current = State.load(folder) if stored.exists(folder) else State.new(signal, Settings(seed=seed or 0))
+        if mismatch(signal, current.signal):
             raise StateError(f"Another command has just made {folder} for other recordings; try again.")
         if replay_windows is not None:
-            current.limit_replay(replay_windows)
-        report = current.learn(segments)
+            current = current.limited(replay_windows)
+        current, report = current.learned(segments)
         current.save(folder)
     return report
 

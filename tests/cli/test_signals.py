@@ -13,7 +13,7 @@ from cila.reading import gather, inspect
 from cila.snapshot import Snapshot
 from cila_bench.signals.run import compare
 from cila_cli.main import main
-from cila_export import verbs
+from cila_export import calibrate, stored, verbs
 from cila_export.image import build_image
 from cila_train.settings import Settings
 
@@ -25,7 +25,7 @@ def write_table(path, names, values, rate_hz=None):
     np.savetxt(path.with_suffix(".csv"), values, "%.7g", ",", header=",".join(names), comments="")
 
 
-def audio(path, number, random):
+def sound(path, number, random):
     """Short stereo notes at 22 kHz, a file each."""
     path.parent.mkdir(parents=True, exist_ok=True)
     for take in range(8):
@@ -36,7 +36,7 @@ def audio(path, number, random):
         soundfile.write(f"{path}{take}.wav", np.outer(note, [0.5, 0.3]), 22050, "PCM_24")
 
 
-def tabular(path, number, random):
+def table(path, number, random):
     means = np.array([[20, 101_300, 0.1], [35, 101_280, 0.1], [20, 101_300, 4]])[number]
     write_table(path, ["heat", "pressure", "flow"], means + random.normal(size=(40, 3)) * [1, 3, 0.02])
 
@@ -46,7 +46,7 @@ def csi(path, number, random):
     write_table(path, [f"sub{i}" for i in range(24)], 30 + 4 * sway + random.normal(0, 0.3, sway.shape), 100)
 
 
-@pytest.mark.parametrize(("write", "options"), [(audio, ""), (tabular, "--window 1"), (csi, "--window 40")])
+@pytest.mark.parametrize(("write", "options"), [(sound, ""), (table, "--window 1"), (csi, "--window 40")])
 def test_a_signal_goes_through_every_verb(write, options, tmp_path, monkeypatch, capsys):
     def answers(line):
         main(line.split())
@@ -70,8 +70,36 @@ def test_a_signal_goes_through_every_verb(write, options, tmp_path, monkeypatch,
         build_image(Snapshot.load("model.onnx"))
 
 
+@pytest.mark.parametrize(
+    ("names", "rate_hz", "options", "kind"),
+    [
+        (["bearing"], 12_000, "--window 2048", "vibration"),
+        (["bearing"], 12_000, "--window 2048 --kind sound", "sound"),
+        ([f"amps{i}" for i in range(16)], 100, "--window 32", "activity"),
+        ([f"amps{i}" for i in range(16)], 100, "--window 32 --kind csi", "csi"),
+    ],
+)
+def test_the_kind_is_said_stored_and_can_be_chosen(
+    names, rate_hz, options, kind, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(verbs, "Settings", partial(Settings, steps=1, prototype_views=20, carry_views=20))
+    monkeypatch.setattr(calibrate, "CALIBRATION_VIEWS", 100)
+    write_table(
+        tmp_path / "data/hum/a", names, np.random.default_rng(0).normal(size=(4200, len(names))), rate_hz
+    )
+    main(f"learn data --state state {options}".split())
+    assert f"The kind of signal is {kind}" in capsys.readouterr().out
+    snapshot = stored.read(tmp_path / "state")[2]
+    assert snapshot.metadata.signal.kind == kind
+    if kind in ("vibration", "activity"):
+        assert build_image(snapshot)
+    with pytest.raises(SystemExit, match=f"has a kind of {kind}, not table"):
+        main(["learn", "data", "--state", "state", "--kind", "table"])
+
+
 def test_sound_is_brought_down_to_16_khz_and_a_clip_fills_one_window(tmp_path):
-    audio(tmp_path / "beep" / "take", 0, np.random.default_rng(0))
+    sound(tmp_path / "beep" / "take", 0, np.random.default_rng(0))
     signal, clips = gather(tmp_path)
     assert (signal.channels, signal.rate_hz, signal.window) == (("sound",), 16_000, 16_000)
     assert [len(clip.samples) // signal.window for clip in clips] == 8 * [1]

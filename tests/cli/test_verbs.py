@@ -5,10 +5,14 @@ import json
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cila import Head, Snapshot
 from cila_cli.main import main
+from cila_device.verbs import teach
 from motions import segment, write_csv
 
 
@@ -96,3 +100,14 @@ def test_commands_import_only_their_own_side(cila, line, heavy):
     imported = subprocess.run(command, check=True, capture_output=True, text=True).stderr.split()
     assert "argparse" in imported
     assert heavy not in imported
+
+
+def test_two_teachers_of_one_head_both_leave_their_class(cila, tmp_path, monkeypatch):
+    """Each is slow to save, so without the lock both would start from the empty head."""
+    save = Head.save
+    monkeypatch.setattr(Head, "save", lambda head, path: time.sleep(0.3) or save(head, path))
+    for label in "spin", "wave":
+        write_csv(tmp_path / label / label / "a.csv", segment(label, 5))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda label: teach("model.onnx", label, "head"), ["spin", "wave"]))
+    assert {"spin", "wave"} <= set(Head.load("head", Snapshot.load("model.onnx")).labels)

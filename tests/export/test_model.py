@@ -1,180 +1,149 @@
-import shutil
-from dataclasses import replace
+"""`cila.Model` and `cila.sklearn.Classifier`, as Python programs use them."""
+
+import pickle
+import signal
+import subprocess
+import sys
+from functools import partial
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
-import torch
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
-from cila.errors import InputError, StateError
-from cila.head import Head
-from cila.signal import Segment, Signal
-from cila_export import calibrate, stored
-from cila_export.builder import Builder
-from cila_export.model import Model
+import cila
+from cila.errors import CilaError, ImplausibleValues, InputError
+from cila.sklearn import Classifier
+from cila_export import calibrate, model
 from cila_train.settings import Settings
-from cila_train.signals.motion import MotionFrontend
-from motions import SIGNAL, segment, windows
-
-QUICK = Settings(steps=5, replay_windows=40)
+from motions import SIGNAL, segment, windows, write_csv
 
 
-def labels(snapshot, batch):
-    return {each.label for each in Head(snapshot).classify(np.float32(batch))}
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(model, "Settings", partial(Settings, steps=3, prototype_views=60, carry_views=200))
+    monkeypatch.setattr(calibrate, "CALIBRATION_VIEWS", 200)
 
 
-@pytest.mark.parametrize("window", [1, 2, 3, 7, 16, 32, 119, 128, 600, 4096])
-@pytest.mark.parametrize("channels", [("level",), ("t", "z", "y", "x")])
-def test_the_graph_computes_what_torch_does(channels, window):
-    frontend, graph = MotionFrontend(Signal(channels, ("",) * len(channels), 10.0, window)), Builder()
-    batch = torch.randn(3, len(channels), window, generator=torch.Generator().manual_seed(window)) + 2
-    outputs = dict(zip(graph.traced(frontend, "windows"), frontend(batch), strict=True))
-    model = graph.model({"windows": list(batch.shape)}, {name: list(t.shape) for name, t in outputs.items()})
-    found = onnxruntime.InferenceSession(model).run(None, {"windows": batch.numpy()})
-    for ours, expected in zip(found, outputs.values(), strict=True):
-        np.testing.assert_allclose(ours, expected, rtol=2e-3, atol=2e-3)
+@pytest.fixture
+def loaded(state_folder):
+    return cila.Model.load(state_folder)
 
 
-def test_a_snapshot_is_small_int8_and_runs_in_stock_onnxruntime(later_snapshot):
-    model = onnx.shape_inference.infer_shapes(onnx.load_from_string(later_snapshot.data), data_prop=True)
-    constants = {each.name: each for each in model.graph.initializer}
-    weights = [constants[node.input[3]] for node in model.graph.node if node.op_type == "QLinearConv"]
-    assert len(later_snapshot.data) < 100_000
-    assert [each.data_type for each in weights] == 4 * [onnx.TensorProto.INT8]
-
-    batch = windows("wave", 3, seed=1).copy()
-    scores = onnxruntime.InferenceSession(later_snapshot.data).run(["scores"], {"windows": batch})[0]
-    confidences = [each.confidence for each in Head(later_snapshot).classify(batch)]
-    assert [later_snapshot.metadata.labels[i] for i in scores.argmax(1)] == 3 * ["wave"]
-    assert torch.tensor(scores).softmax(1).amax(1).tolist() == pytest.approx(confidences, abs=1e-4)
+def labelled(*labels, seed=0, count=10):
+    return np.concatenate([windows(label, count, seed) for label in labels]), np.repeat(labels, count)
 
 
-def test_all_of_a_snapshots_products_fit_in_400k_macs(snapshot):
-    model = onnx.load_from_string(snapshot.data)
-    products = [node for node in model.graph.node if node.op_type in ("QLinearConv", "MatMul", "Gemm")]
-    names = {name for node in products for name in (node.input[0], node.output[0])}
-    shapes = {each.name: tuple(each.dims) for each in model.graph.initializer}
-    wanted = sorted(names - set(shapes))
-    model.graph.output.extend(
-        onnx.ValueInfoProto(name=name) for name in set(wanted) - {"scores", "embedding"}
+def test_arrays_and_paths_teach_one_model_that_outlives_a_save(tmp_path):
+    learner = cila.Model(rate_hz=50)
+    assert learner.learn(*labelled("walk", "shake")).new_labels == ("walk", "shake")
+    learner.save(tmp_path / "state")
+    learner = cila.Model.load(str(tmp_path / "state"))
+    learner.learn(write_csv(tmp_path / "more/wave/a.csv", segment("wave")).parents[1])
+    learner.export(tmp_path / "model.onnx")
+
+    unseen, labels = labelled("walk", "shake", "wave", seed=1)
+    assert [each.label for each in learner.predict(unseen)] == list(labels)
+    assert learner.predict(unseen) == cila.Head(cila.Snapshot.load(tmp_path / "model.onnx")).classify(unseen)
+    assert (
+        learner.evaluate(unseen, labels).mean_recall == learner.evaluate(tmp_path / "more").mean_recall == 1
     )
-    values = onnxruntime.InferenceSession(model.SerializeToString()).run(
-        wanted, {"windows": windows("walk", 1)}
-    )
-    shapes |= {name: value.shape for name, value in zip(wanted, values, strict=True)}
-    depths = [
-        shapes[n.input[3]][1:] if n.op_type == "QLinearConv" else shapes[n.input[0]][-1] for n in products
+    assert [row.start_s for row in learner.predict(tmp_path / "more")[:2]] == [0, 2.56]
+    assert learner.predict(unseen[:0]) == []
+
+
+@pytest.mark.parametrize(
+    ("data", "labels", "cause"),
+    [
+        (windows("wave")[0], "wave", r"shaped \(count, channels, time\)"),
+        (windows("wave").transpose(0, 2, 1), "wave", r"shaped \(count, 6, 128\)"),
+        (windows("wave"), ["wave"], "20 windows, but 1 labels"),
+        (windows("wave"), None, "needs its labels"),
+        (windows("wave"), "unknown", "another label"),
+        (windows("wave") * np.r_[np.ones(19), np.nan][:, None, None], "wave", "Window 19 holds NaN"),
+        (windows("wave") * 1e30, "wave", "too large"),
+        ("recordings", ["wave"], "their own labels"),
+    ],
+)
+def test_an_error_names_its_cause_and_leaves_the_model_as_it_was(loaded, data, labels, cause):
+    with pytest.raises(CilaError, match=cause):
+        loaded.learn(data, labels)
+    assert loaded.labels == ("still", "walk", "shake")
+    assert loaded.state.learner.increments == 1
+
+
+def test_an_interrupted_increment_leaves_no_trace(state_folder, monkeypatch):
+    interrupted, calm = cila.Model.load(state_folder), cila.Model.load(state_folder)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(calibrate, "snapshot_model", lambda *_: signal.raise_signal(signal.SIGINT))
+        interrupted.learn(*labelled("spin"))
+    for each in interrupted, calm:
+        each.learn(*labelled("wave"))
+    assert interrupted.snapshot.data == calm.snapshot.data
+
+
+def test_an_array_needs_a_rate_and_the_models_units():
+    with pytest.raises(InputError, match="rate_hz"):
+        cila.Model().learn(*labelled("walk"))
+    learner = cila.Model(50, channels=SIGNAL.channels)
+    learner.learn(*labelled("walk"))
+    with pytest.raises(InputError, match="g instead of m/s²"):
+        learner.learn(windows("wave") / 9.81, "wave")
+
+
+@pytest.mark.parametrize("replay_windows", [0, 60])
+@pytest.mark.parametrize(("factor", "word"), [(1000, "larger"), (0.001, "smaller")])
+def test_a_known_class_at_another_scale_is_refused(tmp_path, replay_windows, factor, word):
+    learner = cila.Model(50, replay_windows=replay_windows)
+    learner.learn(windows("walk")[:, 3:5], "walk")
+    learner.save(tmp_path)
+    learner = cila.Model.load(tmp_path)
+    with pytest.raises(ImplausibleValues, match=f"'walk' are over 100 times {word}"):
+        learner.learn(factor * windows("walk", seed=1)[:, 3:5], "walk")
+    assert learner.learn(5 * windows("walk", seed=1)[:, 3:5], "walk").windows == 20
+
+
+def test_a_spike_is_named_and_left_out_but_a_knock_is_learned(loaded, tmp_path, caplog):
+    knock, spike = segment("still"), segment("walk", seed=1)
+    knock.samples[700:712, 3] += 300 * (-0.5) ** np.arange(12)
+    spike.samples[1000, 0] = 1e6
+    write_csv(tmp_path / "still/a.csv", knock), write_csv(tmp_path / "walk/b.csv", spike)
+    loaded.learn(tmp_path)
+    assert [each.getMessage() for each in caplog.records] == [
+        f"{tmp_path}/walk/b.csv: left out a spike of 1e+06 in ax at 20 s, and any like it."
     ]
-    macs = sum(
-        np.prod(shapes[n.output[0]]) * np.prod(depth) for n, depth in zip(products, depths, strict=True)
+    assert loaded.state.learner.replay.examples.inputs.max() < 1000
+    assert loaded.evaluate(*labelled("still", "walk", "shake", seed=2)).mean_recall == 1
+
+
+def test_the_front_door_opens_without_torch():
+    code = "import cila, sys; cila.Head, cila.Snapshot, cila.Fleet; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_classifier_cross_validates_by_group_in_a_pipeline():
+    people = [labelled("walk", "shake", "wave", seed=person, count=4) for person in range(3)]
+    X, y = (np.concatenate(each) for each in zip(*people, strict=True))
+    pipeline = make_pipeline(FunctionTransformer(np.negative), Classifier(rate_hz=50))
+    scores = cross_val_score(
+        pipeline, X, y, groups=np.repeat(range(3), 12), cv=GroupKFold(3), error_score="raise"
     )
-    assert 300_000 < macs < 400_000
+    assert scores.tolist() == [1, 1, 1]
 
 
-def test_a_seed_makes_a_run_repeatable(state_folder, later_snapshot):
-    again = Model.load(state_folder)
-    again.learn([segment("wave")])
-    assert again.snapshot.data == later_snapshot.data
-    first, second = (Model.new(SIGNAL, replace(QUICK, seed=seed)).learner.encoder for seed in (1, 2))
-    assert not first.blocks[0][0].weight.equal(second.blocks[0][0].weight)
-
-
-def test_noise_and_a_dead_sensor_are_unknown(later_snapshot):
-    noise = np.random.default_rng(0).normal(size=(10, 6, 128))
-    stuck = windows("walk", 10)[:, :, :1] + 0 * noise
-    for batch in 0 * noise, stuck, 0.1 * noise, noise, 30 * noise:
-        assert labels(later_snapshot, batch) == {"unknown"}
-
-
-@pytest.mark.parametrize("replay_windows", [0, 40])
-def test_faint_vibrations_survive_a_violent_increment_and_a_save(tmp_path, replay_windows):
-    def hum(hertz, seed):
-        random = np.random.default_rng([seed, hertz])
-        wave = 0.004 * np.sin(2 * np.pi * hertz * np.arange(2560) / 50)[:, None]
-        return Segment(
-            np.float32(wave + random.normal(0, 0.002, (2560, 6)) + [0, 0, 9.81, 0, 0, 0]), f"{hertz}"
-        )
-
-    state = Model.new(SIGNAL, replace(QUICK, replay_windows=replay_windows))
-    state.learn([hum(4, 0), hum(13, 0)])
-    state.save(tmp_path)
-    state = Model.load(tmp_path)
-    assert state.learn([segment("shake"), segment("spin")]).int8_agreement > 0.99
-    assert len(state.remembered()) == replay_windows
-    for each in hum(4, 1), hum(13, 1), segment("shake", seed=1), segment("spin", seed=1):
-        assert labels(state.snapshot, each.windows(128, 128)) == {each.label}
-
-
-@pytest.mark.parametrize(("channels", "window"), [(1, 32), (3, 5), (20, 50)])
-def test_other_shapes_and_units(channels, window):
-    def recording(label, hertz, seed):
-        noise = np.random.default_rng(seed).normal(0, 0.1, (40 * window, channels))
-        return Segment(
-            np.float32(1e-6 * (hertz * np.sin(hertz * np.arange(40 * window))[:, None] + noise)), label
-        )
-
-    state = Model.new(Signal(tuple(f"c{i}" for i in range(channels)), ("",) * channels, 7.5, window), QUICK)
-    state.learn([recording("slow", 0.2, 0), recording("Fast", 2, 1), recording("fast ", 2, 2)])
-    found = Head(state.snapshot).classify(recording("", 2, 3).windows(window, window))
-    assert state.labels == ("slow", "Fast")
-    assert {each.nearest for each in found} == {"Fast"}
-
-
-def test_a_single_constant_window_makes_a_model():
-    state = Model.new(SIGNAL, QUICK)
-    state.learn([Segment(np.ones((128, 6), np.float32), "idle")])
-    assert labels(state.snapshot, windows("shake", 2)) == {"unknown"}
-    assert labels(state.snapshot, np.ones((1, 6, 128))) == {"idle"}
-
-
-def test_a_broken_int8_model_is_refused(state_folder, monkeypatch):
-    honest = calibrate.snapshot_model
-
-    def broken(metadata, frontend, layers, space):
-        return honest(metadata, frontend, [replace(each, weight=-each.weight) for each in layers], space)
-
-    monkeypatch.setattr(calibrate, "snapshot_model", broken)
-    with pytest.raises(StateError, match="worse than the float"):
-        Model.load(state_folder).learn([replace(segment("walk", seed=3), label="stroll")])
-
-
-def test_the_first_increment_needs_a_label():
-    with pytest.raises(InputError, match="at least one labelled"):
-        Model.new(SIGNAL).learn([replace(segment("walk"), label=None)])
-
-
-def test_a_damaged_or_later_state_is_named(state_folder, tmp_path):
-    shutil.copytree(state_folder, tmp_path, dirs_exist_ok=True)
-    header, arrays, snapshot = stored.read(tmp_path)
-    stored.write(tmp_path, replace(header, format=stored.FORMAT.version + 1), arrays, snapshot)
-    with pytest.raises(StateError, match="later Cila"):
-        Model.load(tmp_path)
-    path = tmp_path / stored.FILE_NAME
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(StateError, match="damaged"):
-        Model.load(tmp_path)
-
-
-def test_a_sensor_stuck_anywhere_is_far_out_of_reach(later_snapshot):
-    levels = np.random.default_rng(0).normal(size=(60, 6, 1)) * np.logspace(-2, 3, 60)[:, None, None]
-    found = Head(later_snapshot).classify(np.float32(levels.repeat(128, 2)))
-    assert min(each.distance for each in found) > 1.5 * later_snapshot.metadata.unknown_threshold
-
-
-def test_long_windows_train_on_crops_and_are_classified_whole():
-    def tone(label, pace, seed):
-        noise = np.random.default_rng(seed).normal(0, 0.3, (3000, 9))
-        return Segment(np.float32(np.sin(pace * np.arange(3000))[:, None] + noise), label)
-
-    state = Model.new(
-        Signal(tuple("abcdefxyz"), ("",) * 9, 100.0, 1024), Settings(steps=2, prototype_views=50)
-    )
-    state.learn([tone("low", 0.1, 0), tone("high", 0.9, 1)])
-    assert state.settings.crop < 1024
-    assert labels(state.snapshot, tone("", 0.9, 2).windows(1024, 512)) == {"high"}
-
-
-def test_a_window_past_the_limit_is_refused():
-    with pytest.raises(InputError, match="at most 262,144 values"):
-        Model.new(Signal(tuple(f"c{i}" for i in range(45)), ("",) * 45, 50.0, 8192))
+def test_the_classifier_keeps_its_labels_type_and_order_across_increments():
+    classifier = clone(Classifier(rate_hz=50, seed=3))
+    with pytest.raises(NotFittedError):
+        classifier.predict(windows("walk"))
+    classifier.partial_fit(labelled("walk", "shake")[0], np.repeat([10, 2], 10))
+    classifier.partial_fit(windows("wave"), 20 * [7])
+    unseen = labelled("walk", "shake", "wave", seed=1, count=1)[0]
+    assert classifier.classes_.tolist() == [2, 7, 10]
+    assert classifier.predict(unseen).tolist() == [10, 2, 7]
+    confidences = [each.confidence for each in classifier.model_.predict(unseen)]
+    assert classifier.predict_proba(unseen).max(1) == pytest.approx(confidences, abs=1e-4)
+    assert pickle.loads(pickle.dumps(classifier)).predict(unseen).tolist() == [10, 2, 7]
+    assert classifier.fit(windows("wave"), 20 * ["a"]).classes_.tolist() == ["a"]

@@ -7,7 +7,7 @@ import numpy as np
 from cila.head import Head
 from cila.signal import Segment
 from cila.snapshot import Snapshot
-from cila_export.model import Model
+from cila_export.state import State
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "model"
 
@@ -28,7 +28,7 @@ def test_a_stored_snapshot_and_head_answer_as_they_did():
 
 
 def test_a_stored_state_learns_on():
-    state = Model.load(SAMPLES / "state-1")
-    assert len(state.remembered()) == 10
-    state.learn([tone("new", 0)])
+    state = State.load(SAMPLES / "state-1")
+    assert len(state.learner.replay.examples) == 10
+    state, _ = state.learned([tone("new", 0)])
     assert answers(Head(state.snapshot), "slow", "fast", "new") == [{"slow"}, {"fast"}, {"new"}]

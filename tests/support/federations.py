@@ -5,6 +5,7 @@ import shutil
 from msgspec.structs import replace
 
 import motions
+from cila.signal import Segment
 from cila_bench.federation.gateways import Gateway
 from cila_bench.federation.run import score
 from cila_edge import settings
@@ -16,7 +17,7 @@ from cila_edge.federation.site import join
 from cila_edge.fleet import Fleet
 from cila_edge.learning.round import adopt
 from cila_edge.store import Store
-from cila_export.model import Model
+from cila_export.state import State
 from cila_train.settings import Settings
 
 SETTINGS = settings.Settings(rollout=settings.Rollout(canaries=0))
@@ -24,9 +25,10 @@ QUICK = {"steps": 4, "replay_windows": 60, "prototype_views": 60, "carry_views":
 
 
 def first_state(folder, labels, seed=0, signal=motions.SIGNAL, **changes):
-    state = Model.new(signal, Settings(seed=seed, **QUICK | changes))
-    state.learn([motions.segment(label.lower(), 10, seed) for label in labels])
-    state.labels = tuple(labels)
+    state = State.new(signal, Settings(seed=seed, **QUICK | changes))
+    state, _ = state.learned(
+        [Segment(motions.segment(label.lower(), 10, seed).samples, label) for label in labels]
+    )
     state.save(folder)
     return folder
 
@@ -66,7 +68,7 @@ class Federation:
 
     def state(self, name):
         with Store(self.folder / name) as store:
-            return Model.load(store.models.running().state)
+            return State.load(store.models.running().state)
 
     def labels(self, name):
         return {label.lower() for label in self.gateways[name].snapshot().metadata.labels}

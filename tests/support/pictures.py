@@ -6,11 +6,11 @@ from functools import partial
 import torch
 
 from cila_bench.methods.cila_paper import Probe
+from cila_bench.methods.variants import Variant
 from cila_bench.paper import catalogue, encoders, recipes, streams
 from cila_bench.paper.datasets import Dataset
 from cila_bench.paper.views import ImageViews
 from cila_train.examples import Examples
-from cila_train.settings import Settings
 
 BUFFER = 24
 
@@ -26,7 +26,7 @@ def pictures(classes=6, each=20, side=8, colours=1, seed=0):
 
 STREAM = streams.by_class(Dataset(pictures(), pictures(seed=1)), 3)
 _TRAINING = recipes.Training(
-    ImageViews(0.9), Settings(steps=25, batch=12, learning_rate=0.02, prototype_views=40, carry_views=200)
+    ImageViews(0.9), Variant(steps=25, batch=12, learning_rate=0.02, prototype_views=40, carry_views=200)
 )
 RECIPE = replace(
     recipes.QUICK["split-mnist"],

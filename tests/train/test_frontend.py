@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from cila_train.signals.motion import MotionFrontend, MotionViews, band_edges, find_triads, rotations
+from cila.signal import find_triads
+from cila_train.signals.motion import MotionFrontend, MotionViews, band_edges, rotations
 from motions import SIGNAL, windows
 
 

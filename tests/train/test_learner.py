@@ -2,8 +2,11 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch.nn.utils import parameters_to_vector
 
+from cila_bench.methods.variants import Variant
 from cila_train.examples import Examples
+from cila_train.learner import CILA
 from cila_train.sensors import cut, sensor_learner
 from cila_train.settings import Settings
 from motions import SIGNAL, segment, windows
@@ -17,26 +20,56 @@ def examples(*labels, seed=0):
 
 
 def answers(learner, label):
-    return {LABELS[number] for number in learner.predict(torch.tensor(windows(label, 5, seed=9)))}
+    return {LABELS[number] for number in learner.distances(torch.tensor(windows(label, 5, seed=9))).argmin(1)}
+
+
+def through_four_increments(settings, strategy=CILA):
+    learner = sensor_learner(SIGNAL, settings, strategy)
+    for increment in examples("still"), examples("walk"), examples("shake", "wave"), examples("walk", seed=1):
+        learner.learn(increment)
+    assert [answers(learner, label) for label in LABELS] == [{label} for label in LABELS]
+    assert len(learner.replay.examples) == settings.replay_windows
+    return learner
+
+
+def weights(learner):
+    return parameters_to_vector(learner.encoder.parameters())
+
+
+@pytest.fixture(scope="module")
+def default():
+    return through_four_increments(QUICK)
+
+
+def test_with_no_replay_nothing_is_forgotten_and_the_encoder_trains_once():
+    first = sensor_learner(SIGNAL, settings := replace(QUICK, replay_windows=0))
+    first.learn(examples("still"))
+    assert weights(through_four_increments(settings)).equal(weights(first))
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        {},
-        {"replay_windows": 0},
         {"replay_policy": "hard-negative"},
-        {"replay_share": None, "replay_anchors": False, "optimiser": "sgd"},
-        {"instance_weight": 1.0, "embedding_weight": 1.0, "ewc_weight": 10.0},
+        {"replay_share": None},
+        {"replay_anchors": False},
+        {"optimiser": "sgd"},
+        {"instance_weight": 1.0},
+        {"embedding_weight": 1.0},
+        {"ewc_weight": 10.0},
+        {"teacher_batch_statistics": True},
     ],
     ids=str,
 )
-def test_one_class_at_a_time_and_more_of_an_old_one_forgets_nothing(change):
-    learner = sensor_learner(SIGNAL, replace(QUICK, **change))
-    for increment in examples("still"), examples("walk"), examples("shake", "wave"), examples("walk", seed=1):
-        learner.learn(increment)
-    assert [answers(learner, label) for label in LABELS] == [{label} for label in LABELS]
-    assert len(learner.replay.examples) == learner.settings.replay_windows
+def test_each_variant_trains_another_encoder_and_forgets_nothing(default, change):
+    variant = Variant(**vars(QUICK), **change)
+    assert not weights(through_four_increments(variant, variant.strategy())).equal(weights(default))
+
+
+def test_the_benchmarks_parts_reduce_to_the_products(default):
+    variant = Variant(**vars(QUICK), first_steps=QUICK.steps)
+    assert variant.strategy() != CILA == Variant(**vars(QUICK)).strategy()
+    assert weights(through_four_increments(variant, variant.strategy())).equal(weights(default))
 
 
 def test_training_lowers_the_contrastive_loss():
@@ -45,11 +78,14 @@ def test_training_lowers_the_contrastive_loss():
 
 
 def test_the_weight_adapts_from_the_third_increment():
-    learner, weights = sensor_learner(SIGNAL, replace(QUICK, weight_rule="pure")), []
+    learner, used = (
+        sensor_learner(SIGNAL, QUICK, replace(CILA, weight=Variant(weight_rule="pure").weight)),
+        [],
+    )
     for label in LABELS[:2]:
-        weights.append(learner.weight)
+        used.append(learner.weight)
         losses = learner.learn(examples(label))
-    assert weights == [1, 1]
+    assert used == [1, 1]
     assert learner.weight == pytest.approx(losses.distillation / losses.contrastive)
 
 
@@ -80,6 +116,12 @@ def test_training_tells_a_left_swipe_from_a_right_one():
         batch[:, 0] += direction * 5 * time * (-time.square()).exp()
         return batch
 
-    learner, classes = sensor_learner(SIGNAL, replace(QUICK, steps=100)), torch.arange(60) // 30
-    learner.learn(Examples(torch.cat([swipes(1, 0), swipes(-1, 1)]), classes, classes))
-    assert learner.predict(torch.cat([swipes(1, 2), swipes(-1, 3)])).equal(classes)
+    def accuracy(steps):
+        variant, classes = Variant(**vars(QUICK), first_steps=steps), torch.arange(60) // 30
+        learner = sensor_learner(SIGNAL, variant, variant.strategy())
+        learner.learn(Examples(torch.cat([swipes(1, 0), swipes(-1, 1)]), classes, classes))
+        found = learner.distances(torch.cat([swipes(1, 2), swipes(-1, 3)])).argmin(1)
+        return (found == classes).float().mean()
+
+    assert accuracy(steps=100) == 1
+    assert accuracy(steps=0) < 0.85

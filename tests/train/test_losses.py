@@ -7,15 +7,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cila_train.consolidation import elastic_penalty, importance
-from cila_train.losses import (
-    embedding_distillation,
-    instance_contrast,
-    relation_distillation,
-    supervised_contrast,
-)
-from cila_train.settings import Settings, Temperatures
-from cila_train.weight import Losses, adaptive_weight
+from cila_bench.methods.consolidation import elastic_penalty, importance
+from cila_bench.methods.variants import Variant, embedding_distillation
+from cila_train.losses import instance_contrast, relation_distillation, supervised_contrast
+from cila_train.objective import Losses, adaptive_weight
 
 cases = given(st.integers(0, 1000), st.integers(1, 6), st.floats(0.05, 1))
 
@@ -62,7 +57,7 @@ def test_relation_distillation_is_the_papers_sum(seed, windows, temperature):
     expected = -sum(
         chance(teacher, i, j, 0.3) * math.log(chance(student, i, j, temperature)) for i, j in pairs
     )
-    found = relation_distillation(student, teacher, Temperatures(student=temperature, teacher=0.3))
+    found = relation_distillation(student, teacher, temperature, 0.3)
     assert found.item() == pytest.approx(expected / views)
 
 
@@ -74,9 +69,9 @@ def test_two_classes_at_right_angles():
 
 def test_relation_distillation_is_blind_to_rotations():
     vectors, turn = unit_vectors(0, 8), torch.linalg.qr(unit_vectors(1, 5)).Q
-    same = relation_distillation(vectors, vectors, Temperatures())
-    assert relation_distillation(vectors @ turn, vectors, Temperatures()) == pytest.approx(same)
-    assert relation_distillation(unit_vectors(2, 8), vectors, Temperatures()) > same
+    same = relation_distillation(vectors, vectors, 0.1, 0.1)
+    assert relation_distillation(vectors @ turn, vectors, 0.1, 0.1) == pytest.approx(same)
+    assert relation_distillation(unit_vectors(2, 8), vectors, 0.1, 0.1) > same
 
 
 def test_embedding_distillation_is_a_mean_cosine_distance():
@@ -96,7 +91,11 @@ def test_the_elastic_penalty_weighs_each_move_by_its_squared_gradient():
     ("rule", "low", "high"), [("max", 1, 3), ("min", 0.5, 1), ("pure", 0.5, 3), ("fixed", 1, 1)]
 )
 def test_the_weight_follows_the_ratio_of_past_losses(rule, low, high):
-    chosen = Settings(weight_rule=rule, kappa=2)
-    assert adaptive_weight(Losses(), chosen) == 1
-    assert adaptive_weight(Losses(3, 0.5) + Losses(1, 0.5), chosen) == low
-    assert adaptive_weight(Losses(2, 3), chosen) == high
+    chosen = Variant(weight_rule=rule, kappa=2)
+    assert chosen.weight(Losses()) == 1
+    assert chosen.weight(Losses(3, 0.5) + Losses(1, 0.5)) == low
+    assert chosen.weight(Losses(2, 3)) == high
+
+
+def test_cila_raises_its_weight_only_when_distillation_lags():
+    assert [adaptive_weight(past) for past in (Losses(), Losses(4, 1), Losses(2, 3))] == [1, 1, 1.5]

@@ -1,5 +1,6 @@
 import torch
 
+from cila_bench.methods.policies import POLICIES
 from cila_train.examples import Examples
 from cila_train.replay import Replay
 
@@ -11,24 +12,30 @@ def offer(replay, classes, sources=None):
     return (replay or Replay(new[:0], torch.empty(0))).offered(new, generator)
 
 
+def ranked(replay, policy, distances=None):
+    return POLICIES[policy](replay, lambda _: distances).argsort()
+
+
 def test_classes_share_the_buffer_and_a_small_one_keeps_all_it_has():
     replay = offer(None, 500 * [0] + 100 * [1] + 4 * [2])
-    assert replay[replay.ranked("class-balanced")[:44]].examples.classes.bincount().tolist() == [20, 20, 4]
+    assert replay[ranked(replay, "class-balanced")[:44]].examples.classes.bincount().tolist() == [20, 20, 4]
 
 
 def test_a_uniform_buffer_samples_all_increments_evenly():
     replay = None
     for number in range(1, 5):
         replay = offer(replay, 1000 * [number])
-        replay = replay[replay.ranked("uniform")[:400]]
+        replay = replay[ranked(replay, "uniform")[:400]]
     assert all(70 < count < 130 for count in replay.examples.classes.bincount()[1:])
 
 
 def test_a_talkative_device_gets_no_more_room_than_a_quiet_one():
     replay = offer(None, 330 * [0], 300 * [7] + 30 * [8])
-    assert replay[replay.ranked("device-balanced")[:40]].examples.sources.bincount()[7:].tolist() == [20, 20]
+    assert replay[ranked(replay, "device-balanced")[:40]].examples.sources.bincount()[7:].tolist() == [20, 20]
 
 
 def test_hard_negatives_are_likelier_to_be_kept():
     replay, margins = offer(None, 1000 * [0]), torch.arange(1000.0)
-    assert margins[replay.ranked("hard-negative", margins)[:50]].median() < 200
+    assert (
+        margins[ranked(replay, "hard-negative", torch.stack([0 * margins, margins], 1))[:50]].median() < 200
+    )

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from cila_train.examples import Examples
 from cila_train.learner import Learner
+from cila_train.objective import Losses
 from cila_train.prototypes import Prototypes
 from cila_train.replay import Replay
-from cila_train.weight import Losses
 
 _LEVELS = 65535
 
@@ -21,7 +21,6 @@ def tensors(learner: Learner) -> dict[str, Tensor]:
         "generator": learner.generator.get_state(),
         "increments": torch.tensor(learner.increments),
         "past_losses": torch.tensor(astuple(learner.past_losses), dtype=torch.float64),
-        "importance": learner.importance,
     }
     for prefix, prototypes in ("", learner.prototypes), ("borrowed.", learner.remote):
         found |= prototype_tensors(prototypes, prefix) if prototypes else {}
@@ -30,7 +29,7 @@ def tensors(learner: Learner) -> dict[str, Tensor]:
         found |= {
             "replay.classes": kept.classes,
             "replay.sources": kept.sources,
-            "replay.lots": learner.replay.lots,
+            "replay.lots": learner.replay.keys,
         }
     return {name: tensor.cpu().contiguous() for name, tensor in found.items()}
 
@@ -42,7 +41,6 @@ def restore(learner: Learner, saved: dict[str, Tensor]) -> None:
     learner.generator.set_state(saved["generator"])
     learner.increments = int(saved["increments"])
     learner.past_losses = Losses(*saved["past_losses"].tolist())
-    learner.importance = saved["importance"].to(device)
     learner.prototypes = restored_prototypes(saved) if "means" in saved else None
     learner.remote = restored_prototypes(saved, "borrowed.") if "borrowed.means" in saved else None
     if "replay.levels" in saved:

@@ -33,10 +33,6 @@ class Encoder(nn.Module):
         """The unit vectors that the contrastive losses compare."""
         return normalize(self.projector(features))
 
-    def project_instances(self, features: Tensor) -> Tensor:
-        """The same for InfoNCE beside SupCon, which an encoder may give a head of its own."""
-        return self.project(features)
-
     def describe(self, inputs: Tensor) -> Tensor:
         """The features that prototypes are made of, shaped (count, any)."""
         features: Tensor = self(inputs)

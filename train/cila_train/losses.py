@@ -2,9 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cosine_similarity
 
-from cila_train.settings import Temperatures
+from cila_train.examples import UNLABELLED
 
 _NEVER = -1e4  # A logit that softmax turns into zero; unlike -inf, it can be multiplied by zero.
 
@@ -30,15 +29,28 @@ def instance_contrast(projections: Tensor, temperature: float) -> Tensor:
     return supervised_contrast(projections, windows.repeat(2), temperature).mean()
 
 
-def relation_distillation(student: Tensor, teacher: Tensor, temperatures: Temperatures) -> Tensor:
+def contrast(
+    projections: Tensor, classes: Tensor, temperature: float, anchors: Tensor | None = None
+) -> Tensor:
+    """SupCon among the labelled views, plus InfoNCE among the others.
+
+    Labelled views that are not marked in `anchors` serve only as negatives.
+    """
+    labelled, loss = classes != UNLABELLED, projections.new_zeros(())
+    if labelled.any():
+        each = supervised_contrast(projections[labelled], classes[labelled], temperature)
+        loss = loss + (each if anchors is None else each * anchors[labelled]).mean()
+    if not labelled.all():
+        loss = loss + instance_contrast(projections[~labelled], temperature)
+    return loss
+
+
+def relation_distillation(
+    student: Tensor, teacher: Tensor, student_temperature: float, teacher_temperature: float
+) -> Tensor:
     """Cross-entropy from the teacher's idea of which views are alike to the student's.
 
     This is IRD in Co2L (Cha et al., 2021).
     """
-    target = _similarities(teacher, temperatures.teacher).softmax(1)
-    return -(target * _similarities(student, temperatures.student).log_softmax(1)).sum(1).mean()
-
-
-def embedding_distillation(predicted: Tensor, teacher: Tensor) -> Tensor:
-    """Mean cosine distance from the teacher's features to the student's prediction of them."""
-    return 1 - cosine_similarity(predicted, teacher).mean()
+    target = _similarities(teacher, teacher_temperature).softmax(1)
+    return -(target * _similarities(student, student_temperature).log_softmax(1)).sum(1).mean()

@@ -40,19 +40,20 @@ class Prototypes:
         counts = ours + theirs
         return type(self)(here + share[:, None] * gap, counts, scatter / counts.sum())
 
-    def faded(self, memory: int) -> Self:
-        """With no class counting for more than `memory` windows against those to come."""
-        return replace(self, counts=self.counts.clamp(max=memory))
+    def capped(self, max_count: int) -> Self:
+        """With no class counting for more than `max_count` windows against those to come."""
+        return replace(self, counts=self.counts.clamp(max=max_count))
 
-    def doubted(self, learned: int, doubt: float) -> Self:
-        """With less trust in the last `learned` features, which were fitted to these very windows.
+    def shrunk(self, learned: int, shrinkage: float) -> Self:
+        """With less weight on the last `learned` features, which were fitted to these very windows.
 
-        A share `doubt` of their spread between classes is added to their spread within one.
+        A share `shrinkage` of their variance between classes is added to their variance within one.
         """
-        means = self.means[self.counts > 0, -learned:]
-        between = means.T.cov(correction=0)
+        if not shrinkage:
+            return self
+        between = self.means[self.counts > 0, -learned:].T.cov(correction=0)
         covariance = self.covariance.clone()
-        covariance[-learned:, -learned:] += doubt * (between + between.diag().diag()) / 2
+        covariance[-learned:, -learned:] += shrinkage * (between + between.diag().diag()) / 2
         return replace(self, covariance=covariance)
 
     def carried(self, before: Tensor, after: Tensor) -> Self:

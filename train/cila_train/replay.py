@@ -1,9 +1,11 @@
 """Which raw windows to remember.
 
-Every window draws a lot when it arrives and keeps it, so taking the lowest lots is a reservoir
-sample of all that was ever offered. A policy only decides who competes with whom.
+Every window draws a random key when it arrives and keeps it, so the windows with the lowest keys are a
+reservoir sample of all that were ever offered. A policy groups the windows, and each group gets an equal
+share of the buffer.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,39 +13,33 @@ import torch
 from torch import Tensor
 
 from cila_train.examples import Examples
-from cila_train.settings import ReplayPolicy
 
 
 @dataclass(frozen=True)
 class Replay:
     examples: Examples
-    lots: Tensor
+    keys: Tensor
 
     def offered(self, new: Examples, generator: torch.Generator) -> Self:
         return type(self)(
-            self.examples + new, torch.cat([self.lots, torch.rand(len(new), generator=generator)])
+            self.examples + new, torch.cat([self.keys, torch.rand(len(new), generator=generator)])
         )
 
-    def __getitem__(self, rows: Tensor) -> Self:
-        return type(self)(self.examples[rows], self.lots[rows])
-
-    def ranked(self, policy: ReplayPolicy, margins: Tensor | None = None) -> Tensor:
-        """Rows, the most worth keeping first. Hard negatives are those with the smallest `margins`."""
-        classes, sources = self.examples.classes.cpu(), self.examples.sources.cpu()
-        if policy == "uniform":
-            return self.lots.argsort(stable=True)
-        priority = self.lots
-        if policy == "device-balanced":
-            pairs = torch.stack([classes, sources]).unique(dim=1, return_inverse=True)[1]
-            priority = turns(pairs, self.lots) + self.lots
-        elif margins is not None:  # A weighted draw, so that wrong labels alone cannot fill the buffer.
-            priority = self.lots * (1 + turns(classes, margins))
-        return (turns(classes, priority) + self.lots).argsort(stable=True)
+    def __getitem__(self, rows: Tensor | slice) -> Self:
+        return type(self)(self.examples[rows], self.keys[rows])
 
 
-def turns(groups: Tensor, priority: Tensor) -> Tensor:
-    """For each row, how many rows of its group have a lower priority."""
-    order = priority.argsort(stable=True)
+# Gives each window a rank, and the lowest are kept. It may ask for inputs' distances to the classes.
+Policy = Callable[[Replay, Callable[[Tensor], Tensor]], Tensor]
+
+
+def class_balanced(replay: Replay, _: object) -> Tensor:
+    return rank_in_group(replay.examples.classes.cpu(), replay.keys) + replay.keys
+
+
+def rank_in_group(groups: Tensor, keys: Tensor) -> Tensor:
+    """For each row, how many rows of its group have a lower key."""
+    order = keys.argsort(stable=True)
     order = order[groups[order].argsort(stable=True)]
     grouped = groups[order]
     return (torch.arange(len(order)) - torch.searchsorted(grouped, grouped))[order.argsort()]

@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from cila.kinds import choose_kind
 from cila.signal import DEFAULT_WINDOW, Segment, Signal, find_triads
 from cila_train.encoder import SensorEncoder
 from cila_train.examples import UNLABELLED, Examples
-from cila_train.learner import Learner
+from cila_train.learner import CILA, Learner, Strategy
 from cila_train.settings import Settings
 from cila_train.signals.audio import AudioFrontend, audio_views
 from cila_train.signals.base import Frontend
@@ -20,6 +21,8 @@ from cila_train.signals.csi import CsiFrontend, csi_views
 from cila_train.signals.motion import MotionFrontend, MotionViews
 from cila_train.signals.tabular import TabularFrontend, TabularViews
 from cila_train.views import Views
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
 
 CLASS_WINDOWS = 1500  # An increment's steps cannot make use of more.
 INCREMENT_BYTES = 64_000_000
@@ -37,26 +40,26 @@ def frontend_and_views(signal: Signal) -> tuple[Frontend, Views]:
     return MotionFrontend(signal), MotionViews(find_triads(signal.channels))
 
 
-def suited(settings: Settings, signal: Signal) -> Settings:
+def suited(settings: AnySettings, signal: Signal) -> AnySettings:
     """`settings` for this kind of signal. Clips and rows are few, and soon learned by heart."""
     kind = choose_kind(signal)[0]
     if kind == "sound":
         return replace(
-            settings, steps=min(settings.steps, 60), prototype_views=300, carry_views=1500, doubt=0.1
+            settings, steps=min(settings.steps, 60), prototype_views=300, carry_views=1500, shrinkage=0.1
         )
     if kind == "table":
-        return replace(settings, steps=min(settings.steps, 60), memory=10, doubt=3.0)
+        return replace(settings, steps=min(settings.steps, 60), max_count=10, shrinkage=3.0)
     if kind != "csi":  # Features are averages over time, so part of a window trains them too.
         return replace(settings, crop=max(DEFAULT_WINDOW, STEP_VALUES // len(signal.channels)))
     return settings
 
 
-def sensor_learner(signal: Signal, settings: Settings) -> Learner:
+def sensor_learner(signal: Signal, settings: Settings, strategy: Strategy = CILA) -> Learner:
     frontend, views = frontend_and_views(signal)
     with torch.random.fork_rng():
         torch.manual_seed(settings.seed)
         encoder = SensorEncoder(frontend)
-    return Learner(encoder, views, suited(settings, signal))
+    return Learner(encoder, views, suited(settings, signal), strategy)
 
 
 def cut(segments: Sequence[Segment], labels: Sequence[str], window: int) -> Examples:

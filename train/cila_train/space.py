@@ -11,7 +11,7 @@ from cila_train.prototypes import Prototypes
 
 DIMENSIONS = 32
 SPARE_DIMENSIONS = 8  # At least this many lie beyond the classes' discriminants.
-SPREAD = 0.02  # The share of the differences between classes that a stranger adds within one.
+SPREAD = 0.02  # The share of the differences between classes that a new wearer adds within one.
 CORE = 30.0  # Inside this squared radius, `COMPRESSION` does little.
 COMPRESSION = 0.375  # At 0.5 only a window's direction would count, and nothing could be far away.
 
@@ -57,7 +57,7 @@ class Space(nn.Module):
         self.prototypes: Tensor = self(prototypes.means.float())
 
     def forward(self, features: Tensor) -> Tensor:
-        """Distance from the centre is damped: a stranger's windows often stop short of their class."""
+        """Distance from the centre is damped: a new wearer's windows often stop short of their class."""
         linear = (features - self.centre) @ (self.projection.float() * self.projection_scale)
         return linear * (self.radius / ((linear * linear).sum(1, keepdim=True) + self.core)).pow(
             self.compression

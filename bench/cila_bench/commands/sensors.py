@@ -54,11 +54,11 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: Namespace) -> None:
+    from cila_bench.methods.variants import Variant
     from cila_bench.sensors.benchmark import Plan, benchmark, load
     from cila_bench.sensors.catalogue import chosen
-    from cila_train.settings import Settings
 
-    settings = Settings(replay_windows=args.replay_windows, steps=args.steps or Settings.steps)
+    settings = Variant(replay_windows=args.replay_windows, steps=args.steps or Variant.steps)
     plan = Plan(chosen(args.methods), args.reports, args.seeds, args.stream, settings)
     result = benchmark(load(args.paths, window=args.window, rate_hz=args.rate, cache=args.cache), plan)
     if args.json:

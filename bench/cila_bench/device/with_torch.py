@@ -12,7 +12,7 @@ from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot, open_session
 from cila_bench.device.timing import Work
 from cila_bench.sensors.tscil_network import TscilNetwork
-from cila_export.model import Model
+from cila_export.state import State
 from cila_train.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -25,10 +25,9 @@ def increment(settings: Settings | None = None) -> tuple[Snapshot, tuple[Cost, .
     """Add classes to a model of made-up tones. Its costs depend on shapes, and hardly on the values."""
     log.info("Training a model of %d classes...", OLD_CLASSES + NEW_CLASSES)
     tones = [_tone(number) for number in range(OLD_CLASSES + NEW_CLASSES)]
-    state = Model.new(SIGNAL, settings)
-    state.learn(tones[:OLD_CLASSES])
-    costs = state.learn(tones[OLD_CLASSES:]).costs
-    return state.snapshot, costs
+    state, _ = State.new(SIGNAL, settings or Settings()).learned(tones[:OLD_CLASSES])
+    state, report = state.learned(tones[OLD_CLASSES:])
+    return state.snapshot, report.costs
 
 
 def _tone(number: int) -> Segment:

@@ -16,13 +16,13 @@ from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
 from cila_bench.federation.dealing import deal, read
 from cila_bench.federation.gateways import Gateway
+from cila_bench.methods.variants import Variant
 from cila_bench.recall import answers, recalls
 from cila_edge import settings
 from cila_edge.federation import flower
 from cila_edge.federation.coordinator import Coordinator
 from cila_edge.federation.site import join
-from cila_export.model import Model
-from cila_train.settings import Settings
+from cila_export.state import State
 
 TARGET_POINTS = 3.0  # Below `pooled`.
 _CONNECTING_S = 120.0
@@ -34,7 +34,7 @@ class Plan:
     rounds: int = 3
     seed: int = 0
     lose_one: bool = False  # In each round another site drops out, after it has sent its encoder.
-    steps: int = Settings.steps
+    steps: int = Variant.steps
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def compare(folder: Path, plan: Plan) -> Figures:
             rounds = list(federate(coordinator, list(gateways.values()), signal, hands, unseen, plan))
         rejected = [f"{name}: {reason}" for name, it in gateways.items() for reason in it.rejections()]
 
-    holdings, learner = [list(chain(*hand)) for hand in hands], Settings(seed=plan.seed, steps=plan.steps)
+    holdings, learner = [list(chain(*hand)) for hand in hands], Variant(seed=plan.seed, steps=plan.steps)
     longer = replace(learner, first_steps=plan.steps * plan.rounds)
     scores = {
         "alone": [score(_learned(signal, own, learner), unseen) for own in holdings],
@@ -138,9 +138,8 @@ def _accuracy(scores: Sequence[Score]) -> float:
     return fmean(each.accuracy for each in scores)
 
 
-def _learned(signal: Signal, segments: Sequence[Segment], learner: Settings) -> Snapshot:
-    (state := Model.new(signal, learner)).learn(segments)
-    return state.snapshot
+def _learned(signal: Signal, segments: Sequence[Segment], learner: Variant) -> Snapshot:
+    return State.new(signal, learner, learner.strategy()).learned(segments)[0].snapshot
 
 
 @contextmanager

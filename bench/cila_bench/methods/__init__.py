@@ -5,9 +5,9 @@ from typing import Protocol
 
 from torch import Tensor
 
+from cila_bench.methods.variants import Variant
 from cila_train.encoder import Encoder
 from cila_train.examples import Examples
-from cila_train.settings import Settings
 from cila_train.views import Views
 
 
@@ -17,7 +17,7 @@ class Setup:
 
     encoder: Encoder
     views: Views
-    settings: Settings
+    settings: Variant
     classes: int  # In the whole stream.
     domains: bool = False  # Whether each increment shows the same classes in a new domain.
 

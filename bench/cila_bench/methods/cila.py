@@ -16,8 +16,8 @@ class Cila:
     """Like the paper, it learns each domain's version of a class as a class of its own."""
 
     def __init__(self, setup: Setup) -> None:
-        self.learner, self.classes = Learner(setup.encoder, setup.views, setup.settings), setup.classes
-        self.domains = setup.domains
+        self.learner = Learner(setup.encoder, setup.views, setup.settings, setup.settings.strategy())
+        self.classes, self.domains = setup.classes, setup.domains
 
     def learn(self, new: Examples) -> None:
         self.learner.learn(self.numbered(new))

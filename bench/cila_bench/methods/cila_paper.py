@@ -8,9 +8,8 @@ from torch.nn.functional import cross_entropy, linear
 
 from cila_bench.methods import Setup
 from cila_bench.methods.cila import Cila
-from cila_train.descent import Descent
+from cila_bench.methods.variants import Sgd, Variant
 from cila_train.examples import Examples
-from cila_train.settings import Settings
 
 PROBE_BATCH = 512
 
@@ -73,9 +72,9 @@ class PaperCila(Cila):
         present, classes = (known.classes[rows].cpu() % self.classes).unique(return_inverse=True)
         weights = torch.zeros(len(present), features.shape[1], requires_grad=True)
         biases = torch.zeros(len(present), requires_grad=True)
-        schedule = Settings(optimiser="sgd", learning_rate=probe.learning_rate, weight_decay=0.0)
-        descent = Descent([weights, biases], schedule, probe.steps)
+        schedule = Variant(learning_rate=probe.learning_rate, weight_decay=0.0)
+        optimiser = Sgd([weights, biases], schedule, probe.steps)
         for batch in torch.randint(len(rows), (probe.steps, PROBE_BATCH), generator=generator):
-            descent.step(cross_entropy(linear(features[batch], weights, biases), classes[batch]))
+            optimiser.step(cross_entropy(linear(features[batch], weights, biases), classes[batch]))
         self.biases.fill_(-torch.inf)
         self.weights[present], self.biases[present] = weights.detach(), biases.detach()

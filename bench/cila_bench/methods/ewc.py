@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from cila_bench.methods import Setup
+from cila_bench.methods.consolidation import elastic_penalty, importance
 from cila_bench.methods.fine_tuning import FineTuning
-from cila_train.consolidation import elastic_penalty, importance
 from cila_train.examples import Examples
 
 FISHER_EXAMPLES = 100

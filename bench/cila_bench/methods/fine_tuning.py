@@ -8,7 +8,6 @@ from torch.nn.functional import cross_entropy
 from tqdm import tqdm
 
 from cila_bench.methods import Setup
-from cila_train.descent import Descent
 from cila_train.examples import Examples
 
 
@@ -30,10 +29,10 @@ class FineTuning:
             self.encoder.calibrate(new.inputs)
         self.seen[new.classes.cpu()] = True
         steps = self.settings.steps_for(len(new), first=first)
-        descent = Descent(list(self.network.parameters()), self.settings, steps)
+        optimiser = self.settings.optimiser_type(self.network.parameters(), self.settings, steps)
         self.network.train()
         for batch in tqdm(self.batches(new, steps), "Learning", steps, leave=False, disable=None):
-            descent.step(self.loss(batch))
+            optimiser.step(self.loss(batch))
         self.network.eval()
 
     def loss(self, batch: Examples) -> Tensor:

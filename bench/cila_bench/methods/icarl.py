@@ -8,7 +8,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, normalize, one
 
 from cila_bench.methods.rehearsal import Rehearsal
 from cila_train.examples import Examples
-from cila_train.replay import turns
+from cila_train.replay import rank_in_group
 
 
 class Icarl(Rehearsal):
@@ -27,7 +27,7 @@ class Icarl(Rehearsal):
             order = slice(share) if self._distilled[number] else herd(self._units(pool.inputs[rows]), share)
             chosen.append(rows[order])
         rows = torch.cat(chosen)
-        ranks = turns(classes[rows], torch.arange(len(rows)))
+        ranks = rank_in_group(classes[rows], torch.arange(len(rows)))
         self.keep(rows[ranks.argsort(stable=True)[: self.settings.replay_windows]])
 
     def loss(self, batch: Examples) -> Tensor:

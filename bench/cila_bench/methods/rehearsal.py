@@ -5,7 +5,7 @@ from torch import Tensor
 
 from cila_bench.methods.fine_tuning import FineTuning
 from cila_train.examples import Examples
-from cila_train.replay import turns
+from cila_train.replay import rank_in_group
 
 BUFFER = "replay."
 
@@ -36,14 +36,16 @@ class Rehearsal(FineTuning):
         self.memory |= {name: part[rows] for name, part in self.memory.items() if name.startswith(BUFFER)}
 
     def offer(self, examples: Examples, **columns: Tensor) -> None:
-        """Reservoir sampling: every example draws a lot, and the lowest lots stay."""
+        """Reservoir sampling: every example draws a random key, and those with the lowest stay."""
         self.append(examples, lots=torch.rand(len(examples), generator=self.generator), **columns)
         self.keep(self.column("lots").argsort(stable=True)[: self.settings.replay_windows])
 
     def share(self, examples: Examples, **columns: Tensor) -> None:
         """Take in a finished increment, so that each class of each increment holds an equal, random share."""
         number = int(self.column("increment").max()) + 1 if self.kept else 0
-        lots = torch.rand(len(examples), generator=self.generator)
-        self.append(examples, lots=lots, increment=torch.full_like(examples.classes, number), **columns)
-        groups, lots = self.column("increment") * len(self.seen) + self.column("classes"), self.column("lots")
-        self.keep((turns(groups.cpu(), lots.cpu()) + lots.cpu()).argsort()[: self.settings.replay_windows])
+        keys = torch.rand(len(examples), generator=self.generator)
+        self.append(examples, lots=keys, increment=torch.full_like(examples.classes, number), **columns)
+        groups, keys = self.column("increment") * len(self.seen) + self.column("classes"), self.column("lots")
+        self.keep(
+            (rank_in_group(groups.cpu(), keys.cpu()) + keys.cpu()).argsort()[: self.settings.replay_windows]
+        )

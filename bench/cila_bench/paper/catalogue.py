@@ -20,10 +20,10 @@ from cila_bench.methods.gss import GradientSelection
 from cila_bench.methods.hal import HindsightAnchors
 from cila_bench.methods.icarl import Icarl
 from cila_bench.methods.joint import Joint
+from cila_bench.methods.variants import WeightRule
 from cila_bench.paper.recipes import Recipe, Training
 from cila_bench.paper.streams import Stream
 from cila_bench.paper.theory.threshold import ThresholdCila
-from cila_train.settings import WeightRule
 
 Entry = tuple[Callable[[Setup], Method], Training]
 

@@ -36,6 +36,7 @@ class ImageEncoder(Encoder):
         return torch.cat(pooled, 1).sqrt()
 
     def project_instances(self, features: Tensor) -> Tensor:
+        """A second projection head, for InfoNCE beside SupCon."""
         return normalize(self.instance_projector(features))
 
 

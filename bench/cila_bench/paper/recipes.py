@@ -6,18 +6,18 @@ from functools import partial
 from pathlib import Path
 
 from cila_bench.methods.cila_paper import Probe
+from cila_bench.methods.variants import Temperatures, Variant
 from cila_bench.paper import datasets, encoders, streams
 from cila_bench.paper.datasets import Dataset
 from cila_bench.paper.streams import Stream
 from cila_bench.paper.views import ImageViews
 from cila_train.encoder import Encoder
-from cila_train.settings import Settings, Temperatures
 
 
 @dataclass(frozen=True)
 class Training:
     views: ImageViews
-    settings: Settings
+    settings: Variant
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Recipe:
     logit_weight: float  # DER's α.
 
 
-def _co2l(rate: float, epochs: tuple[int, int], temperatures: Temperatures) -> Settings:
+def _co2l(rate: float, epochs: tuple[int, int], temperatures: Temperatures) -> Variant:
     """Co2L's released settings, which the paper follows. Its code scales SupCon by temperature / 0.07."""
-    return Settings(
+    return Variant(
         epochs=epochs,
         batch=512,
         optimiser="sgd",
@@ -45,15 +45,15 @@ def _co2l(rate: float, epochs: tuple[int, int], temperatures: Temperatures) -> S
     )
 
 
-def _plain_sgd(epochs: int, batch: int) -> Settings:
+def _plain_sgd(epochs: int, batch: int) -> Variant:
     """The epochs and batches of Buzzega et al. (2020), whose baselines the paper lists."""
-    return Settings(
+    return Variant(
         epochs=(epochs, epochs), batch=batch, optimiser="sgd", learning_rate=0.01, weight_decay=0.0
     )
 
 
 def _quick(
-    full: Recipe, encoder: Callable[[], Encoder], views: ImageViews, settings: Settings, probe: Probe
+    full: Recipe, encoder: Callable[[], Encoder], views: ImageViews, settings: Variant, probe: Probe
 ) -> Recipe:
     """Every method gets the same narrow network, views, optimiser and steps."""
     published = full.paper.settings
@@ -105,7 +105,7 @@ _SPLIT = Recipe(
     datasets.mnist,
     lambda dataset, _: streams.by_class(dataset, 5),
     encoders.digit_network,
-    ours=Training(_DIGITS, Settings(epochs=(10, 2), batch=128, prototype_views=3000, carry_views=10_000)),
+    ours=Training(_DIGITS, Variant(epochs=(10, 2), batch=128, prototype_views=3000, carry_views=10_000)),
     paper=Training(_DIGITS, _co2l(0.01, (100, 20), Temperatures(0.1, 0.2, 0.01))),
     classifiers=Training(_DIGITS, _plain_sgd(1, 128)),
     probe=Probe(views=100_000, steps=2000),
@@ -124,28 +124,28 @@ QUICK = {
         _SPLIT,
         partial(encoders.narrow, (1, 12, 24, 48, 128), 4, (2, 1)),
         ImageViews(0.8),
-        Settings(steps=60, batch=32, prototype_views=500, carry_views=1500),
+        Variant(steps=60, batch=32, prototype_views=500, carry_views=1500),
         Probe(views=2000, steps=200),
     ),
     "rotated-mnist": _quick(
         replace(_ROTATED, stream=partial(streams.by_rotation, sizes=(1500, 250))),
         partial(encoders.narrow, (1, 12, 24, 32, 128), 4, (4, 1)),
         ImageViews(0.8),
-        Settings(steps=40, batch=32, replay_share=0.3, prototype_views=150, carry_views=1000),
+        Variant(steps=40, batch=32, replay_share=0.3, prototype_views=150, carry_views=1000),
         Probe(views=1000, steps=100),
     ),
     "seq-cifar10": _quick(
         _CIFAR,
         partial(encoders.narrow, (3, 24, 48, 96, 128), 3, (2, 2, 1)),
         _MILD,
-        Settings(steps=120, batch=32, prototype_views=1000, carry_views=2000),
+        Variant(steps=120, batch=32, prototype_views=1000, carry_views=2000),
         Probe(views=2000, steps=200),
     ),
     "seq-tiny-imagenet": _quick(
         _TINY,
         partial(encoders.narrow, (3, 16, 32, 64, 96, 128), 3, (2, 2, 1)),
         _MILD,
-        Settings(steps=150, batch=32, prototype_views=250, carry_views=2000),
+        Variant(steps=150, batch=32, prototype_views=250, carry_views=2000),
         Probe(views=4000, steps=200, learning_rate=0.1),
     ),
 }

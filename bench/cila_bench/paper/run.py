@@ -19,6 +19,12 @@ from cila_train.examples import Examples
 
 log = logging.getLogger(__name__)
 
+# The settings that a checkpoint's digest covers. Their names and order are part of its format.
+_DIGESTED = """seed replay_windows replay_policy steps first_steps epochs batch crop replay_share optimiser
+    learning_rate weight_decay temperatures replay_anchors contrast_weight instance_weight relation_weight
+    weight_rule kappa embedding_weight ewc_weight teacher_batch_statistics prototype_views carry_views memory
+    doubt"""
+
 
 def run(method: Method, setup: Setup, stream: Stream, checkpoint: Path | None = None) -> Record:
     """It saves `checkpoint` after each task, and carries on from it if it is there."""
@@ -80,5 +86,7 @@ def _resume(method: Method, digest: str, checkpoint: Path | None) -> Record:
 
 
 def _digest(setup: Setup, stream: Stream) -> str:
-    recipe = setup.encoder, setup.views, setup.settings, [len(task) for task in stream.tasks]
-    return hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
+    values = vars(setup.settings) | {"memory": setup.settings.max_count, "doubt": setup.settings.shrinkage}
+    settings = ", ".join(f"{name}={values[name]!r}" for name in _DIGESTED.split())
+    recipe = f"({setup.encoder!r}, {setup.views!r}, Settings({settings}), {[len(it) for it in stream.tasks]})"
+    return hashlib.sha256(recipe.encode()).hexdigest()[:16]

@@ -11,6 +11,7 @@ import pooch
 
 from cila.energy.cost import Basis
 from cila.snapshot import Snapshot
+from cila_bench.methods.variants import Variant
 from cila_bench.metrics import Spread
 from cila_bench.sensors import catalogue
 from cila_bench.sensors.catalogue import DEFAULT, TSCIL
@@ -24,7 +25,6 @@ from cila_bench.sensors.reports.teaching import teaching
 from cila_bench.sensors.reports.unknown import unknown
 from cila_bench.sensors.run import Figures, Run, run
 from cila_bench.sensors.streams import Stream, class_stream, sources, wearer_stream
-from cila_train.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Plan:
     reports: Sequence[Report] = ("teaching", "unknown")
     seeds: Sequence[int] = (0, 1, 2)
     stream: Literal["classes", "wearers"] = "classes"
-    settings: Settings = field(default_factory=lambda: Settings(replay_windows=200))
+    settings: Variant = field(default_factory=lambda: Variant(replay_windows=200))
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def benchmark(recordings: Recordings, plan: Plan) -> Result:
     )
 
 
-def _report(name: Report, stream: Stream, settings: Settings, runs: dict[str, Run]) -> Figures:
+def _report(name: Report, stream: Stream, settings: Variant, runs: dict[str, Run]) -> Figures:
     match name:
         case "teaching" | "unknown":
             snapshots = [Snapshot(data) for data in runs[DEFAULT].snapshots]
@@ -133,7 +133,7 @@ def _report(name: Report, stream: Stream, settings: Settings, runs: dict[str, Ru
             return ours | {"tscil_er_s": peer_s, "times_faster": peer_s / ours["learn_s"]}
 
 
-def _label_regimes(stream: Stream, settings: Settings, runs: dict[str, Run]) -> Figures:
+def _label_regimes(stream: Stream, settings: Variant, runs: dict[str, Run]) -> Figures:
     figures = {}
     for percent in labels.PERCENTS:
         for regime in labels.REGIMES:

@@ -11,14 +11,14 @@ from cila_bench.methods.der import DarkReplay
 from cila_bench.methods.er import ExperienceReplay
 from cila_bench.methods.fine_tuning import FineTuning
 from cila_bench.methods.joint import Joint
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors.contestant import Contestant, Product
 from cila_bench.sensors.lda import StreamingLda
 from cila_bench.sensors.peer import Peer
 from cila_bench.sensors.streams import Stream
 from cila_bench.sensors.tscil_er import TscilReplay
-from cila_train.settings import Settings
 
-Build = Callable[[Stream, Settings], Contestant]
+Build = Callable[[Stream, Variant], Contestant]
 
 DEFAULT, TSCIL = "default", "tscil-er"
 AT_ONCE = "all-at-once", "joint"  # These get the whole stream as one increment, and all of its steps.
@@ -28,7 +28,7 @@ def _with(**changes: Any) -> Build:
     return lambda stream, settings: Product(stream, replace(settings, **changes))
 
 
-def _frozen(stream: Stream, settings: Settings) -> Contestant:
+def _frozen(stream: Stream, settings: Variant) -> Contestant:
     return Product(stream, replace(settings, first_steps=settings.steps_for(0, first=True), steps=0))
 
 
@@ -50,7 +50,7 @@ GROUPS: dict[str, dict[str, Build]] = {
     },
     "budgets": {
         "prototypes-only": _with(replay_windows=0),
-        "full-replay": _with(replay_windows=Settings().replay_windows),
+        "full-replay": _with(replay_windows=Variant().replay_windows),
     },
     "families": {
         "uniform-replay": _with(replay_policy="uniform"),

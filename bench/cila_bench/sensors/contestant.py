@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from cila.head import Head
 from cila.signal import Segment
 from cila.snapshot import Snapshot
+from cila_bench.methods.variants import ElasticLosses, Variant
 from cila_bench.sensors.streams import Stream
-from cila_export.model import Model
+from cila_export.state import State
 from cila_train import checkpoint
 from cila_train.examples import Examples
-from cila_train.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class Contestant(Protocol):
 class Product:
     """Cila as it ships: an increment ends in an int8 snapshot, and a device's head gives the answers."""
 
-    def __init__(self, stream: Stream, settings: Settings) -> None:
-        self._stream, self.state = stream, Model.new(stream.signal, settings)
+    def __init__(self, stream: Stream, settings: Variant) -> None:
+        self._stream, self.state = stream, State.new(stream.signal, settings, settings.strategy())
         self.snapshots: list[bytes] = []
 
     def learn(self, segments: Sequence[Segment]) -> None:
-        self.state.learn(segments)
+        self.state, _ = self.state.learned(segments)
         self.snapshots.append(self.state.snapshot.data)
 
     def predict(self, windows: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ class Product:
 
     def predict_in_float(self, windows: Tensor) -> Tensor:
         classes = torch.tensor([self._stream.labels.index(label) for label in self.state.labels])
-        return classes[self.state.learner.predict(windows)]
+        return classes[self.state.learner.distances(windows).argmin(1)]
 
     def embed(self, windows: Tensor) -> Tensor:
         return torch.from_numpy(self.state.snapshot.embed(windows.numpy()))
@@ -71,6 +71,8 @@ class Product:
         classes, dimensions = snapshot.prototypes.shape
         head_macs = (encoder.features(window).shape[1] + classes) * dimensions
         kept = checkpoint.tensors(self.state.learner) | {"snapshot": _as_tensor(snapshot)}
+        if isinstance(loss := self.state.learner.strategy.loss, ElasticLosses):
+            kept["fisher"] = loss.fisher
         return Footprint.of(kept, count_macs(encoder, lambda: encoder.features(window)) + head_macs)
 
 

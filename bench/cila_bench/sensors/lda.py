@@ -6,17 +6,17 @@ import torch
 from torch import Tensor
 
 from cila.signal import Segment
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors.contestant import Footprint
 from cila_bench.sensors.streams import Stream
 from cila_train.prototypes import Prototypes
 from cila_train.sensors import cut, frontend_and_views
-from cila_train.settings import Settings
 
 SHRINKAGE = 0.05
 
 
 class StreamingLda:
-    def __init__(self, stream: Stream, settings: Settings) -> None:
+    def __init__(self, stream: Stream, settings: Variant) -> None:
         self._stream, self._frontend = stream, frontend_and_views(stream.signal)[0]
         self._prototypes: Prototypes | None = None
 

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from cila.signal import Segment
 from cila_bench.methods import Method, Setup
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors.contestant import Footprint, blank_window, count_macs
 from cila_bench.sensors.streams import Stream
 from cila_train.encoder import Encoder
-from cila_train.sensors import cut, sensor_learner
-from cila_train.settings import Settings
+from cila_train.sensors import cut, sensor_learner, suited
 
 
 class _AllFeatures(Encoder):
@@ -34,11 +34,13 @@ class _AllFeatures(Encoder):
 
 
 class Peer:
-    def __init__(self, method: Callable[[Setup], Method], stream: Stream, settings: Settings) -> None:
+    def __init__(self, method: Callable[[Setup], Method], stream: Stream, settings: Variant) -> None:
         parts = sensor_learner(stream.signal, settings)
         self._stream = stream
         self._encoder = _AllFeatures(parts.encoder, parts.encoder.features(blank_window(stream)).shape[1])
-        self._method = method(Setup(self._encoder, parts.views, parts.settings, len(stream.labels)))
+        self._method = method(
+            Setup(self._encoder, parts.views, suited(settings, stream.signal), len(stream.labels))
+        )
 
     def learn(self, segments: Sequence[Segment]) -> None:
         self._method.learn(cut(segments, self._stream.labels, self._stream.signal.window))

@@ -8,6 +8,7 @@ from itertools import chain
 import torch
 
 from cila.energy import Cost, find_meter, measure
+from cila_bench.methods.variants import Variant
 from cila_bench.metrics import Summary, mean_recall
 from cila_bench.sensors.catalogue import AT_ONCE, METHODS
 from cila_bench.sensors.contestant import Contestant, Product, back_to_back
@@ -15,7 +16,6 @@ from cila_bench.sensors.isolation import peak_mb
 from cila_bench.sensors.streams import Stream
 from cila_bench.sensors.tscil_er import TscilReplay
 from cila_train.examples import Examples
-from cila_train.settings import Settings
 
 Figures = dict[str, float]
 
@@ -28,7 +28,7 @@ class Run:
     snapshots: list[bytes]  # After each increment, if the method makes them.
 
 
-def run(method: str, stream: Stream, settings: Settings) -> Run:
+def run(method: str, stream: Stream, settings: Variant) -> Run:
     torch.manual_seed(settings.seed)
     if method in AT_ONCE:
         stream, settings = _at_once(stream, settings)
@@ -67,7 +67,7 @@ def run(method: str, stream: Stream, settings: Settings) -> Run:
     return Run(figures, matrix, costs, model.snapshots if isinstance(model, Product) else [])
 
 
-def _at_once(stream: Stream, settings: Settings) -> tuple[Stream, Settings]:
+def _at_once(stream: Stream, settings: Variant) -> tuple[Stream, Variant]:
     steps = sum(settings.steps_for(0, first=not number) for number in range(len(stream.increments)))
     whole = replace(
         stream, increments=[list(chain(*stream.increments))], checks=[list(chain(*stream.checks))]

@@ -9,12 +9,12 @@ from torch.nn.functional import cross_entropy
 from tqdm import trange
 
 from cila.signal import Segment
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors.contestant import Footprint, back_to_back, blank_window, count_macs
 from cila_bench.sensors.streams import Stream
 from cila_bench.sensors.tscil_network import TscilNetwork
 from cila_train.examples import Examples
 from cila_train.replay import Replay
-from cila_train.settings import Settings
 
 BATCH = 32  # Of new windows, beside as many replayed ones.
 MAX_EPOCHS, PATIENCE_EPOCHS, FAST_EPOCHS = 100, 20, 15
@@ -23,7 +23,7 @@ VALIDATION_SHARE = 0.1
 
 
 class TscilReplay:
-    def __init__(self, stream: Stream, settings: Settings) -> None:
+    def __init__(self, stream: Stream, settings: Variant) -> None:
         self._stream, self._replay_windows = stream, settings.replay_windows
         self._generator = torch.Generator().manual_seed(settings.seed)
         self._network = TscilNetwork(len(stream.signal.channels), len(stream.labels)).eval()
@@ -49,7 +49,7 @@ class TscilReplay:
                 break
         self._network = best
         replay = (self._replay or Replay(new[:0], torch.empty(0))).offered(training, self._generator)
-        self._replay = replay[replay.ranked("uniform")[: self._replay_windows]]
+        self._replay = replay[replay.keys.argsort(stable=True)[: self._replay_windows]]
 
     def predict(self, windows: Tensor) -> Tensor:
         return self._scores(windows).argmax(1)

@@ -7,11 +7,11 @@ from statistics import fmean, pstdev
 
 from tqdm import tqdm
 
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors.contestant import Contestant, Product, back_to_back
 from cila_bench.sensors.lda import StreamingLda
 from cila_bench.sensors.streams import Stream
 from cila_bench.signals import trials
-from cila_train.settings import Settings
 
 TRIALS = {
     "gas": trials.gas,
@@ -28,10 +28,10 @@ class Method:
 
 
 METHODS = {
-    "cila": Method(lambda stream: Product(stream, Settings(seed=stream.seed))),
-    "frozen-model": Method(lambda stream: Product(stream, Settings(seed=stream.seed)), learns_on=False),
-    "frozen-encoder": Method(lambda stream: Product(stream, Settings(seed=stream.seed, replay_windows=0))),
-    "lda": Method(lambda stream: StreamingLda(stream, Settings(seed=stream.seed))),
+    "cila": Method(lambda stream: Product(stream, Variant(seed=stream.seed))),
+    "frozen-model": Method(lambda stream: Product(stream, Variant(seed=stream.seed)), learns_on=False),
+    "frozen-encoder": Method(lambda stream: Product(stream, Variant(seed=stream.seed, replay_windows=0))),
+    "lda": Method(lambda stream: StreamingLda(stream, Variant(seed=stream.seed))),
 }
 
 

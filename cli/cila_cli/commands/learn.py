@@ -1,6 +1,7 @@
 """`cila learn` and `cila export`."""
 
 from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 from cila_cli.arguments import Commands, add_recordings, count, natural
@@ -10,7 +11,10 @@ def register(commands: Commands) -> None:
     learn = commands.add_parser("learn", help="learn one increment from recordings")
     add_recordings(learn)
     learn.add_argument("--state", type=Path, required=True, metavar="DIR", help="the first call creates it")
-    learn.add_argument("--window", type=count, metavar="N", help="samples in a window (default: up to 128)")
+    learn.add_argument(
+        "--kind", metavar="K", help="activity, vibration, sound, table or csi (default: chosen)"
+    )
+    learn.add_argument("--window", type=count, metavar="N", help="samples in a window (default: by the kind)")
     learn.add_argument(
         "--replay-windows", type=natural, metavar="N", help="the most raw windows kept (default 2000)"
     )
@@ -24,16 +28,25 @@ def register(commands: Commands) -> None:
 
 
 def run_learn(args: Namespace) -> None:
+    from cila.kinds import choose_kind
+    from cila.names import listed
     from cila_export.verbs import learn
 
     report = learn(
         args.paths,
         args.state,
+        kind=args.kind,
         window=args.window,
         rate_hz=args.rate,
         replay_windows=args.replay_windows,
         seed=args.seed,
     )
+    if report.labels == report.new_labels:
+        signal = report.signal
+        guess, reason = choose_kind(replace(signal, kind=""))
+        why = f", since {reason} (--kind chooses another)" if guess == signal.kind and not args.kind else ""
+        print(f"The kind of signal is {signal.kind}{why}.")
+        print(f"A window is {signal.window:,} samples of {listed(signal.channels)} at {signal.rate_hz:g} Hz.")
     print(f"Learned from {report.windows:,} windows. New classes: {', '.join(report.new_labels) or 'none'}.")
     print(f"Classes known: {len(report.labels)}. int8 and float agree on {report.int8_agreement:.1%}.")
     for cost in report.costs:

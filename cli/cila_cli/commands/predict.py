@@ -29,7 +29,8 @@ def register(commands: Commands) -> None:
 
 
 def run_predict(args: Namespace) -> None:
-    from cila_device.verbs import Row, predict
+    from cila.inference import Row
+    from cila_device.verbs import predict
 
     rows = predict(args.snapshot, args.paths, head=args.head, hop=args.hop, rate_hz=args.rate)
     first = next(rows)  # A refusal then leaves no header behind.

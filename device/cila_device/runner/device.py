@@ -50,7 +50,6 @@ class Device:
         self.signal: Signal | None = None
         self.sample_every = 0
         self.health = DeviceHealth(find_meter(), clock)
-        self.ledger = self.health  # The name that the fleet benchmark reads.
         self.watch = Watch(self.session_id)
         self.outbox = Outbox(store, self.session_id, settings.outbox_mb * 1e6)
         self.updates = Updates(store, engine, self.health, release_key, load)

@@ -22,7 +22,7 @@ from cila_edge.settings import Settings
 from cila_edge.store import Store
 from cila_edge.store.models import Request
 from cila_export import sharing
-from cila_export.model import Model
+from cila_export.state import State
 
 
 def reply(
@@ -30,7 +30,7 @@ def reply(
 ) -> Reply:
     if isinstance(request, Validate):
         return _vote(Builder(store, settings, Request(0, "federation", None)), request.candidate)
-    model = Model.load(running)
+    model = State.load(running)
     match request:
         case Train(start):
             weights, windows = sharing.trained(model, unpack(start) if start else None)

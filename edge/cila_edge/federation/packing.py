@@ -6,8 +6,9 @@ import torch
 from cila.errors import InputError
 from cila.labels import label_key, spelled
 from cila_edge.federation.messages import Labelled, Shared
-from cila_export.model import MAX_CLASSES
+from cila_export.calibrate import Ranges
 from cila_export.sharing import GlobalModel
+from cila_export.state import MAX_CLASSES
 from cila_train.checkpoint import prototype_tensors, restored_prototypes
 from cila_train.sharing import Classes, Weights
 
@@ -46,4 +47,4 @@ def unpack_classes(packed: Labelled) -> Classes:
 
 def unpack_global_model(shared: Shared) -> GlobalModel:
     others = unpack_classes(shared.others) if shared.others else None
-    return GlobalModel(unpack(shared.encoder), others, torch.tensor(shared.peaks), shared.reach)
+    return GlobalModel(unpack(shared.encoder), others, Ranges(torch.tensor(shared.peaks), shared.reach))

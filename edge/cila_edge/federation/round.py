@@ -154,7 +154,7 @@ class Round:
             screening.check_prototypes(classes.prototypes, self._features)
             if len(reply.peaks) != layers:
                 raise InputError(OTHER_NETWORK)
-            return replace(classes, prototypes=classes.prototypes.faded(Settings().memory)), reply.peaks
+            return replace(classes, prototypes=classes.prototypes.capped(Settings.max_count)), reply.peaks
 
         found = self._sites.ask(dict.fromkeys(sites, Describe(encoder)), Described, read)
         for site, size in screening.feature_sizes(

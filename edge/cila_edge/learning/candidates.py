@@ -18,7 +18,7 @@ from cila_edge.store.history import History, Training
 from cila_edge.store.models import ModelRecord, Request
 from cila_edge.store.segments import StoredSegment
 from cila_export import sharing
-from cila_export.model import Model
+from cila_export.state import State
 from cila_train.settings import Settings as LearnerSettings
 
 ROUND_BYTES = 64_000_000
@@ -27,7 +27,7 @@ BLANK_LABEL = "(no class)"
 
 @dataclass
 class Candidate:
-    model: Model
+    model: State
     base: ModelRecord | None  # The stored model that it builds on.
     history: History
     # Classes from other sites. The gate lets these go, as they may have been withdrawn there.
@@ -90,7 +90,7 @@ class Builder:
         if not candidate.model.labels:
             candidate.model, candidate.is_blank = _blank_model(self.signal), True
         elif global_model := sharing.global_model_of(running):
-            candidate.model.adopt(global_model)
+            candidate.model = sharing.adopted(candidate.model, global_model)
         return candidate
 
     def federated(self, unpack: Callable[[], sharing.GlobalModel], version: int) -> Candidate | None:
@@ -99,7 +99,7 @@ class Builder:
             return None
         candidate = self._copy_of(self.running, version=version)
         try:
-            candidate.model.adopt(unpack())
+            candidate.model = sharing.adopted(candidate.model, unpack())
         except CilaError as error:
             candidate.error = error
         return candidate
@@ -126,24 +126,22 @@ class Builder:
         history = History(self.store.db.clock(), self.request.trigger, rebuilt=rebuilt, version=version)
         return Candidate(model, base, history, sharing.remote_labels(model), _replayed(model))
 
-    def _load(self, record: ModelRecord | None) -> Model:
+    def _load(self, record: ModelRecord | None) -> State:
         chosen = self.settings.learning
         if record and record.state:
             self.store.states.check(record.state)
-            model = Model.load(record.state)
+            model = State.load(record.state)
         else:
             steps = chosen.steps or LearnerSettings().steps
-            model = Model.new(self.signal, LearnerSettings(seed=chosen.seed, steps=steps))
-        if chosen.replay_windows is not None:
-            model.limit_replay(chosen.replay_windows)
-        return model
+            model = State.new(self.signal, LearnerSettings(seed=chosen.seed, steps=steps))
+        return model if chosen.replay_windows is None else model.limited(chosen.replay_windows)
 
     def _learn(self, candidate: Candidate, segments: list[StoredSegment]) -> None:
         # Other sites' classes would not survive training on this site's windows alone.
         frozen = self.store.facts.membership is not None and bool(sharing.global_model_of(candidate.model))
         converted = [segment.converted(candidate.model.signal) for segment in segments]
         try:
-            report = candidate.model.learn(converted, freeze_encoder=frozen)
+            candidate.model, report = candidate.model.learned(converted, freeze_encoder=frozen)
         except InputError as error:
             candidate.error = error
             return
@@ -179,15 +177,13 @@ class Builder:
         return [replace(segment, label=spellings.get(segment.label)) for segment in segments]
 
 
-def _blank_model(signal: Signal) -> Model:
+def _blank_model(signal: Signal) -> State:
     """A model that has learned only noise. Devices cannot be told to run no model, but they can run this."""
     noise = np.random.default_rng(0).standard_normal((20 * signal.window, len(signal.channels)), np.float32)
-    model = Model.new(signal, LearnerSettings(steps=1))
-    model.learn([Segment(noise, BLANK_LABEL)])
-    return model
+    return State.new(signal, LearnerSettings(steps=1)).learned([Segment(noise, BLANK_LABEL)])[0]
 
 
-def _replayed(model: Model) -> list[StoredSegment]:
+def _replayed(model: State) -> list[StoredSegment]:
     found, counts = [], Counter[str | None]()
     for segment in model.remembered():
         counts[segment.label] += 1

@@ -21,16 +21,16 @@ from cila_edge.store.models import Artifacts
 from cila_edge.store.segments import StoredSegment, window_ids
 from cila_export import sharing
 from cila_export.image import build_image
-from cila_export.model import Model
+from cila_export.state import State
 
 log = logging.getLogger(__name__)
 
 
 def adopt(store: Store, source: Path, replay_windows: int | None = None) -> None:
     """Make a copy of `cila learn`'s state the fleet's first model. `source` is only read."""
-    model = Model.load(source)
+    model = State.load(source)
     if replay_windows is not None:
-        model.limit_replay(replay_windows)
+        model = model.limited(replay_windows)
     with store.training():
         artifacts = _artifacts(model, _save(store, model))
         with store.db.transaction():
@@ -52,8 +52,7 @@ def erase_replay_buffers(store: Store) -> None:
     """Replace each kept state with one that holds no raw windows."""
     for number, state in store.models.state_folders().items():
         store.states.check(state)
-        (model := Model.load(state)).limit_replay(0)
-        store.models.set_state(number, _save(store, model))
+        store.models.set_state(number, _save(store, State.load(state).limited(0)))
     store.facts.keeps_no_windows = True
 
 
@@ -169,12 +168,12 @@ def _follow_rebuild(store: Store, candidate: Candidate, held: list[StoredSegment
         store.release_signal()
 
 
-def _save(store: Store, model: Model) -> Path:
+def _save(store: Store, model: State) -> Path:
     model.save(state := store.states.reserve())
     return state
 
 
-def _artifacts(model: Model, state: Path | None) -> Artifacts:
+def _artifacts(model: State, state: Path | None) -> Artifacts:
     try:
         image = build_image(model.snapshot)
     except InputError as error:

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cila.errors import InputError
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors import catalogue, tscil_er
 from cila_bench.sensors.benchmark import Plan, benchmark
 from cila_bench.sensors.contestant import count_macs
@@ -24,11 +25,10 @@ from cila_bench.sensors.run import run
 from cila_bench.sensors.streams import Stream, class_stream, wearer_stream
 from cila_bench.sensors.tscil_network import TscilNetwork
 from cila_cli.main import main
-from cila_train.settings import Settings
 from motions import SIGNAL, segment, write_csv
 
 LABELS = "still", "walk", "shake", "wave"
-QUICK = Settings(steps=2, first_steps=None, batch=16, replay_windows=20, prototype_views=50, carry_views=200)
+QUICK = Variant(steps=2, first_steps=None, batch=16, replay_windows=20, prototype_views=50, carry_views=200)
 
 
 def made(windows=8, people=4):
@@ -79,7 +79,7 @@ def test_fine_tuning_forgets_and_replay_does_not(stream):
 
 def test_every_variant_changes_the_learner_in_its_own_way(stream):
     variants = catalogue.chosen(["ablations", "budgets", "families"])
-    found = {catalogue.METHODS[name](stream, QUICK).state.settings for name in variants}
+    found = {catalogue.METHODS[name](stream, QUICK).state.learner.settings for name in variants}
     assert len(found) == len(variants) - 1  # All-at-once differs in its stream.
 
 

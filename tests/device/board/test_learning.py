@@ -12,13 +12,13 @@ from cila.errors import InputError
 from cila.head import LESSONS_KEPT, Head
 from cila.signal import Segment, Signal
 from cila_export.image import build_image
-from cila_export.model import Model
+from cila_export.state import State
 from cila_train.settings import Settings
 
 
 def learned(signal, segments):
-    state = Model.new(signal, Settings(steps=2))
-    state.learn(segments)
+    state = State.new(signal, Settings(steps=2))
+    state, _ = state.learned(segments)
     return state.snapshot
 
 

@@ -11,7 +11,7 @@ from cila.errors import InputError
 from cila_edge.federation.messages import Described, Reply, Standing, Trained, Vote, decode
 from cila_edge.federation.packing import unpack, unpack_classes
 from cila_edge.federation.site import join
-from cila_export import model, sharing
+from cila_export import calibrate, sharing
 from federations import Federation, spoiled
 
 FOUR = "still", "walk", "shake", "wave"
@@ -20,7 +20,7 @@ FOUR = "still", "walk", "shake", "wave"
 @pytest.fixture(scope="module", autouse=True)
 def quick_exports():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(model, "CALIBRATION_VIEWS", 200)
+        patch.setattr(calibrate, "CALIBRATION_VIEWS", 200)
         yield
 
 

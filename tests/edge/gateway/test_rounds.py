@@ -10,7 +10,7 @@ from cila.head import Head
 from cila.messages import Orders, Statistics
 from cila.snapshot import Snapshot
 from cila_edge.fleet import Fleet
-from cila_export.model import Model
+from cila_export.state import State
 from station import SIGNAL, Station
 
 QUICK = {"trains": True, "rollout": {"canaries": 0}, "triggers": {"labels": 9999, "quiet_s": 1}}
@@ -119,13 +119,13 @@ def test_a_rebuild_that_would_lose_a_class_waits_for_the_operator(station):
 
 
 def test_a_round_whose_labels_are_withdrawn_under_it_is_run_again(station, monkeypatch):
-    learn = Model.learn
+    learn = State.learned
 
     def interrupted(state, segments, **options):
         station.fleet.withdraw(next(b.id for b in station.fleet.batches() if b.label == "oops"))
         return learn(state, segments, **options)
 
-    monkeypatch.setattr(Model, "learn", interrupted)
+    monkeypatch.setattr(State, "learned", interrupted)
     station.anna.teach("oops", 10, "spin"), station.anna.teach("wave", 10)
     station.run(3)
     assert [model.history.labels for model in station.fleet.models()] == [
@@ -145,10 +145,10 @@ def test_more_classes_than_a_model_holds_do_not_block_other_labels(station):
 
 
 def test_drift_trains_on_the_unlabelled_windows_that_wait(station, monkeypatch):
-    given, learn = [], Model.learn
+    given, learn = [], State.learned
     monkeypatch.setattr(
-        Model,
-        "learn",
+        State,
+        "learned",
         lambda state, segments, **options: given.extend(segments) or learn(state, segments, **options),
     )
     station.anna.teach(None, 40, "walk")

@@ -13,7 +13,7 @@ from cila.errors import CilaError, InputError, StateError
 from cila.snapshot import Snapshot
 from cila_edge.fleet import Fleet
 from cila_edge.store import Store
-from cila_export.model import Model
+from cila_export.state import State
 from station import Station
 
 QUICK = {"trains": True, "rollout": {"canaries": 0}, "triggers": {"quiet_s": 1}}
@@ -164,5 +164,5 @@ def test_replay_windows_of_zero_holds_for_a_state_from_cila_learn(state_folder, 
     if not from_the_start:
         with Station(tmp_path, **QUICK, learning=none_kept) as station:
             station.run()
-    assert Model.load(state_folder).remembered()
-    assert [Model.load(state).remembered() for state in (tmp_path / "states").iterdir()] == [[]]
+    assert State.load(state_folder).remembered()
+    assert [State.load(state).remembered() for state in (tmp_path / "states").iterdir()] == [[]]

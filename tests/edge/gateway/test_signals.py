@@ -8,7 +8,8 @@ import pytest
 import motions
 from cila.errors import CilaError
 from cila.messages import Ack, Samples, Window
-from cila_export.model import Model
+from cila_export.state import State
+from cila_train.settings import Settings
 from station import SIGNAL, Station
 
 QUICK = {"trains": True, "rollout": {"canaries": 0}, "triggers": {"quiet_s": 1}}
@@ -36,9 +37,9 @@ def send(puppet, label, signal, samples):
 
 
 def test_another_rate_order_and_window_are_converted_and_learned(station, monkeypatch):
-    given, learn = [], Model.learn
+    given, learn = [], State.learned
     monkeypatch.setattr(
-        Model, "learn", lambda model, new, **more: given.extend(new) or learn(model, new, **more)
+        State, "learned", lambda model, new, **more: given.extend(new) or learn(model, new, **more)
     )
     station.device("anna").teach("still", 10)
 
@@ -94,10 +95,9 @@ def test_recordings_in_other_units_are_refused_before_and_after_a_state(station,
     still = motions.segment("still")
     in_g = motions.write_csv(tmp_path / "g" / "still.csv", replace(still, samples=still.samples / 9.81))
     in_metres = motions.write_csv(tmp_path / "metres" / "still.csv", still)
-    model = Model.new(SHOWING_METRES)
-    model.limit_replay(0)
-    model.learn([still], freeze_encoder=True)
-    model.save(tmp_path / "state")
+    State.new(SHOWING_METRES, Settings(steps=2, replay_windows=0)).learned([still])[0].save(
+        tmp_path / "state"
+    )
 
     station.fleet.add([in_g])
     for refused in (lambda: station.fleet.add([in_metres]), lambda: station.adopt(tmp_path / "state")):

@@ -52,4 +52,4 @@ class ThresholdCila(PaperCila):
     def _note(self, loss: float) -> None:
         self.losses.append(loss)
         weight = next_weight(self.losses, self.learner.weight)
-        self.learner.settings = replace(self.learner.settings, relation_weight=weight)
+        self.learner.strategy = replace(self.learner.strategy, weight=lambda _: weight)

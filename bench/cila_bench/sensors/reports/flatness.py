@@ -8,15 +8,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors.run import Figures
 from cila_bench.sensors.streams import Stream, sources
-from cila_export.model import Model
-from cila_train.settings import Settings
+from cila_export import stored
+from cila_export.state import State
 
 INCREMENTS = 50
 
 
-def flatness(stream: Stream, settings: Settings, increments: int = INCREMENTS) -> Figures:
+def flatness(stream: Stream, settings: Variant, increments: int = INCREMENTS) -> Figures:
     """Each increment is one person's share of one of the stream's, and loads and saves the state.
 
     It compares the second fifth of them with the last; the first brings the classes and fills the buffer.
@@ -32,9 +33,8 @@ def flatness(stream: Stream, settings: Settings, increments: int = INCREMENTS) -
         folder = Path(scratch)
         for segments in tqdm(in_turn, "Increments", increments, leave=False, disable=None):
             start_s = time.process_time()
-            state = Model.load(folder) if Model.exists(folder) else Model.new(stream.signal, settings)
-            state.learn(segments)
-            state.save(folder)
+            state = State.load(folder) if stored.exists(folder) else State.new(stream.signal, settings)
+            state.learned(segments)[0].save(folder)
             cpu_s.append(time.process_time() - start_s)
             state_kb.append(sum(each.stat().st_size for each in folder.iterdir()) / 1e3)
     fifth = increments // 5

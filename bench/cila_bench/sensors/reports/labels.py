@@ -16,16 +16,16 @@ from itertools import chain, groupby
 import numpy as np
 
 from cila.signal import Segment
+from cila_bench.methods.variants import Variant
 from cila_bench.metrics import mean_recall
 from cila_bench.sensors.contestant import Product, back_to_back
 from cila_bench.sensors.streams import Stream
-from cila_train.settings import Settings
 
 REGIMES = "only-labelled", "partial", "late", "none-first"
 PERCENTS = 100, 10, 1
 
 
-def score(stream: Stream, settings: Settings, regime: str, percent: int) -> float:
+def score(stream: Stream, settings: Variant, regime: str, percent: int) -> float:
     model, unseen = Product(stream, settings), back_to_back(stream.unseen, stream)
     for increment in arrivals(stream, regime, percent):
         model.learn(increment)

@@ -11,13 +11,13 @@ import numpy as np
 
 from cila.errors import CilaError
 from cila.signal import Segment, Signal
+from cila_bench.methods.variants import Variant
 from cila_bench.sensors.isolation import peak_mb
 from cila_bench.sensors.run import Figures
 from cila_bench.sensors.streams import Stream
-from cila_train.settings import Settings
 
 
-def through_the_command(stream: Stream, settings: Settings) -> Figures:
+def through_the_command(stream: Stream, settings: Variant) -> Figures:
     """Call it in a process that has had no children, or the peak of memory may be one of theirs."""
     options = {
         "window": stream.signal.window,
