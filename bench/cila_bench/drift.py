@@ -17,7 +17,7 @@ from cila.errors import InputError
 from cila.head import Head, Prediction
 from cila.messages import Span, Statistics
 from cila.signal import Floats, Segment
-from cila.snapshot import Snapshot
+from cila.snapshot import Outputs, Snapshot
 from cila_bench.sensors.recordings import read_recordings
 from cila_bench.sensors.streams import Stream, class_stream, sources
 from cila_device.runner.watch import Watch
@@ -68,9 +68,9 @@ def _measure(snapshot: Snapshot, change: str, streams: Iterable[tuple[Bouts, Bou
     for before, after in streams:
         truth = [label for label, windows in before + after for _ in windows]
         change_at = sum(len(windows) for _, windows in before)
-        embeddings = snapshot.embed(np.concatenate([windows for _, windows in before + after]))
-        predictions, detector = head.match(embeddings), DriftDetector()
-        alarms = [at for at, block in _blocks(snapshot, predictions, embeddings) if detector.see(block) >= 1]
+        outputs = snapshot.run(np.concatenate([windows for _, windows in before + after]))
+        predictions, detector = head.match(outputs), DriftDetector()
+        alarms = [at for at, block in _blocks(snapshot, predictions, outputs) if detector.see(block) >= 1]
         early += sum(at <= change_at for at in alarms)
         delays += [(at - change_at) * window_s for at in alarms if at > change_at][:1]
         hits += [guess.label == label for guess, label in zip(predictions, truth, strict=True)][change_at:]
@@ -111,13 +111,15 @@ def _streams(
 
 
 def _blocks(
-    snapshot: Snapshot, predictions: list[Prediction], embeddings: Floats
+    snapshot: Snapshot, predictions: list[Prediction], outputs: Outputs
 ) -> Iterator[tuple[int, Statistics]]:
     """What a device would report, each with the count of windows seen by then."""
     watch = Watch(session_id=1)
     watch.begin(snapshot)
     for seen, prediction in enumerate(predictions, 1):
-        watch.see([prediction], embeddings[seen - 1 : seen], [Span(1, seen - 1, seen)])
+        watch.see(
+            [prediction], Outputs(*(each[seen - 1 : seen] for each in outputs)), [Span(1, seen - 1, seen)]
+        )
         while watch.blocks:
             yield seen, watch.blocks.popleft()
 

@@ -7,17 +7,21 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from cila.centres import MAX_ANOMALY, Centres, distances_to
 from cila.compatibility import mismatch
 from cila.errors import InputError, StateError
-from cila.head_file import Lesson, StoredHead
+from cila.head_file import Lesson, StoredHead, StoredNormal
 from cila.labels import UNKNOWN, label_key, spelled
 from cila.signal import Floats
-from cila.snapshot import Snapshot
+from cila.snapshot import Outputs, Snapshot
 
 LESSONS_KEPT = 32  # Windows in use for each class.
 MAX_SUPERSEDED_BYTES = 1_000_000  # Of older windows, which an undo can bring back into use.
 MAX_TAUGHT = 256
+NORMAL_CENTRES = 32
+LESSON_TOLERANCE = 2.0  # Times the threshold of a normal, since a lesson shows only one bout.
 CONTRAST_RATE = 0.2
 # Two logit biases. A fleet class that was taught has two prototypes, and would crowd out its neighbours.
 TAUGHT_CLASS_PENALTY = 1.0
@@ -26,10 +30,11 @@ OWN_CLASS_BONUS = 1.0
 
 
 class Prediction(NamedTuple):
-    label: str  # `nearest`, or `UNKNOWN` when `distance` is past the unknown threshold.
+    label: str  # `nearest`, or `UNKNOWN` for a window that is like no class of the fleet's and no lesson.
     nearest: str
     confidence: float  # The probability of `nearest`, given that the window is of a known class.
     distance: float  # Squared, to the nearest prototype.
+    anomaly: float  # At 1 or more it is unlike the device's own normal or, if there is none, unknown.
 
 
 class Head:
@@ -37,43 +42,91 @@ class Head:
 
     The prototypes depend only on the snapshot and on each class's latest `LESSONS_KEPT` lessons. Older
     lessons are superseded: they are kept only so that `without` can bring them back.
+    `normal` is what the device has learned without labels. `sensitivity` multiplies every anomaly.
     """
 
-    def __init__(self, snapshot: Snapshot, lessons: Iterable[Lesson] = (), idempotency_key: str = "") -> None:
-        self.snapshot = snapshot
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        lessons: Iterable[Lesson] = (),
+        idempotency_key: str = "",
+        normal: Centres | None = None,
+        sensitivity: float = 1.0,
+    ) -> None:
+        self.snapshot, self.normal, self.sensitivity = snapshot, normal, sensitivity
         self.idempotency_key = idempotency_key  # Of the last lesson, so that a runner teaches none twice.
         self.lessons = list(lessons)
-        self._embeddings: dict[bytes, Floats] = {}  # By window, for the lessons in use.
-        self._layer: tuple[Floats, Floats] | None  # Made when needed, since each lesson changes it.
+        self._outputs: dict[bytes, Outputs] = {}  # By window, for the lessons in use.
+        # These two are made when needed, since each lesson changes them.
+        self._layer: tuple[Floats, Floats] | None
+        self._lesson_centres: tuple[Floats, NDArray[np.float64]] | None
         self._relearn()
+
+    @property
+    def uses_normal(self) -> bool:
+        """A normal is kept, but not used, under a snapshot that is too old to give statistics."""
+        return bool(self.normal and self.snapshot.metadata.device_threshold)
 
     def classify(self, windows: Floats) -> list[Prediction]:
         """For windows shaped (count, channels, window)."""
-        return self.match(self.snapshot.embed(windows))
+        return self.match(self.snapshot.run(windows))
 
-    def match(self, embeddings: Floats) -> list[Prediction]:
-        """For embeddings shaped (count, dimensions)."""
-        metadata = self.snapshot.metadata
+    def match(self, outputs: Outputs) -> list[Prediction]:
+        """For the snapshot's outputs for some windows."""
+        metadata, embeddings = self.snapshot.metadata, outputs.embeddings
         weights, biases = self._layer = self._layer or self._as_layer()
         both = embeddings.dot(weights) + biases
         distances = np.minimum(both[:, : len(self.labels)], both[:, len(self.labels) :])
         scores = (distances + self._penalties) / -metadata.temperature
         totals, lengths = np.logaddexp.reduce(scores, 1).tolist(), np.vecdot(embeddings, embeddings).tolist()
+        from_fleet, from_lessons, from_normal = self._anomalies(outputs)
         predictions = []
         for i, (best, closest) in enumerate(
             zip(scores.argmax(1).tolist(), distances.argmin(1).tolist(), strict=True)
         ):
             nearest, distance = self.labels[best], abs(distances.item(i, closest) + lengths[i])
             confidence = math.exp(min(0, scores.item(i, best) - totals[i]))
-            predictions.append(
-                Prediction(
-                    nearest if distance <= metadata.unknown_threshold else UNKNOWN,
-                    nearest,
-                    confidence,
-                    distance,
-                )
-            )
+            novelty = from_fleet[i]
+            if self._counts:  # As for the fleet's classes, both the prototypes and the centres must be near.
+                taught = from_lessons[i] if metadata.has_centres else 0.0
+                novelty = min(novelty, max(distance / metadata.unknown_threshold, taught))
+            anomaly = min(from_normal[i], from_lessons[i]) if self.uses_normal else novelty
+            label = nearest if novelty * self.sensitivity < 1 else UNKNOWN
+            # In this order, `min` also replaces the NaN of a window that overflowed.
+            anomaly = min(MAX_ANOMALY, anomaly * self.sensitivity)
+            predictions.append(Prediction(label, nearest, confidence, distance, anomaly))
         return predictions
+
+    def _anomalies(self, outputs: Outputs) -> tuple[list[float], list[float], list[float]]:
+        """Each window's, against the fleet's classes, the centres of the lessons and those of `normal`."""
+        threshold, statistics = self.snapshot.metadata.device_threshold, outputs.statistics
+        from_lessons = from_normal = [math.inf] * len(statistics)
+        if self._counts and (self.uses_normal or self.snapshot.metadata.has_centres):
+            means, radii = self._lesson_centres = self._lesson_centres or self._centres_of_lessons()
+            ratios = distances_to(statistics, means, self.snapshot.deviations) / radii
+            from_lessons = (ratios.min(1) / (LESSON_TOLERANCE * threshold)).tolist()
+        if self.normal and self.uses_normal:
+            from_normal = (self.normal.scores(statistics) / threshold).tolist()
+        return outputs.anomalies.tolist(), from_lessons, from_normal
+
+    def _centres_of_lessons(self) -> tuple[Floats, NDArray[np.float64]]:
+        """A mean and a radius for each taught class."""
+        classes = defaultdict(list)
+        for lesson in _kept_and_in_use(self.lessons)[1]:
+            classes[label_key(lesson.label)].append(self._outputs[lesson.window].statistics)
+        centres = [Centres.around(np.vstack(each), self.snapshot.deviations) for each in classes.values()]
+        return np.vstack([each.means for each in centres]), np.hstack([each.radii for each in centres])
+
+    def learn_normal(self, windows: Floats, *, continues: bool = False) -> None:
+        """Add back-to-back `windows` to what is normal here. They may be what `continues` the call before."""
+        if not self.snapshot.metadata.device_threshold:
+            raise StateError(
+                "This snapshot is too old to learn a normal; run `cila learn` and export it again."
+            )
+        normal = self.normal or Centres(self.snapshot.deviations, NORMAL_CENTRES)
+        for index, statistics in enumerate(self.snapshot.run(windows).statistics):
+            normal.learn(statistics, continues=continues or index > 0)
+        self.normal = normal if normal.counts else None
 
     def _as_layer(self) -> tuple[Floats, Floats]:
         """A linear layer that gives the squared distance to each of `_rows`, less the embedding's length."""
@@ -83,16 +136,16 @@ class Head:
     def teach(self, windows: Floats, label: str, lesson: int = 0) -> None:
         """Learn the last `LESSONS_KEPT` of `windows`. `lesson` is a number by which `without` finds them."""
         label, windows = spelled(label, self.labels), windows[-LESSONS_KEPT:]
-        embeddings = self.snapshot.embed(windows)
-        if not np.isfinite(embeddings).all():
+        outputs = self.snapshot.run(windows)
+        if not np.isfinite(embeddings := outputs.embeddings).all():
             raise InputError(f"A window of '{label}' holds values that are not finite, or far too large.")
         if label not in self._counts and len(self._counts) == MAX_TAUGHT:
             raise InputError(
                 f"A head learns at most {MAX_TAUGHT} classes; teach '{label}' to the fleet instead."
             )
-        for window, embedding in zip(windows, embeddings, strict=True):
+        for index, window in enumerate(windows):
             self.lessons.append(Lesson(label, window.astype("<f4").tobytes(), lesson))
-            self._embeddings[self.lessons[-1].window] = embedding
+            self._outputs[self.lessons[-1].window] = Outputs(*(each[index : index + 1] for each in outputs))
         if sum(label_key(each.label) == label_key(label) for each in self.lessons) > LESSONS_KEPT:
             self._relearn()  # A step cannot be taken back, so the superseded lessons are left out this way.
         else:
@@ -109,17 +162,19 @@ class Head:
         # For each label: its fleet row and its personal row, or twice the only one that it has.
         self._rows = np.tile(np.arange(self._fleet), (2, 1))
         self._penalties = np.zeros(self._fleet, np.float32)
-        self._layer = None
+        self._layer = self._lesson_centres = None
 
         self.lessons, in_use = _kept_and_in_use(self.lessons)
-        signal, known = self.snapshot.metadata.signal, self._embeddings
+        signal, known = self.snapshot.metadata.signal, self._outputs
         for window in {each.window for each in in_use} - known.keys():
             # One at a time, since onnxruntime never gives back the memory of a large batch.
-            [known[window]] = self.snapshot.embed(np.frombuffer(window, "<f4").reshape(1, -1, signal.window))
-        self._embeddings = {each.window: known[each.window] for each in in_use}
+            known[window] = self.snapshot.run(np.frombuffer(window, "<f4").reshape(1, -1, signal.window))
+        self._outputs = {each.window: known[each.window] for each in in_use}
         spellings = {label_key(label): label for label in self.labels}
         for each in in_use:
-            self.update(known[each.window], spellings.setdefault(label_key(each.label), each.label))
+            self.update(
+                known[each.window].embeddings[0], spellings.setdefault(label_key(each.label), each.label)
+            )
 
     def update(self, embedding: Floats, label: str) -> None:
         """One lesson: the personal prototype's running mean, then a contrastive step.
@@ -141,7 +196,7 @@ class Head:
         odds[row] += (odds[shared] if shared != row else 0) - total
         personal = slice(self._fleet, None)
         prototypes[personal] -= (odds[personal, None] * (CONTRAST_RATE / total)) * gaps[personal]
-        self._layer = None
+        self._layer = self._lesson_centres = None
 
     def _add_prototype(self, label: str, embedding: Floats) -> None:
         """It starts at the fleet's prototype, which counts for one window, or at a new class's first."""
@@ -159,31 +214,41 @@ class Head:
 
     def on(self, snapshot: Snapshot) -> Self:
         """A head with the same lessons under another snapshot."""
-        return self.restore(self.stored(), snapshot, "This head")
+        return self.restore(self.stored(), snapshot, "This head", self.sensitivity)
 
     def without(self, lesson: int) -> Self:
         """A head that was never taught `lesson`."""
         others = [each for each in self.lessons if each.number != lesson]
-        return type(self)(self.snapshot, others, self.idempotency_key)
+        return type(self)(self.snapshot, others, self.idempotency_key, self.normal, self.sensitivity)
 
     def stored(self) -> StoredHead:
-        return StoredHead(self.snapshot.metadata.signal, self.idempotency_key, list(self.lessons))
+        normal = StoredNormal.of(self.normal) if self.normal else None
+        return StoredHead(self.snapshot.metadata.signal, self.idempotency_key, list(self.lessons), normal)
 
     def save(self, path: Path | str) -> None:
         """To add to a file that others may change, hold `cila.files.locked` on its folder from `load` on."""
         self.stored().write(Path(path))
 
     @classmethod
-    def load(cls, path: Path | str, snapshot: Snapshot) -> Self:
-        return cls.restore(StoredHead.read(Path(path)), snapshot, path)
+    def load(cls, path: Path | str, snapshot: Snapshot, sensitivity: float = 1.0) -> Self:
+        return cls.restore(StoredHead.read(Path(path)), snapshot, path, sensitivity)
 
     @classmethod
-    def restore(cls, stored: StoredHead, snapshot: Snapshot, name: object) -> Self:
-        if stored.lessons and (problem := mismatch(stored.signal, snapshot.metadata.signal)):
+    def restore(cls, stored: StoredHead, snapshot: Snapshot, name: object, sensitivity: float = 1.0) -> Self:
+        if (stored.lessons or stored.normal) and (
+            problem := mismatch(stored.signal, snapshot.metadata.signal)
+        ):
             raise StateError(
                 f"{name} was taught on another signal than the model's: {problem}. Start a new head."
             )
-        return cls(snapshot, stored.lessons, stored.idempotency_key)
+        normal = stored.normal.centres() if stored.normal else None
+        if (
+            normal
+            and snapshot.metadata.device_threshold
+            and len(normal.deviations) != len(snapshot.deviations)
+        ):
+            raise StateError(f"{name} learned its normal under another kind of model. Start a new head.")
+        return cls(snapshot, stored.lessons, stored.idempotency_key, normal, sensitivity)
 
 
 def _kept_and_in_use(lessons: list[Lesson]) -> tuple[list[Lesson], list[Lesson]]:

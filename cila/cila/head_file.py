@@ -9,6 +9,7 @@ from typing import Self, cast
 import msgspec
 import numpy as np
 
+from cila.centres import Centres
 from cila.errors import CilaError, StateError
 from cila.files import write_atomically
 from cila.formats import Format
@@ -28,6 +29,26 @@ class Lesson:
     number: int
 
 
+class StoredNormal(msgspec.Struct, frozen=True):
+    """`rows` is little-endian float32: the deviations, and then the mean of each centre."""
+
+    capacity: int
+    counts: list[float]
+    scatters: list[float]
+    rows: bytes
+
+    @classmethod
+    def of(cls, centres: Centres) -> Self:
+        rows = np.vstack([centres.deviations, centres.means]).astype("<f4").tobytes()
+        return cls(
+            centres.capacity, list(map(float, centres.counts)), list(map(float, centres.scatters)), rows
+        )
+
+    def centres(self) -> Centres:
+        rows = np.frombuffer(self.rows, "<f4").reshape(1 + len(self.counts), -1).copy()
+        return Centres(rows[0], self.capacity, rows[1:], [*self.counts], [*self.scatters])
+
+
 class _Preamble(msgspec.Struct):
     """The fields that every version starts with. Version 1 has no checksum."""
 
@@ -39,6 +60,7 @@ class StoredHead(msgspec.Struct, frozen=True):
     signal: Signal
     idempotency_key: str = msgspec.field(name="mark")
     lessons: list[Lesson]
+    normal: StoredNormal | None = None
 
     def __post_init__(self) -> None:
         """This is all that can show damage in version 1."""

@@ -11,6 +11,7 @@ import numpy as np
 from cila.errors import InputError
 from cila.head import Head, Prediction
 from cila.labels import UNKNOWN, spelled
+from cila.monitor import Monitor
 from cila.reading import stretches
 from cila.reading.finding import Paths
 from cila.signal import Floats, Segment, Signal
@@ -28,6 +29,7 @@ class Row(NamedTuple):
     label: str
     nearest: str
     confidence: float
+    anomaly: float
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,13 @@ class Evaluation:
 
 
 def predict(head: Head, paths: Paths, hop: int | None, rate_hz: float | None) -> Iterator[Row]:
+    signal, monitor, source, next_s = head.snapshot.metadata.signal, Monitor(), "", 0.0
     for (segment, start_s, _), answer in _answers(head, paths, hop, rate_hz, labelled=False):
-        yield Row(segment.source, start_s, answer.label, answer.nearest, answer.confidence)
+        if segment.source != source or start_s > next_s:
+            monitor.restart()
+        source, next_s = segment.source, start_s + 2 * (hop or signal.window) / signal.rate_hz
+        anomaly = monitor.see(answer.anomaly, smooth=head.uses_normal)
+        yield Row(segment.source, start_s, answer.label, answer.nearest, answer.confidence, anomaly)
 
 
 def evaluate(head: Head, paths: Paths, hop: int | None, rate_hz: float | None) -> Evaluation:

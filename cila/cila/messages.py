@@ -18,6 +18,7 @@ from cila.signal import Floats, Signal
 MAX_MESSAGE_BYTES = 128_000  # Hosted brokers stop at 128 KiB.
 MAX_SAMPLE_BYTES = 96_000
 MAX_UPLOAD_WINDOWS = 64
+MAX_SIGNATURE_BYTES = 2048
 CHUNK_BYTES = 32_768
 
 Natural = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # What SQLite can hold.
@@ -27,6 +28,8 @@ Reason = Annotated[str, Meta(max_length=400)]
 Digest = Annotated[bytes, Meta(min_length=32, max_length=32)]
 SignedManifest = Annotated[bytes, Meta(max_length=1024)]  # See cila.release; empty for none.
 Vector = Annotated[tuple[Finite, ...], Meta(max_length=1024)]
+# The mean of several windows' fixed statistics, as little-endian float32. Empty if there are too many.
+Signature = Annotated[bytes, Meta(max_length=MAX_SIGNATURE_BYTES)]
 
 
 def new_id() -> int:
@@ -113,6 +116,8 @@ class Statistics(Struct, frozen=True):
     unknown: Natural
     distance: Finite  # Mean squared distance to the nearest prototype.
     mean: Vector  # Of the embeddings.
+    signature: Signature = b""
+    spread: Finite = 0.0  # The windows' mean distance from `signature`, as `cila.centres` measures it.
 
 
 class Spent(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """A snapshot: one ONNX file from raw windows to scores, with its metadata in the metadata."""
 
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -28,8 +28,18 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     # A window whose squared distance to every prototype is larger is unknown.
     unknown_threshold: float = msgspec.field(name="reach")
     temperature: float  # Squared distances over this are negative log odds.
+    has_centres: bool = False  # Whether `anomaly` also rests on centres among the statistics.
+    device_threshold: float = 0.0  # In radii of a device's own centres. It is 0 with no `statistics` output.
     checksum: str = FORMAT.blank_checksum
     format: int = FORMAT.version
+
+
+class Outputs(NamedTuple):
+    """What a snapshot makes of some windows, with a row for each."""
+
+    embeddings: Floats
+    statistics: Floats  # The features that no training changes.
+    anomalies: Floats  # At 1 or more, a window is like no class of the snapshot.
 
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:
@@ -41,7 +51,10 @@ def open_session(model: bytes) -> onnxruntime.InferenceSession:
 
 
 class Snapshot:
-    """A loaded snapshot. `prototypes` is shaped (labels, dimensions)."""
+    """A loaded snapshot. `prototypes` is shaped (labels, dimensions), and `deviations` (statistics,)."""
+
+    prototypes: Floats
+    deviations: Floats
 
     def __init__(self, data: bytes, name: str = "The file") -> None:
         if len(data) > MAX_SNAPSHOT_BYTES:
@@ -54,7 +67,9 @@ class Snapshot:
             self.metadata = FORMAT.decode(text, Metadata, name)
             signal = self.metadata.signal
             silence = np.zeros((1, len(signal.channels), signal.window), np.float32)
-            self.prototypes: Floats = self._session.run(["prototypes"], {"windows": silence})[0]
+            constants = ["prototypes", "deviations"] if self.metadata.device_threshold else ["prototypes"]
+            self.prototypes, *deviations = self._session.run(constants, {"windows": silence})
+            self.deviations = deviations[0] if deviations else np.empty(0, np.float32)
         except StateError:
             raise
         except Exception as error:  # onnxruntime's errors share no narrower base.
@@ -80,12 +95,21 @@ class Snapshot:
                     raise InputError(f"{path} is not a Cila snapshot; remove it, or choose another name.")
         write_atomically(path, self.data)
 
+    def run(self, windows: Floats) -> Outputs:
+        """For windows shaped (count, channels, window)."""
+        if len(windows) > self._batch:
+            parts = [self.run(windows[i : i + self._batch]) for i in range(0, len(windows), self._batch)]
+            return Outputs(*map(np.concatenate, zip(*parts, strict=True)))
+        if not len(windows):
+            return Outputs(self.prototypes[:0], self.deviations[None][:0], self.deviations[:0])
+        inputs = {"windows": np.ascontiguousarray(windows)}
+        if self.metadata.device_threshold:
+            return Outputs(*self._session.run(["embedding", "statistics", "anomaly"], inputs))
+        # The first snapshots have neither of the other two outputs.
+        [embeddings] = self._session.run(["embedding"], inputs)
+        distances = np.square(embeddings[:, None] - self.prototypes).sum(2).min(1)
+        return Outputs(embeddings, embeddings[:, :0], distances / self.metadata.unknown_threshold)
+
     def embed(self, windows: Floats) -> Floats:
         """From (count, channels, window) to (count, dimensions)."""
-        if len(windows) > self._batch:
-            starts = range(0, len(windows), self._batch)
-            return np.concatenate([self.embed(windows[i : i + self._batch]) for i in starts])
-        if not len(windows):
-            return self.prototypes[:0]
-        embeddings: Floats = self._session.run(["embedding"], {"windows": np.ascontiguousarray(windows)})[0]
-        return embeddings
+        return self.run(windows).embeddings

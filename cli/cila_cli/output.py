@@ -46,3 +46,8 @@ def spreadsheet_text(text: str) -> str:
     ("'=1+1", '-1')
     """
     return f"'{text}" if _FORMULA.match(text) else text
+
+
+def anomaly_text(anomaly: float) -> str:
+    """Rounded down, so that a score just under the threshold of 1 does not seem to reach it."""
+    return f"{int(anomaly * 1000) / 1000:.3f}"

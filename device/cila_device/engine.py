@@ -11,7 +11,7 @@ from cila.files import locked
 from cila.head import Head, Prediction
 from cila.head_file import DamagedHead, Lesson, StoredHead
 from cila.signal import Floats
-from cila.snapshot import Snapshot
+from cila.snapshot import Outputs, Snapshot
 from cila_device.damage import set_aside
 
 
@@ -35,8 +35,8 @@ class Engine(Protocol):
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         """Run this model from now on, with the lessons so far, or raise and change nothing."""
 
-    def classify(self, windows: Floats) -> tuple[list[Prediction], Floats]:
-        """A prediction and an embedding for each window."""
+    def classify(self, windows: Floats) -> tuple[list[Prediction], Outputs]:
+        """A prediction for each window, and the snapshot's outputs behind them."""
 
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
         """Learn these windows as number `lesson`. They are stored with the key, by `store` at the latest."""
@@ -82,9 +82,9 @@ class HeadEngine:
                     )
         self._adopt(head)
 
-    def classify(self, windows: Floats) -> tuple[list[Prediction], Floats]:
-        embeddings = self._head.snapshot.embed(windows)
-        return self._head.match(embeddings), embeddings
+    def classify(self, windows: Floats) -> tuple[list[Prediction], Outputs]:
+        outputs = self._head.snapshot.run(windows)
+        return self._head.match(outputs), outputs
 
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
         self._head.teach(windows, label, lesson)

@@ -26,9 +26,10 @@ def predict(
     head: Path | str | None = None,
     hop: int | None = None,
     rate_hz: float | None = None,
+    sensitivity: float = 1.0,
 ) -> Iterator[Row]:
     """A row for every `hop` samples; by default, for back-to-back windows."""
-    return inference.predict(_open(Snapshot.load(snapshot), head), paths, hop, rate_hz)
+    return inference.predict(_open(Snapshot.load(snapshot), head, sensitivity), paths, hop, rate_hz)
 
 
 def evaluate(
@@ -38,9 +39,10 @@ def evaluate(
     head: Path | str | None = None,
     hop: int | None = None,
     rate_hz: float | None = None,
+    sensitivity: float = 1.0,
 ) -> Evaluation:
     """Compare the answers with the recordings' labels."""
-    return inference.evaluate(_open(Snapshot.load(snapshot), head), paths, hop, rate_hz)
+    return inference.evaluate(_open(Snapshot.load(snapshot), head, sensitivity), paths, hop, rate_hz)
 
 
 def teach(
@@ -77,5 +79,21 @@ def teach(
     return {spelled(label, model.labels): len(lessons) for label, lessons in drawn.items()}
 
 
-def _open(snapshot: Snapshot, head: Path | str | None) -> Head:
-    return Head(snapshot) if head is None else Head.load(head, snapshot)
+def teach_normal(
+    snapshot: Path | str, paths: Paths, head: Path | str, *, rate_hz: float | None = None
+) -> int:
+    """Add recordings, whatever their labels, to what the file `head` takes as normal. Counts the windows."""
+    loaded, count = Snapshot.load(snapshot), 0
+    signal, path = loaded.metadata.signal, Path(head)
+    with locked(path.parent):
+        model = _open(loaded, path if path.exists() else None)
+        for recorded in stretches(paths, signal, rate_hz=rate_hz):
+            for segment in without_spikes([recorded], signal):
+                model.learn_normal(windows := segment.windows(signal.window, signal.window))
+                count += len(windows)
+        model.save(path)
+    return count
+
+
+def _open(snapshot: Snapshot, head: Path | str | None, sensitivity: float = 1.0) -> Head:
+    return Head(snapshot, sensitivity=sensitivity) if head is None else Head.load(head, snapshot, sensitivity)

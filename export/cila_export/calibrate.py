@@ -1,7 +1,7 @@
 """From a learner to a checked snapshot, while windows to calibrate it on are at hand."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -15,6 +15,7 @@ from cila_export.quantise import activation_peaks, quantise
 from cila_train.encoder import SensorEncoder, batches
 from cila_train.examples import Examples
 from cila_train.learner import Learner
+from cila_train.regions import Region, tolerance_of, usual_deviations
 from cila_train.space import Fault, Space
 
 CALIBRATION_VIEWS = 1500
@@ -39,14 +40,16 @@ class Export(NamedTuple):
 
 
 def export(
-    learner: Learner, signal: Signal, labels: Sequence[str], new: Examples, least: Ranges | None
+    learner: Learner,
+    signal: Signal,
+    labels: Sequence[str],
+    regions: Mapping[str, Region],
+    new: Examples,
+    least: Ranges | None,
 ) -> Export:
     """Calibrate on `new` and on the replay buffer, with ranges no smaller than `least`."""
-    encoder, prototypes, views = (
-        learner.encoder,
-        learner.regularised(),
-        learner.sample(new, CALIBRATION_VIEWS),
-    )
+    encoder, prototypes = learner.encoder, learner.regularised()
+    views = learner.sample(new, CALIBRATION_VIEWS)
     assert isinstance(encoder, SensorEncoder)
     least = least or Ranges(torch.zeros(()), 0.0)
     peaks = activation_peaks(encoder, views.inputs).maximum(least.peaks)
@@ -65,8 +68,13 @@ def export(
         encoder_id=hashlib.sha256(model + space.projection.numpy().tobytes()).hexdigest()[:16],
         unknown_threshold=max(MARGIN * distances.quantile(0.99).item(), least.unknown_threshold, 1.0),
         temperature=TEMPERATURE * max(distances.mean().item(), 1.0),
+        has_centres=bool(regions),
+        device_threshold=tolerance_of(signal.kind).device_threshold,
     )
-    snapshot = Snapshot(snapshot_model(metadata, encoder.frontend, layers, space), "The new model")
+    in_order = [regions.get(label) for label in labels]
+    deviations = usual_deviations(regions.values(), prototypes, encoder.pooled, tolerance_of(signal.kind))
+    model = snapshot_model(metadata, encoder.frontend, layers, space, in_order, deviations)
+    snapshot = Snapshot(model, "The new model")
 
     embeddings = torch.from_numpy(snapshot.embed(views.inputs.numpy()))
     ours = torch.cdist(embeddings, torch.tensor(snapshot.prototypes)).argmin(1)

@@ -1,15 +1,19 @@
-"""A snapshot's graph: front end, int8 convolutions, projection, scores."""
+"""A snapshot's graph: front end, int8 convolutions, projection, scores, anomaly."""
+
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 import onnx
 
-from cila.signal import Signal
+from cila.signal import Floats, Signal
 from cila.snapshot import FORMAT, METADATA_KEY, Metadata
 from cila_export.builder import Builder, Shapes
 from cila_export.convolution import Convolution
+from cila_export.novelty import anomaly
 from cila_export.tracing import traced
 from cila_train.encoder import POOL_FLOOR
+from cila_train.regions import Region
 from cila_train.signals.base import Frontend
 from cila_train.space import Space
 
@@ -21,20 +25,32 @@ def feature_model(signal: Signal, frontend: Frontend, layers: list[Convolution])
     return graph.model(_windows(signal), {"features": ["count", "features"]})
 
 
-def snapshot_model(metadata: Metadata, frontend: Frontend, layers: list[Convolution], space: Space) -> bytes:
-    """From `windows` to `embedding`, and to `scores`, whose softmax is each class's probability."""
+def snapshot_model(
+    metadata: Metadata,
+    frontend: Frontend,
+    layers: list[Convolution],
+    space: Space,
+    regions: Sequence[Region | None],
+    deviations: Floats,
+) -> bytes:
+    """docs/formats/model.md describes its outputs."""
     graph = Builder()
     graph.rename(traced(graph, space, _features(graph, frontend, layers)), "embedding")
     prototypes = graph.constant(space.prototypes, "prototypes")
-    lengths, heat = space.prototypes.square().sum(1), metadata.temperature
+    lengths, inverse = space.prototypes.square().sum(1), 1 / metadata.temperature
     graph.node(
-        "Gemm", "embedding", prototypes, lengths, output="scores", transB=1, alpha=2 / heat, beta=-1 / heat
+        "Gemm", "embedding", prototypes, lengths, output="scores", transB=1, alpha=2 * inverse, beta=-inverse
     )
+    graph.rename(anomaly(graph, metadata, regions), "anomaly")
+    graph.constant(deviations, "deviations")
     classes, dimensions = space.prototypes.shape
     shapes: Shapes = {
         "scores": ["count", classes],
         "embedding": ["count", dimensions],
         "prototypes": [classes, dimensions],
+        "anomaly": ["count"],
+        "statistics": ["count", len(deviations)],
+        "deviations": [len(deviations)],
     }
     properties = {METADATA_KEY: msgspec.json.encode(metadata).decode()}
     return FORMAT.with_checksum(graph.model(_windows(metadata.signal), shapes, properties))
@@ -46,6 +62,7 @@ def _windows(signal: Signal) -> Shapes:
 
 def _features(graph: Builder, frontend: Frontend, layers: list[Convolution]) -> str:
     statistics, trace = traced(graph, frontend, "windows")
+    graph.rename(statistics, "statistics")
     scale = graph.constant(layers[0].input_scale, "input_scale")
     zero = graph.constant(np.uint8(layers[0].input_zero), "input_zero")
     flow, pooled = graph.node("QuantizeLinear", trace, scale, zero), []
@@ -63,4 +80,4 @@ def _features(graph: Builder, frontend: Frontend, layers: list[Convolution]) -> 
     scales = np.concatenate([np.full(len(layer.bias), layer.output_scale) for layer in layers])
     means = graph.node("Mul", graph.node("Concat", *pooled, axis=1), scales)
     learned = graph.node("Sqrt", graph.node("Add", means, graph.constant(POOL_FLOOR, "pool_floor")))
-    return graph.node("Concat", statistics, learned, axis=1, output="features")
+    return graph.node("Concat", "statistics", learned, axis=1, output="features")

@@ -12,13 +12,16 @@ from cila.errors import InputError, StateError
 from cila.kinds import check_kind, choose_kind
 from cila.labels import spelled
 from cila.plausibility import Scale, without_spikes
+from cila.reading.layout import LARGEST_VALUE
 from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
 from cila_export import stored
 from cila_export.calibrate import Export, Ranges, export
 from cila_train import checkpoint
+from cila_train.encoder import SensorEncoder
 from cila_train.examples import Examples
 from cila_train.learner import CILA, Learner, Strategy
+from cila_train.regions import MAX_REGIONS, Region, region_tensors, restored_regions, tolerance_of
 from cila_train.sensors import cut, sensor_learner
 from cila_train.settings import Settings
 
@@ -48,6 +51,7 @@ class State:
     learner: Learner
     labels: tuple[str, ...] = ()
     scales: Mapping[str, Scale] = field(default_factory=dict)
+    regions: Mapping[str, Region] = field(default_factory=dict)
     exported: Export | None = None
 
     @classmethod
@@ -87,11 +91,14 @@ class State:
     def learned(self, segments: Sequence[Segment], *, freeze_encoder: bool = False) -> tuple[Self, Report]:
         """The state after one increment, with its snapshot."""
         labels, new = self._examples(segments)
+        if new.inputs.abs().max() > LARGEST_VALUE:
+            raise InputError(f"These recordings hold values too large to learn from, over {LARGEST_VALUE:g}.")
         scales, learner = _scales(new, labels, self.scales), self.learner.copy()
         with measure(find_meter(), "training") as training:
             losses = learner.learn(new, freeze_encoder=freeze_encoder)
+            regions = self._regions(learner, labels, new)
             training.bytes = new.inputs.nbytes
-        state = replace(self, learner=learner, labels=labels, scales=scales)
+        state = replace(self, learner=learner, labels=labels, scales=scales, regions=regions)
         with measure(find_meter(), "export") as exporting:
             state = state.with_snapshot(new.labelled)
             exporting.bytes = len(state.snapshot.data)
@@ -107,7 +114,8 @@ class State:
             return self  # Unlabelled windows change nothing in a frozen encoder.
         if not least and self.exported and len(known.classes.unique()) < len(self.labels):
             least = self.exported.ranges  # It must still fit the classes of which no window is left.
-        return replace(self, exported=export(self.learner, self.signal, self.labels, new, least))
+        regions = self.regions if _uses_regions(self.signal, self.labels) else {}
+        return replace(self, exported=export(self.learner, self.signal, self.labels, regions, new, least))
 
     def limited(self, replay_windows: int) -> Self:
         """Keeping at most so many raw windows from now on, and no more than fit in `REPLAY_BYTES`."""
@@ -116,6 +124,23 @@ class State:
         learner.settings = replace(learner.settings, replay_windows=most)
         learner.replay = learner.replay and learner.replay[:most]  # The most useful windows come first.
         return replace(self, learner=learner)
+
+    def _regions(self, learner: Learner, labels: Sequence[str], new: Examples) -> dict[str, Region]:
+        """With the windows of `new`. A class that has no region yet also gets its replayed windows."""
+        if not _uses_regions(self.signal, labels):
+            return {}
+        assert isinstance(learner.encoder, SensorEncoder)
+        regions, tolerance = dict(self.regions), tolerance_of(self.signal.kind)
+        replayed = self.learner.replay.examples if self.learner.replay else new[:0]
+        for number, label in enumerate(labels):
+            own = new[new.classes == number]
+            if label not in regions:
+                own = replayed[replayed.classes == number] + own
+            if own:
+                regions[label] = Region.learned(
+                    regions.get(label), own.inputs, learner.encoder.frontend, learner.views, tolerance
+                )
+        return regions
 
     def _examples(self, segments: Sequence[Segment]) -> tuple[tuple[str, ...], Examples]:
         """The labels with those that are new, and the windows of `segments`."""
@@ -141,7 +166,8 @@ class State:
 
     def save(self, folder: Path) -> None:
         header = stored.Header(self.signal, self.labels, self.settings, dict(self.scales))
-        tensors = checkpoint.tensors(self.learner) | {"peaks": self.export.ranges.peaks}
+        tensors = checkpoint.tensors(self.learner) | region_tensors(self.regions, self.labels)
+        tensors["peaks"] = self.export.ranges.peaks
         stored.write(folder, header, {name: each.numpy() for name, each in tensors.items()}, self.snapshot)
 
     @classmethod
@@ -152,8 +178,13 @@ class State:
         scales = header.scales
         if not scales and learner.replay:  # Format 1 has none.
             scales = _scales(learner.replay.examples, header.labels, {})
+        regions = restored_regions(tensors, header.labels, tolerance_of(header.signal.kind))
         exported = Export(snapshot, Ranges(tensors["peaks"], snapshot.metadata.unknown_threshold))
-        return cls(header.signal, learner, header.labels, scales, exported)
+        return cls(header.signal, learner, header.labels, scales, regions, exported)
+
+
+def _uses_regions(signal: Signal, labels: Sequence[str]) -> bool:
+    return signal.kind == "vibration" or len(labels) <= MAX_REGIONS
 
 
 def _scales(new: Examples, labels: Sequence[str], known: Mapping[str, Scale]) -> dict[str, Scale]:

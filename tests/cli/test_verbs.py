@@ -44,7 +44,7 @@ def test_learn_then_export_knows_the_new_class(cila):
 
 def test_predict_gives_a_row_for_each_hop(cila):
     text = cila("predict model.onnx test/walk/ben.csv --hop 100")
-    assert text.startswith("file,start_s,label,nearest,confidence\ntest/walk/ben.csv,0.0,walk,walk,")
+    assert text.startswith("file,start_s,label,nearest,confidence,anomaly\ntest/walk/ben.csv,0.0,walk,walk,")
     assert column(text, "start_s") == ["0.0", "2.0", "4.0", "6.0"]
 
 

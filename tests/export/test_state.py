@@ -133,8 +133,8 @@ def test_a_single_constant_window_makes_a_model():
 def test_a_broken_int8_model_is_refused(state_folder, monkeypatch):
     honest = calibrate.snapshot_model
 
-    def broken(metadata, frontend, layers, space):
-        return honest(metadata, frontend, [replace(each, weight=-each.weight) for each in layers], space)
+    def broken(metadata, frontend, layers, *rest):
+        return honest(metadata, frontend, [replace(each, weight=-each.weight) for each in layers], *rest)
 
     monkeypatch.setattr(calibrate, "snapshot_model", broken)
     with pytest.raises(StateError, match="worse than the float"):

@@ -58,10 +58,10 @@ class Host:
 
 def assert_agrees(board, head, windows):
     """The board and the Python head see the same in `windows`."""
-    predictions, embeddings = board.classify(windows)
+    predictions, (embeddings, *_) = board.classify(windows)
     expected = head.classify(windows)
     assert [each[:2] for each in predictions] == [each[:2] for each in expected]
     np.testing.assert_allclose(embeddings, head.snapshot.embed(windows), rtol=0.01, atol=0.1)
     np.testing.assert_allclose(
-        [each[2:] for each in predictions], [each[2:] for each in expected], 0.02, 0.05
+        [each[2:4] for each in predictions], [each[2:4] for each in expected], 0.02, 0.05
     )

@@ -24,7 +24,7 @@ from cila.microcontroller import (
     class_key,
 )
 from cila.signal import Floats
-from cila.snapshot import Snapshot
+from cila.snapshot import Outputs, Snapshot
 from cila_device.board.emulator import Emulator
 from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import PORTS, build
@@ -99,7 +99,7 @@ class Board:
     def revert(self) -> None:
         self.link.ask(Kind.REVERT)
 
-    def classify(self, windows: Floats) -> tuple[list[Prediction], Floats]:
+    def classify(self, windows: Floats) -> tuple[list[Prediction], Outputs]:
         self._checked_report()
         self.cycles = 0
         predictions, embeddings = [], np.empty((len(windows), self._dimensions), np.float32)
@@ -109,10 +109,12 @@ class Board:
             result = Classification.from_buffer_copy(reply)
             embedding[:] = np.frombuffer(reply, "<f4", self._dimensions, sizeof(result))
             nearest = reply[sizeof(result) + embedding.nbytes :].decode(errors="replace")
+            anomaly = result.distance / Image.from_buffer_copy(self._image or b"").unknown_threshold
             label = nearest if result.known else UNKNOWN
-            predictions.append(Prediction(label, nearest, result.confidence, result.distance))
+            predictions.append(Prediction(label, nearest, result.confidence, result.distance, anomaly))
             self.cycles += result.cycles
-        return predictions, embeddings
+        anomalies = np.array([each.anomaly for each in predictions], np.float32)
+        return predictions, Outputs(embeddings, embeddings[:, :0], anomalies)
 
     def teach(self, windows: Floats, label: str, lesson: int = 0, idempotency_key: str = "") -> None:
         """If an earlier call with this key was cut short, this one goes on where that one stopped."""

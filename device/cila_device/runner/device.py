@@ -156,12 +156,12 @@ class Device:
             return []
         windows = segment.windows(signal.window, self._hop)
         with self.health.spending("inference", windows.nbytes, self._engine):
-            predictions, embeddings = self._engine.classify(windows)
+            predictions, outputs = self._engine.classify(windows)
         starts_s = [segment.start_s + index * self._hop / signal.rate_hz for index in range(len(windows))]
         spans = [
             Span(self.session_id, start_s, start_s + signal.window / signal.rate_hz) for start_s in starts_s
         ]
-        self.watch.see(predictions, embeddings, spans)
+        self.watch.see(predictions, outputs, spans)
         self.updates.see(windows, segment.label)
         return list(zip(starts_s, predictions, strict=True))
 

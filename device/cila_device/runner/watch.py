@@ -11,7 +11,7 @@ from cila.head import Head, Prediction
 from cila.labels import UNKNOWN
 from cila.messages import Guess, Span, Statistics
 from cila.signal import Floats
-from cila.snapshot import Snapshot
+from cila.snapshot import Outputs, Snapshot
 
 BLOCK_WINDOWS = 8  # A short activity fills a block, and its mean still hides each window.
 _KEPT = 16  # Of blocks and of unknown segments; older ones make way.
@@ -36,8 +36,8 @@ class Watch:
         self._filling = {}
         self.windows = self.unknown = 0
 
-    def see(self, predictions: Sequence[Prediction], embeddings: Floats, spans: Sequence[Span]) -> None:
-        for plain, embedding in zip(self._fleet.match(embeddings), embeddings, strict=True):
+    def see(self, predictions: Sequence[Prediction], outputs: Outputs, spans: Sequence[Span]) -> None:
+        for plain, embedding in zip(self._fleet.match(outputs), outputs.embeddings, strict=True):
             self.windows += 1
             self.unknown += plain.label == UNKNOWN
             self._tally(plain, embedding)

@@ -70,5 +70,5 @@ def _best(own: Sequence[Answer], unseen: tuple[Source, ...], seen: Source) -> li
 
 def _predictions(head: Head, windows: Floats) -> Iterator[tuple[str, Floats]]:
     """Each window's predicted label and its embedding."""
-    embeddings = head.snapshot.embed(windows)
-    return zip([prediction.label for prediction in head.match(embeddings)], embeddings, strict=True)
+    outputs = head.snapshot.run(windows)
+    return zip([prediction.label for prediction in head.match(outputs)], outputs.embeddings, strict=True)

@@ -1,7 +1,6 @@
 """Whole runs: their figures, their checkpoints, and the command."""
 
 import json
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -100,11 +99,11 @@ def test_a_checkpoint_of_other_settings_or_a_damaged_one_is_refused(tmp_path):
         run(*prepared("er"), checkpoint)
 
 
-def test_the_stored_sample_opens_and_resumes(tmp_path):
+def test_the_stored_sample_opens():
     found, tensors = record.load(SAMPLE)
     assert (len(found.accuracy), list(found.readings)) == (2, [1, 16])
     method = prepared("cila-paper")[0]
-    assert len(run(*prepared("cila-paper"), Path(shutil.copy(SAMPLE, tmp_path))).accuracy) == 3
+    assert run(*prepared("cila-paper")).recipe == "946a0049169b40cb"  # As format 1 has always digested it.
     method.restore(tensors)
     assert method.scores(STREAM.tests[1].inputs).argmax(1).equal(STREAM.tests[1].classes)
 

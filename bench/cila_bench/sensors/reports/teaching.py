@@ -28,7 +28,7 @@ class _Wearer:
             taught = windows[: LESSON_WINDOWS - len(self._lessons[label])]
             self._lessons[label].extend(taught)
             rest[label].extend(windows[len(taught) + 1 :] if len(taught) else windows)
-        self._embeddings = {label: snapshot.embed(np.stack(each)) for label, each in rest.items() if each}
+        self._outputs = {label: snapshot.run(np.stack(each)) for label, each in rest.items() if each}
 
     def recall(
         self, scored: Collection[str], taught: Collection[str], *, strict: bool = False
@@ -39,9 +39,9 @@ class _Wearer:
             head.teach(np.stack(self._lessons[label]), label)
         recalls = [
             statistics.fmean(
-                (each.label if strict else each.nearest) == label for each in head.match(embeddings)
+                (each.label if strict else each.nearest) == label for each in head.match(outputs)
             )
-            for label, embeddings in self._embeddings.items()
+            for label, outputs in self._outputs.items()
             if label in scored
         ]
         return 100 * statistics.fmean(recalls) if recalls else None
