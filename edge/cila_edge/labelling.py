@@ -11,11 +11,11 @@ from cila.reading import gather
 from cila.reading.finding import Paths
 from cila.reading.reader import NO_LABELS
 from cila.signal import Segment, Signal
-from cila_edge.learning.holdout import default_bound
 from cila_edge.store import Store
-from cila_edge.store.batches import FILES, Batch
-from cila_edge.store.segments import StoredSegment
+from cila_edge.store.batches import Batch
 from cila_edge.store.windows import WindowState
+from cila_export.gate.holdout import default_bound
+from cila_export.gate.segments import FILES, StoredSegment
 
 
 def resolve(store: Store, device: str, segment: Span | float, now_s: float) -> Span:

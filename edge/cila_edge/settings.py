@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from cila.messages import Natural
 from cila_edge.brokers import BrokerSettings
+from cila_export.gate import judgement
 
 SETTINGS_FILE = "gateway.toml"
 
@@ -50,17 +51,11 @@ class Triggers:
 
 
 @dataclass(frozen=True)
-class Gate:
+class Gate(judgement.Limits):
     hold_out_windows: Annotated[
         Natural | None,
         Meta(description="Windows of each class kept for the gate: 100, or 0 if the learner keeps none."),
     ] = None
-    class_loss: Annotated[
-        float, Meta(ge=0, le=1, description="Recall that one class may lose, beyond sampling noise.")
-    ] = 0.1
-    mean_loss: Annotated[
-        float, Meta(ge=0, le=1, description="The same for the mean over the older classes.")
-    ] = 0.03
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from cila_edge.settings import Settings
 from cila_edge.store import Store
 from cila_edge.store.history import History
 from cila_edge.store.models import Artifacts
-from cila_edge.store.segments import window_ids
+from cila_export.gate.segments import window_ids
 
 SIGNAL = motions.SIGNAL
 WINDOW_S = SIGNAL.window / SIGNAL.rate_hz

@@ -24,8 +24,8 @@ from cila_edge.brokers.addresses import spare_port
 from cila_edge.fleet import Fleet
 from cila_edge.settings import SETTINGS_FILE
 from cila_edge.store import Store
-from cila_edge.store.segments import window_ids
 from cila_edge.store.windows import WindowState
+from cila_export.gate.segments import window_ids
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from msgspec.structs import replace as amended
 from cila.errors import CilaError, InputError
 from cila.labels import spelled
 from cila.signal import Segment, Signal
-from cila_edge.learning import holdout
-from cila_edge.learning.holdout import Split
 from cila_edge.settings import Settings
 from cila_edge.store import Store
 from cila_edge.store.history import History, Training
 from cila_edge.store.models import ModelRecord, Request
-from cila_edge.store.segments import StoredSegment
 from cila_export import sharing
+from cila_export.gate import holdout
+from cila_export.gate.holdout import Split
+from cila_export.gate.segments import StoredSegment
 from cila_export.state import State
 from cila_train.settings import Settings as LearnerSettings
 

@@ -12,14 +12,15 @@ from cila.compatibility import pooled
 from cila.errors import ImplausibleValues, InputError, StateError
 from cila.labels import label_key
 from cila.snapshot import Snapshot
-from cila_edge.learning import gate, holdout
 from cila_edge.learning.candidates import Builder, Candidate
-from cila_edge.learning.evidence import Source, examine
 from cila_edge.store import Store
-from cila_edge.store.history import History, Verdict
+from cila_edge.store.history import History
 from cila_edge.store.models import Artifacts
-from cila_edge.store.segments import StoredSegment, window_ids
 from cila_export import sharing
+from cila_export.gate import holdout, judgement
+from cila_export.gate.evidence import Source, examine
+from cila_export.gate.segments import StoredSegment, window_ids
+from cila_export.gate.verdict import Verdict
 from cila_export.image import build_image
 from cila_export.state import State
 
@@ -72,7 +73,9 @@ def judge(builder: Builder, candidate: Candidate) -> Verdict:
     may_go = store.batches.withdrawn_label_keys() | set(map(label_key, candidate.remote_labels))
     gone = may_go - set(map(label_key, labels))
     older = [label for label in record.history.labels if label_key(label) not in gone] if record else []
-    return gate.judge(answers, older, labels, builder.settings.gate, sharing.remote_labels(candidate.model))
+    return judgement.judge(
+        answers, older, labels, builder.settings.gate, sharing.remote_labels(candidate.model)
+    )
 
 
 def judge_and_commit(builder: Builder, candidate: Candidate) -> None:

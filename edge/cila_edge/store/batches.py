@@ -7,8 +7,8 @@ from cila.labels import label_key
 from cila.messages import Span, Undo, new_id
 from cila_edge.store.database import FleetDatabase
 from cila_edge.store.devices import Devices
+from cila_export.gate.segments import FILES
 
-FILES = "(files)"  # The device of added recordings; no real one can be so named.
 KEPT_EMPTY_BATCHES = 1000
 _PAUSE_S = 60  # A stream that takes up the same label again within this time goes on with its batch.
 

@@ -14,8 +14,8 @@ from cila_edge.store.batches import Batch, Batches
 from cila_edge.store.checksums import with_checksum
 from cila_edge.store.database import FleetDatabase
 from cila_edge.store.facts import Facts
-from cila_edge.store.segments import StoredSegment
 from cila_edge.store.signals import Signals
+from cila_export.gate.segments import StoredSegment
 
 WindowState = Literal[
     "waiting", "unlabelled", "learned", "held", "spare", "quarantined", "unusable", "withdrawn"

@@ -7,8 +7,9 @@ from cila.energy import Cost
 from cila.messages import Guess, Span, Spent, Undo
 from cila_edge import dashboard
 from cila_edge.store import Store
-from cila_edge.store.history import ClassScore, History, Training, Verdict
+from cila_edge.store.history import History, Training
 from cila_edge.store.models import Artifacts
+from cila_export.gate.verdict import ClassScore, Verdict
 
 MARKUP = "<img src=x onerror=alert(1)><b>WWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWW"
 

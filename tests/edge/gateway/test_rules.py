@@ -11,13 +11,12 @@ from hypothesis import strategies as st
 from cila.messages import Statistics
 from cila.signal import Signal
 from cila_edge import settings
-from cila_edge.learning import holdout
 from cila_edge.learning.drift import DriftDetector
-from cila_edge.learning.evidence import Answer
-from cila_edge.learning.gate import judge
 from cila_edge.learning.triggers import Triggers
-from cila_edge.store.batches import FILES
-from cila_edge.store.segments import StoredSegment, window_ids
+from cila_export.gate import holdout
+from cila_export.gate.evidence import Answer
+from cila_export.gate.judgement import judge
+from cila_export.gate.segments import FILES, StoredSegment, window_ids
 
 SIGNAL = Signal(("x",), ("",), 10.0, 10)  # A window lasts one second.
 

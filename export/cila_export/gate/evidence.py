@@ -9,7 +9,7 @@ import numpy as np
 from cila.head import Head
 from cila.signal import Floats
 from cila.snapshot import Snapshot
-from cila_edge.store.segments import StoredSegment
+from cila_export.gate.segments import StoredSegment
 
 FEWEST_WINDOWS = 5  # Nothing is concluded from fewer.
 Source = Literal["held", "replayed", "fresh", "taught"]

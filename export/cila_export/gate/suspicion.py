@@ -7,8 +7,8 @@ import numpy as np
 
 from cila.labels import UNKNOWN
 from cila.signal import Floats
-from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer
-from cila_edge.store.batches import FILES
+from cila_export.gate.evidence import FEWEST_WINDOWS, Answer
+from cila_export.gate.segments import FILES
 
 # How far apart one class's means can lie: squared distances per dimension, as (running snapshot, candidate).
 _ONE_WEARER = 0.3, 1.2  # Between two bouts of the same wearer.

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
+from typing import Annotated, Literal
 
-from cila_edge import settings
-from cila_edge.learning import suspicion
-from cila_edge.learning.evidence import FEWEST_WINDOWS, Answer, of_new_class, of_older_class
-from cila_edge.store.history import ClassScore, Verdict
+from msgspec import Meta
+
+from cila_export.gate import suspicion
+from cila_export.gate.evidence import FEWEST_WINDOWS, Answer, of_new_class, of_older_class
+from cila_export.gate.verdict import ClassScore, Verdict
 
 _STANDARD_ERRORS = 1.645  # One-sided, 95%.
 _MARGIN = 0.15  # A new class must get this much more of its own windows than of an older class's.
@@ -18,11 +19,21 @@ _MOST_TAKEN = 0.5  # Of an older class's windows, by one new class.
 _MOST_OBJECTIONS = 3
 
 
+@dataclass(frozen=True)
+class Limits:
+    class_loss: Annotated[
+        float, Meta(ge=0, le=1, description="Recall that one class may lose, beyond sampling noise.")
+    ] = 0.1
+    mean_loss: Annotated[
+        float, Meta(ge=0, le=1, description="The same for the mean over the older classes.")
+    ] = 0.03
+
+
 def judge(
     answers: Sequence[Answer],
     older: Collection[str],
     labels: Collection[str],
-    limits: settings.Gate,
+    limits: Limits,
     remote: Collection[str] = (),
 ) -> Verdict:
     """Compare a candidate that has `labels` with a snapshot whose `older` classes must be kept.

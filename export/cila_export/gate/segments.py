@@ -7,6 +7,8 @@ from typing import Self
 from cila.compatibility import converted
 from cila.signal import Segment, Signal
 
+FILES = "(files)"  # The device of added recordings; no real one can be so named.
+
 
 @dataclass(frozen=True, kw_only=True)
 class StoredSegment(Segment):

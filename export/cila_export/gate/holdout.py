@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from cila.signal import Signal
-from cila_edge.store.segments import StoredSegment, window_ids
+from cila_export.gate.segments import StoredSegment, window_ids
 
 DEFAULT_WINDOWS = 100
 _DEFAULT_BYTES = 64_000_000  # A round loads them all, and a full store cannot drop them.
