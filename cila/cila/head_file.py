@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, cast
 
@@ -13,6 +13,7 @@ from cila.centres import Centres
 from cila.errors import CilaError, StateError
 from cila.files import write_atomically
 from cila.formats import Format
+from cila.labels import label_key, spelled
 from cila.signal import Signal
 
 FORMAT = Format("head", 2, "teach a new one with `cila teach`")
@@ -68,6 +69,19 @@ class StoredHead(msgspec.Struct, frozen=True):
             values = np.frombuffer(lesson.window, "<f4")
             if len(values) != len(self.signal.channels) * self.signal.window or not np.isfinite(values).all():
                 raise ValueError("a lesson is not a window of finite values")
+
+    def relabelled(self, old: str, new: str | None) -> Self:
+        """With the lessons of `old` renamed, which merges them into a `new` that it has, or else removed."""
+        old_key = label_key(old)
+        if new is None:
+            lessons = [each for each in self.lessons if label_key(each.label) != old_key]
+        else:
+            new = spelled(new, (each.label for each in self.lessons if label_key(each.label) != old_key))
+            lessons = [
+                replace(each, label=new) if label_key(each.label) == old_key else each
+                for each in self.lessons
+            ]
+        return msgspec.structs.replace(self, lessons=lessons)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from cila.energy import Basis
+from cila.energy import Basis, Cost
 from cila.labels import MAX_LABEL_BYTES, spelled
 from cila.signal import Floats, Signal
 
@@ -19,7 +19,11 @@ MAX_MESSAGE_BYTES = 128_000  # Hosted brokers stop at 128 KiB.
 MAX_SAMPLE_BYTES = 96_000
 MAX_UPLOAD_WINDOWS = 64
 MAX_SIGNATURE_BYTES = 2048
+MAX_ALERTS = MAX_UNFAMILIAR = 16  # In one heartbeat, as is the next.
+MAX_COST_ROWS = 32
+MAX_SETTLE_S = 30 * 86_400
 CHUNK_BYTES = 32_768
+FIRST_COMMANDS = ("Label", "Undo", "Fetch")  # What a device understands if its heartbeat does not say.
 
 Natural = Annotated[int, Meta(ge=0, le=2**63 - 1)]  # What SQLite can hold.
 Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -30,6 +34,8 @@ SignedManifest = Annotated[bytes, Meta(max_length=1024)]  # See cila.release; em
 Vector = Annotated[tuple[Finite, ...], Meta(max_length=1024)]
 # The mean of several windows' fixed statistics, as little-endian float32. Empty if there are too many.
 Signature = Annotated[bytes, Meta(max_length=MAX_SIGNATURE_BYTES)]
+NormalState = Literal["none", "settling", "learned"]
+SensorState = Literal["ok", "silent", "unplugged", "constant"]
 
 
 def new_id() -> int:
@@ -75,9 +81,9 @@ class Window(Struct, frozen=True):
     sequence: Natural
     samples: Samples
     label: Name | None = None
-    command: Natural = (
-        0  # Its lesson number: a `Label`'s id, or one that the device drew for a stream's bout.
-    )
+    # Its lesson number: a `Label`'s id, or one that the device drew for a stream's bout.
+    command: Natural = 0
+    learned: bool | None = None  # Whether the device had a model to teach it to. Earlier devices do not say.
 
     def __post_init__(self) -> None:
         if not 0 < len(self.samples.array) == self.samples.signal.window:
@@ -131,10 +137,54 @@ class Spent(Struct, frozen=True):
     basis: Basis
 
 
+class CostRow(Struct, frozen=True):
+    """What one lesson, transfer, trial or swap cost. It is repeated until `Orders.stored` has its id."""
+
+    id: Natural
+    operation: Name  # "lesson", "transfer", "trial" or "swap".
+    release: Natural  # The counter of the release that it belongs to; 0 before the first.
+    age_s: Finite  # From its end to this heartbeat.
+    seconds: Finite
+    bytes: Natural
+    energy_mj: Finite
+    basis: Basis
+    windows: Natural = 0  # Of a lesson or a trial.
+    # Of a lesson: "embedding", "head step" and "storing", as far as the engine can tell them apart.
+    parts: Annotated[tuple[Cost, ...], Meta(max_length=4)] = ()
+
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(part.seconds + part.energy_mj) for part in self.parts):
+            raise ValueError("a part's cost is not finite")
+
+
+class Alert(Struct, frozen=True):
+    """A run of anomalous windows. It is repeated while it lasts, and then until `Orders.stored` has it."""
+
+    id: Natural
+    span: Span  # It grows while the alert lasts.
+    peak: Finite  # The highest anomaly.
+    age_s: Finite  # From its start to this heartbeat.
+    ended: bool = False
+
+
+class Unfamiliar(Struct, frozen=True):
+    """A segment of anomalous or unknown windows, which the device holds until someone deals with it."""
+
+    id: Natural
+    span: Span  # It may grow, and may be of an earlier session.
+    age_s: Finite  # From its start to this heartbeat.
+    windows: Natural
+    peak: Finite  # The highest anomaly.
+    nearest: Name  # The class that most of its windows were nearest to.
+    signature: Signature = b""
+    spread: Finite = 0.0  # The windows' mean distance from `signature`, as `cila.centres` measures it.
+
+
 class Guess(Struct, frozen=True):
     label: Name
     nearest: Name
     confidence: Finite
+    anomaly: Finite | None = None  # 1 or more is unlike what is normal. Earlier devices do not say.
 
 
 class Message(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -142,15 +192,15 @@ class Message(Struct, frozen=True, tag=True, omit_defaults=True):
 
 
 class Heartbeat(Message, frozen=True):
-    """A device's whole state. A private device leaves out `guess` and `unknowns`."""
+    """A device's whole state. A private device leaves out `guess`, `unknowns`, `unfamiliar` and `alerts`."""
 
     beat: Natural
     recent: Span  # The signal that can still be fetched or labelled; it ends now.
     signal: Signal | None = None
     release: SignedManifest = b""  # The running one. A restored gateway learns the counter from it.
     update: Update | None = None
-    guess: Guess | None = None
-    unknowns: Annotated[tuple[Span, ...], Meta(max_length=16)] = ()
+    guess: Guess | None = None  # There is none unless `sensor` is "ok".
+    unknowns: Annotated[tuple[Span, ...], Meta(max_length=16)] = ()  # This session's spans of `unfamiliar`.
     statistics: Annotated[tuple[Statistics, ...], Meta(max_length=16)] = ()
     spent: Annotated[tuple[Spent, ...], Meta(max_length=16)] = ()
     windows: Natural = 0  # Classified under this release, in this session...
@@ -159,6 +209,16 @@ class Heartbeat(Message, frozen=True):
     dropped: Natural = 0  # Windows that the outbox had no room for.
     trouble: Reason = ""  # Such as an unplugged sensor or a full disk.
     private: bool = False
+    commands: Annotated[tuple[Name, ...], Meta(max_length=32)] = FIRST_COMMANDS  # The types it understands.
+    alerts: Annotated[tuple[Alert, ...], Meta(max_length=MAX_ALERTS)] = ()
+    unfamiliar: Annotated[tuple[Unfamiliar, ...], Meta(max_length=MAX_UNFAMILIAR)] = ()
+    normal: NormalState = "none"
+    settling_s: Finite = 0.0  # Seconds of signal that are still to be learned as normal.
+    costs: Annotated[tuple[CostRow, ...], Meta(max_length=MAX_COST_ROWS)] = ()
+    sensor: SensorState = "ok"
+    silent_s: Finite = 0.0  # Since the last sample or, if none has come, since the runner started.
+    ended: Reason = ""  # Why the runner is ending. Only its last heartbeat has this...
+    failed: bool = False  # ...and this, if the reason is an error.
 
 
 class Upload(Message, frozen=True):
@@ -180,8 +240,9 @@ class Done(Message, frozen=True):
 
     command: Natural
     error: Reason = ""
-    windows: Natural = 0  # How many a `Label` taught.
+    windows: Natural = 0  # How many a `Label` or a `MarkNormal` took.
     samples: Samples | None = None  # What a `Fetch` asked for.
+    learned: bool | None = None  # Whether a `Label` is in use on the device. Earlier devices do not say.
 
 
 class Hello(Message, frozen=True):
@@ -195,6 +256,8 @@ class Orders(Message, frozen=True):
     release: SignedManifest = b""
     trial: bool = False  # Run `release` in shadow only.
     sample_every: Natural = 0  # Also upload one in so many unlabelled windows; 0 for none.
+    # The ids of that heartbeat's cost rows and ended alerts, once the gateway has committed them.
+    stored: Annotated[tuple[Natural, ...], Meta(max_length=MAX_ALERTS + MAX_COST_ROWS)] = ()
 
 
 class Ack(Message, frozen=True):
@@ -233,6 +296,41 @@ class Fetch(Message, frozen=True):
     span: Span
 
 
-Command = Label | Undo | Fetch
+class MarkNormal(Message, frozen=True):
+    """Add this segment to the device's own normal. Nothing is uploaded."""
+
+    command: Natural
+    span: Span
+
+
+class Dismiss(Message, frozen=True):
+    """Stop offering what is unfamiliar within this segment, and learn nothing from it."""
+
+    command: Natural
+    span: Span
+
+
+class Settle(Message, frozen=True):
+    """Add the next `seconds` of signal to the device's own normal. 0 ends a settling period early."""
+
+    command: Natural
+    seconds: Annotated[float, Meta(ge=0, le=MAX_SETTLE_S)]
+
+
+class ForgetNormal(Message, frozen=True):
+    """Forget the device's own normal, and stop settling."""
+
+    command: Natural
+
+
+class Relabel(Message, frozen=True):
+    """Rename a class in the device's lessons and outbox. A known `new` merges the two; None removes `old`."""
+
+    command: Natural
+    old: Name
+    new: Name | None = None
+
+
+Command = Label | Undo | Fetch | MarkNormal | Dismiss | Settle | ForgetNormal | Relabel
 Up = Heartbeat | Upload | Want | Done
 Down = Hello | Orders | Ack | Chunk | Command

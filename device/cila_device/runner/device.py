@@ -106,6 +106,8 @@ class Device:
                     return Done(command.command)
                 case Fetch():
                     return Done(command.command, samples=self._excerpt(command.span))
+                case _:
+                    raise InputError("This device does not understand that command; upgrade it.")
         except CilaError as error:
             return Done(command.command, str(error)[:400])
 
