@@ -72,6 +72,13 @@ class Centres:
         if joins or len(self.counts) > self.capacity:
             self._merge(len(self.counts) - 2, len(self.counts) - 1)
 
+    def absorb(self, other: Self) -> None:
+        """Take in another's centres, whose scatters must be in the same deviations."""
+        self.means = np.vstack([self.means, other.means])
+        self.counts, self.scatters = self.counts + other.counts, self.scatters + other.scatters
+        while len(self.counts) > self.capacity:
+            self._merge(*self._cheapest_pair())
+
     def _cheapest_pair(self) -> list[int]:
         weights = np.minimum(self.counts, MERGE_COUNT)
         costs = distances_to(self.means, self.means, self.deviations) / (1 / weights[:, None] + 1 / weights)

@@ -84,5 +84,7 @@ class Scale:
                     "before; convert their units, or give them a label of their own.",
                     (label,),
                 )
-        new = self.of(windows)
-        return type(self)(tuple(map(min, self.low, new.low)), tuple(map(max, self.high, new.high)))
+        return self.joined(self.of(windows))
+
+    def joined(self, other: Self) -> Self:
+        return type(self)(tuple(map(min, self.low, other.low)), tuple(map(max, self.high, other.high)))

@@ -4,12 +4,15 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
+import onnx
 import torch
+from onnx.numpy_helper import to_array
 from torch import Tensor
 
 from cila.errors import StateError
 from cila.signal import Signal
-from cila.snapshot import Metadata, Snapshot, open_session
+from cila.snapshot import FORMAT, Metadata, Snapshot, open_session
 from cila_export.graph import feature_model, snapshot_model
 from cila_export.quantise import activation_peaks, quantise
 from cila_train.encoder import SensorEncoder, batches
@@ -84,6 +87,38 @@ def export(
             f"The int8 model is {100 * lost:.0f} points worse than the float one; nothing was changed."
         )
     return Export(snapshot, Ranges(peaks, metadata.unknown_threshold), (ours == floats).float().mean().item())
+
+
+def reclassed(
+    before: Export, learner: Learner, labels: Sequence[str], numbers: Tensor, regions: Mapping[str, Region]
+) -> Export:
+    """The snapshot `before`, in which class `c` has become `numbers[c]`, or has gone if that is -1.
+
+    It keeps its space and thresholds, so this needs no window.
+    """
+    encoder, prototypes, old = learner.encoder, learner.regularised(), before.snapshot
+    assert isinstance(encoder, SensorEncoder)
+    constants = {each.name: to_array(each) for each in onnx.load_from_string(old.data).graph.initializer}
+    space = Space(prototypes)
+    for name in space.state_dict():
+        setattr(space, name, torch.tensor(constants[name]))
+    space.prototypes = space(prototypes.means.float())
+    for number in range(len(labels)):  # Only a merged class needs the prototype that was just worked out.
+        if len(rows := (numbers == number).nonzero()) == 1:
+            space.prototypes[number] = torch.tensor(old.prototypes[int(rows)])
+    regions = regions if old.metadata.has_centres else {}
+    tolerance = tolerance_of(old.metadata.signal.kind)
+    metadata = msgspec.structs.replace(
+        old.metadata,
+        labels=tuple(labels),
+        has_centres=bool(regions),
+        device_threshold=tolerance.device_threshold,
+        checksum=FORMAT.blank_checksum,
+    )
+    deviations = usual_deviations(regions.values(), prototypes, encoder.pooled, tolerance)
+    layers, in_order = quantise(encoder, before.ranges.peaks), [regions.get(label) for label in labels]
+    model = snapshot_model(metadata, encoder.frontend, layers, space, in_order, deviations)
+    return before._replace(snapshot=Snapshot(model, "The edited model"))
 
 
 def _faults(encoder: SensorEncoder, windows: Tensor, generator: torch.Generator) -> list[Fault]:

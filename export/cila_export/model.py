@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cila import inference
+from cila.class_edits import checked_edit
 from cila.compatibility import SignalMismatch, channel_order
 from cila.errors import InputError, StateError
+from cila.files import locked
 from cila.head import Head, Prediction
 from cila.inference import Evaluation, Row
 from cila.names import numbered
@@ -19,6 +21,8 @@ from cila.reading.finding import Paths
 from cila.reading.units import shown_units
 from cila.signal import Floats, Segment, Signal
 from cila.snapshot import Snapshot
+from cila_export import history
+from cila_export.edits import edited
 from cila_export.state import Report, State
 from cila_train.settings import Settings
 
@@ -61,7 +65,11 @@ class Model:
         return model
 
     def save(self, folder: Path | str) -> None:
-        self.state.save(Path(folder))
+        """Write the state. `cila undo` can go back to the one that it replaces."""
+        with locked(Path(folder)):
+            history.commit(self.state, Path(folder), "saved a model from Python")
+            history.limit_windows(Path(folder), self.state.settings.replay_windows)
+            history.erase_other_classes(Path(folder), self.labels)
 
     def export(self, path: Path | str) -> None:
         """Write the int8 ONNX file that devices run."""
@@ -127,6 +135,19 @@ class Model:
         windows = _array(data, self.signal, exact=True)
         pairs = zip(_names(labels, windows), Head(self.snapshot).classify(windows), strict=True)
         return Evaluation.of(((truth, it.label) for truth, it in pairs if truth is not None), self.labels)
+
+    def rename(self, old: str, new: str) -> None:
+        self._edit(old, new)
+
+    def merge(self, old: str, into: str) -> None:
+        self._edit(old, into, merge=True)
+
+    def remove(self, label: str) -> None:
+        self._edit(label, None)
+
+    def _edit(self, old: str, new: str | None, *, merge: bool = False) -> None:
+        checked_edit(self.state.labels, old, new, merge=merge)
+        self._state = edited(self.state, old, new)
 
     def _signal_of(self, windows: Floats, known: Signal | None) -> Signal:
         """The signal of a first increment's windows. Later ones must be in the units of `known`."""

@@ -53,6 +53,7 @@ class State:
     scales: Mapping[str, Scale] = field(default_factory=dict)
     regions: Mapping[str, Region] = field(default_factory=dict)
     exported: Export | None = None
+    notes: stored.Notes = field(default_factory=stored.Notes)
 
     @classmethod
     def new(cls, signal: Signal, settings: Settings, strategy: Strategy = CILA) -> Self:
@@ -165,10 +166,15 @@ class State:
         return tuple(labels), cut(usable, labels, window)
 
     def save(self, folder: Path) -> None:
-        header = stored.Header(self.signal, self.labels, self.settings, dict(self.scales))
+        header = stored.Header(self.signal, self.labels, self.settings, dict(self.scales), self.notes)
         tensors = checkpoint.tensors(self.learner) | region_tensors(self.regions, self.labels)
         tensors["peaks"] = self.export.ranges.peaks
-        stored.write(folder, header, {name: each.numpy() for name, each in tensors.items()}, self.snapshot)
+        stored.write_file(
+            folder / stored.FILE_NAME,
+            header,
+            {name: each.numpy() for name, each in tensors.items()},
+            self.snapshot,
+        )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -180,7 +186,7 @@ class State:
             scales = _scales(learner.replay.examples, header.labels, {})
         regions = restored_regions(tensors, header.labels, tolerance_of(header.signal.kind))
         exported = Export(snapshot, Ranges(tensors["peaks"], snapshot.metadata.unknown_threshold))
-        return cls(header.signal, learner, header.labels, scales, regions, exported)
+        return cls(header.signal, learner, header.labels, scales, regions, exported, header.notes)
 
 
 def _uses_regions(signal: Signal, labels: Sequence[str]) -> bool:

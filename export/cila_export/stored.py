@@ -25,11 +25,21 @@ Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
+class Notes:
+    """What `cila learn` remembers beside the model. Learning does not read it."""
+
+    step: int = 0  # How many increments and edits have been saved; 0 if nobody counted.
+    description: str = ""  # What the last of them did.
+    digests: dict[str, bytes] = field(default_factory=dict)  # Of each class's learned segments, end to end.
+
+
+@dataclass(frozen=True)
 class Header:
     signal: Signal
     labels: tuple[str, ...]
     settings: Settings
     scales: dict[str, Scale] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
     checksum: str = FORMAT.blank_checksum
     format: int = FORMAT.version
 
@@ -38,16 +48,20 @@ def exists(folder: Path) -> bool:
     return (folder / FILE_NAME).exists()
 
 
-def write(folder: Path, header: Header, arrays: Arrays, snapshot: Snapshot) -> None:
+def write_file(path: Path, header: Header, arrays: Arrays, snapshot: Snapshot) -> None:
+    header = replace(header, checksum=FORMAT.blank_checksum, format=FORMAT.version)
     texts = {"header": msgspec.json.encode(header), "snapshot": snapshot.data}
     arrays = arrays | {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}
-    write_atomically(folder / FILE_NAME, FORMAT.with_checksum(safetensors.numpy.save(arrays)), private=True)
+    write_atomically(path, FORMAT.with_checksum(safetensors.numpy.save(arrays)), private=True)
 
 
 def read(folder: Path) -> tuple[Header, Arrays, Snapshot]:
     if not exists(folder):
         raise StateError(f"{folder} holds no state; `cila learn PATH --state {folder}` makes one.")
-    path = folder / FILE_NAME
+    return read_file(folder / FILE_NAME)
+
+
+def read_file(path: Path) -> tuple[Header, Arrays, Snapshot]:
     FORMAT.verify(data := path.read_bytes(), path)
     try:
         arrays = safetensors.numpy.load(data)

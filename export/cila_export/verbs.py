@@ -1,14 +1,16 @@
-"""`learn` and `export`, from files."""
+"""What the commands do to a state's folder: `learn`, `export`, `classes` and `undo`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cila.class_edits import checked_edit
 from cila.compatibility import mismatch
 from cila.errors import InputError, StateError
 from cila.files import locked
+from cila.names import listed
 from cila.reading import gather
 from cila.reading.finding import Paths
-from cila_export import stored
+from cila_export import history, stored
 from cila_train.settings import Settings
 
 if TYPE_CHECKING:
@@ -54,10 +56,39 @@ def learn(
         if replay_windows is not None:
             current = current.limited(replay_windows)
         current, report = current.learned(segments)
-        current.save(folder)
+        history.commit(
+            current, folder, f"learned {listed(sorted({it.label for it in segments if it.label}))}"
+        )
+        if replay_windows is not None:
+            history.limit_windows(folder, replay_windows)
     return report
 
 
 def export(path: Path | str, state: Path | str) -> None:
     """Write the state's current snapshot to the ONNX file `path`."""
     stored.read(Path(state))[2].save(path)
+
+
+def edit_class(state: Path | str, old: str, new: str | None, *, merge: bool = False) -> str:
+    """Rename the class `old`, or `merge` it into `new`, or with None remove it. Says what was done."""
+    folder = Path(state)
+    stored.read(folder)  # So that a mistyped folder is refused before torch loads, and is not made.
+
+    from cila_export.edits import edited
+    from cila_export.state import State
+
+    with locked(folder):
+        current = State.load(folder)
+        description = checked_edit(current.labels, old, new, merge=merge)
+        history.commit(current := edited(current, old, new), folder, description)
+        if new is None:
+            history.erase_other_classes(folder, current.labels)
+    return description
+
+
+def undo(state: Path | str) -> str:
+    """Take back the last `learn` or edit, and say what it had done."""
+    if not (folder := Path(state)).is_dir():
+        stored.read(folder)
+    with locked(folder):
+        return history.undo(folder)

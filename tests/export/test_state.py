@@ -146,10 +146,12 @@ def test_the_first_increment_needs_a_label():
         State.new(SIGNAL, QUICK).learned([replace(segment("walk"), label=None)])
 
 
-def test_a_damaged_or_later_state_is_named(state_folder, tmp_path):
+def test_a_damaged_or_later_state_is_named(state_folder, tmp_path, monkeypatch):
     shutil.copytree(state_folder, tmp_path, dirs_exist_ok=True)
-    header, arrays, snapshot = stored.read(tmp_path)
-    stored.write(tmp_path, replace(header, format=stored.FORMAT.version + 1), arrays, snapshot)
+    with monkeypatch.context() as patch:
+        parts = stored.read(tmp_path)
+        patch.setattr(stored, "FORMAT", replace(stored.FORMAT, version=stored.FORMAT.version + 1))
+        stored.write_file(tmp_path / stored.FILE_NAME, *parts)
     with pytest.raises(StateError, match="later Cila"):
         State.load(tmp_path)
     path = tmp_path / stored.FILE_NAME

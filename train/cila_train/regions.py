@@ -84,6 +84,14 @@ class Region:
             threshold = (past * before.threshold + len(seen) * threshold) / (past + len(seen))
         return cls(centres, threshold)
 
+    def joined(self, other: Self) -> Self:
+        """The region of two classes that are merged into one."""
+        both = self.centres, other.centres
+        counts = [sum(each.counts) for each in both]
+        centres = _rescaled(self.centres, other.centres.deviations, counts[1])
+        centres.absorb(_rescaled(other.centres, self.centres.deviations, counts[0]))
+        return type(self)(centres, float(np.average([self.threshold, other.threshold], weights=counts)))
+
 
 def usual_deviations(
     regions: Collection[Region], prototypes: Prototypes, learned: int, tolerance: Tolerance
@@ -147,7 +155,7 @@ def _statistics(frontend: Frontend, windows: Tensor) -> Floats:
     return torch.cat([frontend.statistics(batch) for batch in batches(windows)]).numpy()
 
 
-def _rescaled(centres: Centres, deviations: Floats, count: int) -> Centres:
+def _rescaled(centres: Centres, deviations: Floats, count: float) -> Centres:
     """A copy whose deviations also allow for `count` more windows with these `deviations`."""
     centres, past = centres.copy(), np.square(centres.deviations)
     pooled = past + (np.square(deviations) - past) * np.float32(count / (count + sum(centres.counts)))
