@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SYSTEM_PACKAGES := chromium g++ gcc gcc-arm-none-eabi libnewlib-arm-none-eabi mosquitto openssh-client \
-	openssh-server qemu-system-arm systemd
+	openssh-server prometheus qemu-system-arm systemd
 
 # Only variables from the command line count, since shells export names such as HOST for themselves.
 option = $(if $(filter command line,$(origin $1)),--$2='$(subst ','\'',$(value $1))')
@@ -52,7 +52,7 @@ lint: install
 test: system-packages federation lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
-# The tests run against a real broker, emulator, browser and sshd.
+# The tests run against a real broker, emulator, browser, Prometheus and sshd.
 system-packages:
 	@if ! command -v apt-get >/dev/null; then echo "The tests need: $(SYSTEM_PACKAGES)"; \
 	elif dpkg-query -W -f '$${Status}\n' $(SYSTEM_PACKAGES) 2>&1 | grep -qv ' ok installed'; then \

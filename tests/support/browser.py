@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 120_000
 DESKTOP = {"viewport": {"width": 1280, "height": 900}}
-PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -45,4 +45,10 @@ def visiting(browser, link, screen=DESKTOP):
 
 
 def fits_its_screen(page):
-    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+    """Neither the page nor any card on it scrolls sideways."""
+    return page.evaluate(
+        """width => document.documentElement.scrollWidth <= width &&
+            [...document.querySelectorAll(".card, .list, dialog")]
+                .every(it => it.scrollWidth <= it.clientWidth)""",
+        page.viewport_size["width"],
+    )

@@ -164,9 +164,14 @@ def test_a_segment_is_marked_by_touch_and_by_keyboard(browser, bench, tmp_path):
             finger.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
         wait_until(lambda: marked_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1))
 
+        page.get_by_role("button", name="Zoom in").tap()
+        wait_until(lambda: marked_s(page) == pytest.approx([0, 0.4 * length_s], abs=1))
+        page.get_by_role("button", name="Zoom out").tap()
+        assert marked_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1)
+
         end = page.get_by_role("slider", name="End of the segment")
         end.press("Home")
-        expect(page.locator("#marked")).to_contain_text("Mark at least 2.56 s")
+        expect(page.locator("#marked")).to_contain_text("Select at least 2.56 s")
         expect(page.get_by_role("button", name="Label", exact=True)).to_be_disabled()
         for key in "PageUp", "PageUp", "ArrowLeft":
             end.press(key)

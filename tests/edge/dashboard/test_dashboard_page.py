@@ -51,6 +51,58 @@ def test_the_link_opens_it_and_leaves_the_address_bar(browser, link):
         expect(page.get_by_text("Add your first device")).to_be_visible()
 
 
+def test_an_old_link_leaves_the_good_token(browser, link):
+    with visiting(browser, link) as page:
+        expect(page.get_by_text("No release yet")).to_be_visible()
+        page.goto(link.partition("#")[0] + "#token=old")
+        expect(page.locator("#toast")).to_contain_text("out of date")
+        page.reload()
+        expect(page.get_by_text("No release yet")).to_be_visible()
+
+
+def test_the_chosen_device_outlives_a_reload_and_typed_text_stays_with_it(browser, station, link):
+    for name in "ankle", "wrist":
+        station.device(name).extras = {"private": True}
+    station.run()
+    with visiting(browser, link) as page:
+        page.get_by_label("Label", exact=True).fill("meant for the ankle")
+        page.locator("#device-list").get_by_role("button", name="wrist").click()
+        expect(page.locator("#device h2")).to_have_text("wrist")
+        expect(page.get_by_label("Label", exact=True)).to_be_empty()
+        page.reload()
+        expect(page.locator("#device h2")).to_have_text("wrist")
+
+
+def test_an_action_is_sent_once_however_often_it_is_pressed(browser, station, link):
+    wrist = station.device("wrist")
+    wrist.extras = {"private": True}
+    wrist.teach("walk", 3)
+    station.run()
+    with visiting(browser, link) as page:
+        held = []  # A change gets no answer, as from a slow gateway.
+        page.route("**/api/**", lambda it: it.fallback() if it.request.method == "GET" else held.append(it))
+        page.get_by_label("Label", exact=True).fill("wave")
+        for name in "Train now", "Undo walk", "Label":
+            (button := page.get_by_role("button", name=name, exact=True)).dblclick()
+            expect(button).to_be_disabled()
+            button.press("Enter")
+        page.get_by_label("Label", exact=True).press("Enter")
+        with page.expect_response("**/api/fleet*"):
+            pass
+        assert [it.request.url.partition("/api/")[2] for it in held] == [
+            "train",
+            "labels/1",
+            "devices/wrist/labels",
+        ]
+
+
+def test_activity_shows_all_of_its_advice(browser, station, link):
+    station.store.db.add_event("It forgot `walk`. " * 20 + "See `cila fleet quarantine`.")
+    with visiting(browser, link, PHONE) as page:
+        expect(page.locator(".event code")).to_have_text(["cila fleet quarantine"])
+        assert page.locator(".event span").evaluate("it => it.scrollHeight <= it.clientHeight")
+
+
 def test_it_follows_the_devices_and_keeps_the_focus(browser, station, link):
     wrist = station.device("wrist")
     station.plant()

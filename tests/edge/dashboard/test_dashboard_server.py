@@ -13,10 +13,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from prometheus_client.parser import text_string_to_metric_families
 
 from cila.errors import CilaError, StateError
-from cila.messages import Fetch, Label, Spent, new_id
+from cila.messages import Fetch, Label, new_id
 from cila_edge import dashboard
 from cila_edge.dashboard.app import create_app
 from cila_edge.dashboard.signal import thinned, trace
@@ -125,34 +124,6 @@ def test_bad_requests_get_a_reason_and_change_nothing(station, link):
         assert (response.status, reason in json.loads(response.text)["error"]) == (400, True), response.text
     assert ask(link, labels, "POST", "x" * 5000).status == 413
     assert not station.fleet.batches() and not station.store.devices.pending()
-
-
-def test_prometheus_reads_the_fleet(station, link):
-    operation = 'in"fer\nence'
-    wrist = station.device("wrist")
-    wrist.extras = {"spent": (Spent(operation, 4, 0.5, 100, 250.0, "estimated"),), "windows": 9, "unknown": 2}
-    station.fleet.enrol("spare")
-    station.plant()
-    wrist.teach("walk", 7)
-    station.run(4)
-    samples = {
-        (sample.name, *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(ask(link, "/metrics").text)
-        for sample in family.samples
-    }
-    expected = {
-        ("cila_broker_connected",): 1,
-        ("cila_release",): 1,
-        ("cila_windows", "waiting"): 7,
-        ("cila_windows", "quarantined"): 0,
-        ("cila_device_online", "wrist"): 1,
-        ("cila_device_online", "spare"): 0,
-        ("cila_device_release", "wrist"): 1,
-        ("cila_device_unknown_windows_total", "wrist"): 2,
-        ("cila_device_operation_joules_total", "estimated", "wrist", operation): 0.25,
-    }
-    assert {key: samples.get(key) for key in expected} == expected
-    assert ("cila_device_release", "spare") not in samples
 
 
 def test_what_is_drawn_is_all_that_a_label_would_cover(tmp_path):

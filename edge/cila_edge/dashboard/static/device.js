@@ -1,24 +1,23 @@
-// The chosen device: its health, its signal, and the labels that it was given.
+// The chosen device: its health, and its signal to be labelled.
 
-import { act, confirmAndAct } from "./actions.js";
-import { $, chip, empty, facts, h, show } from "./dom.js";
+import { act, tell } from "./actions.js";
+import { $, chip, elided, empty, facts, h, prose, show } from "./dom.js";
 import { ago, clock, counted, duration, percent, short, whole } from "./format.js";
 import { ask, fleet, look, view } from "./gateway.js";
 import { Plot } from "./plot.js";
 
 const CONTEXT_S = 5; // Shown on each side of an unknown segment.
-const FEW_LABELS = 2;
 
 const plot = new Plot($("#plot"), draw);
 const form = $("#lesson");
 let fetching = null; // The request whose answer is wanted.
 let failure = "";
-let isLabelling = false;
-let showsAllLabels = false;
+let wider = []; // The traces that were zoomed in from; the widest is first.
 
 export async function choose(name) {
   if (name !== view.device) {
     turnTo(name);
+    history.replaceState(null, "", `?${new URLSearchParams({ device: name })}`); // For a reload.
     await look({ device: name });
   }
   $("#device").scrollIntoView({ block: "nearest" });
@@ -35,10 +34,12 @@ export async function review(name, span) {
 
 $("#fetch").onclick = () => fetchSignal(Number($("#seconds").value));
 $("#seconds").onchange = () => (plot.trace ? $("#fetch").click() : draw());
+$("#zoom-in").onclick = zoomIn;
+$("#zoom-out").onclick = zoomOut;
 form.label.oninput = draw;
 form.onsubmit = (event) => {
   event.preventDefault();
-  act(label);
+  act("label", label);
 };
 
 fleet.on(({ chosen, status }) => {
@@ -51,53 +52,60 @@ fleet.on(({ chosen, status }) => {
 });
 
 function turnTo(name) {
-  [view.device, fetching, failure, showsAllLabels] = [name, null, "", false];
+  [view.device, fetching, failure, wider] = [name, null, "", []];
+  form.reset();
   plot.load(null);
   draw();
 }
 
-async function fetchSignal(segment, selection) {
-  const request = (fetching = ask("POST", `devices/${view.device}/signal`, { segment }));
+/** The device's trace or why there is none, or null if the operator has moved on meanwhile. */
+async function request(segment) {
+  const asked = (fetching = ask("POST", `devices/${view.device}/signal`, { segment }));
   draw();
-  const [trace, why] = await request.then(
-    (trace) => [trace, ""],
-    (error) => [null, error.message],
+  const answer = await asked.then(
+    (trace) => ({ trace }),
+    (error) => ({ why: error.message }),
   );
-  if (request !== fetching) return false;
-  [fetching, failure] = [null, why];
-  plot.load(trace, selection);
+  if (asked !== fetching) return null;
+  fetching = null;
+  return answer;
+}
+
+async function fetchSignal(segment, selection) {
+  const answer = await request(segment);
+  if (!answer) return false;
+  [failure, wider] = [answer.why, []];
+  plot.load(answer.trace, selection);
   draw();
-  return Boolean(trace);
+  return Boolean(answer.trace);
+}
+
+/** A long trace is thinned, so the selection is fetched again in more detail. */
+async function zoomIn() {
+  const { trace, selection } = plot;
+  const answer = await request(selection);
+  if (answer?.why) tell(answer.why, "bad");
+  if (answer?.trace) {
+    wider.push(trace);
+    plot.load(answer.trace);
+  }
+  draw();
+}
+
+function zoomOut() {
+  fetching = null;
+  plot.load(wider.pop(), plot.selection);
+  draw();
 }
 
 async function label() {
-  const device = view.device;
+  const [device, typed] = [view.device, form.label.value];
   const segment = plot.selection ?? Number($("#seconds").value);
-  isLabelling = true;
-  draw();
-  try {
-    const { label, windows } = await ask("POST", `devices/${device}/labels`, {
-      segment,
-      label: form.label.value,
-    });
-    form.reset();
-    return windows === null
-      ? `${device} will learn “${label}” when it answers.`
-      : `${device} took ${counted(windows, "window")} as “${label}”.`;
-  } finally {
-    isLabelling = false;
-  }
-}
-
-function undo({ id, label, windows }) {
-  const withdraw = async () => {
-    const { rebuilds } = await ask("DELETE", `labels/${id}`);
-    return `“${label}” is undone.${rebuilds ? " The model is being rebuilt without it." : ""}`;
-  };
-  if (!windows.learned) return act(withdraw);
-  const consequence =
-    "The fleet has learned it. The gateway will rebuild the model without it, and release that.";
-  return confirmAndAct({ question: `Undo “${label}”?`, consequence, verb: "Undo and rebuild" }, withdraw);
+  const { label, windows } = await ask("POST", `devices/${device}/labels`, { segment, label: typed });
+  if (form.label.value === typed) form.reset();
+  return windows === null
+    ? `${device} will learn “${label}” when it answers.`
+    : `${device} took ${counted(windows, "window")} as “${label}”.`;
 }
 
 function draw() {
@@ -108,7 +116,6 @@ function draw() {
   $("#device").inert = chosen.row.name !== view.device;
   if ($("#device").inert) return;
   show($("#device-head"), head(chosen, now));
-  show($("#label-list"), labelList(chosen.labels, now));
   drawWorkbench(chosen, status.labels);
 }
 
@@ -117,6 +124,9 @@ function drawWorkbench({ status: device, labels }, classes) {
   $("#fetch").disabled = !device.online;
   $("#fetch").textContent = fetching ? "Fetching…" : "Fetch signal";
   $("#fetch").classList.toggle("primary", !plot.trace);
+  $("#zoom-in").hidden = !plot.trace || plot.isAllSelected;
+  $("#zoom-in").disabled = !device.online || !plot.windows;
+  $("#zoom-out").hidden = !wider.length;
   show($("#caption"), plot.trace ? caption(plot.trace, device) : "Signal");
   if (plot.trace)
     plot.draw(
@@ -126,7 +136,7 @@ function drawWorkbench({ status: device, labels }, classes) {
   else show($("#plot"), placeholder(device));
 
   form.hidden = !plot.trace && !(device.private && device.online);
-  form.querySelector("button").disabled = isLabelling || plot.windows === 0;
+  form.querySelector("button").disabled = plot.windows === 0;
   const name = form.label.value.trim().toLowerCase();
   const isNew = name && !classes.some((known) => known.toLowerCase() === name);
   show($("#marked"), marked(), isNew && [" ", chip("new class", "new")]);
@@ -134,19 +144,19 @@ function drawWorkbench({ status: device, labels }, classes) {
 
 function caption({ signal, span }, { recent, heard_at: heardAt }) {
   const until = recent.epoch === span.epoch ? ` until ${clock(heardAt - recent.stop_s + span.stop_s)}` : "";
-  return `${duration(span.stop_s - span.start_s)} at ${short(signal.rate_hz)} Hz${until}. Drag to mark a segment.`;
+  return `${duration(span.stop_s - span.start_s)} at ${short(signal.rate_hz)} Hz${until}. Drag to select.`;
 }
 
 function marked() {
   if (!plot.trace) return $("#seconds").selectedOptions[0].text;
   const { window, rate_hz: rateHz } = plot.trace.signal;
-  if (!plot.windows) return `Mark at least ${duration(window / rateHz)}, which is one window.`;
+  if (!plot.windows) return `Select at least ${duration(window / rateHz)}, which is one window.`;
   const length = duration(plot.selection.stop_s - plot.selection.start_s);
-  return [h("strong", `${length} marked`), h("span.soft", ` · ${counted(plot.windows, "window")}`)];
+  return [h("strong", `${length} selected`), h("span.soft", ` · ${counted(plot.windows, "window")}`)];
 }
 
 function placeholder(device) {
-  if (failure) return empty("No signal came", failure);
+  if (failure) return empty("No signal came", prose(failure));
   if (device.revoked) return empty("This device is revoked", "Its labels stay until you undo them.");
   if (!device.heard_at) return empty("It has not connected yet", "Start it: ", runCommand(device.name));
   if (!device.online) return empty("This device is offline", "Its signal can be fetched when it is back.");
@@ -154,7 +164,7 @@ function placeholder(device) {
     return empty("This device is private", "No signal leaves it, but it can still be taught.");
   return empty(
     "The signal stays on the device until you ask",
-    "Fetch it, mark a segment, and say what it is.",
+    "Fetch it, select a segment, and say what it is.",
   );
 }
 
@@ -179,9 +189,9 @@ function head({ row, status: device }, now) {
   const refused = Object.entries(device.refused).map(([why, count]) => `${whole(count)} ${why}`);
   return [
     h("header", h("h2.title", row.name), chip(row.link, device.online ? "good" : "")),
-    h("div", device.online && row.concerns.map((concern) => h("p.banner.warn", concern))),
+    h("div", device.online && row.concerns.map((concern) => h("p.banner.warn", prose(concern)))),
     facts([
-      ["Prediction", h("p.clipped", row.guess?.label ?? "–")],
+      ["Prediction", elided(row.guess?.label ?? "–")],
       ["Release", device.release ?? "–"],
       [
         "Unknown",
@@ -193,47 +203,4 @@ function head({ row, status: device }, now) {
       refused.length > 0 && ["We refused", refused.join(", ")],
     ]),
   ];
-}
-
-function labelList(labels, now) {
-  const shown = showsAllLabels ? labels : labels.slice(0, FEW_LABELS);
-  const toggle = () => {
-    showsAllLabels = !showsAllLabels;
-    draw();
-  };
-  const row = (batch) =>
-    h(
-      "div.label",
-      { key: batch.id },
-      h(
-        "p",
-        h(batch.withdrawn ? "s.clipped" : "strong.clipped", batch.label),
-        h(
-          "span.soft",
-          `${duration(batch.span.stop_s - batch.span.start_s)} · ${ago(batch.at, now)} · ${fate(batch)}`,
-        ),
-      ),
-      !batch.withdrawn &&
-        !batch.answer?.error &&
-        h("button.quiet", { onclick: () => undo(batch), "aria-label": `Undo ${batch.label}` }, "Undo"),
-    );
-  return [
-    labels.length > 0 &&
-      h(
-        "div.bar",
-        h("h3", "Latest labels"),
-        labels.length > FEW_LABELS &&
-          h("button.quiet", { onclick: toggle }, showsAllLabels ? "Fewer" : "Show more"),
-      ),
-    shown.map(row),
-  ];
-}
-
-function fate({ withdrawn, on_device: onDevice, windows, answer }) {
-  if (withdrawn) return "undone";
-  if (windows.quarantined) return onDevice ? "in quarantine, still used here" : "in quarantine";
-  if (windows.unusable) return "kept, but the fleet cannot learn it";
-  if (windows.waiting) return "waits for the next round";
-  if (Object.keys(windows).length) return "learned by the fleet";
-  return answer ? answer.error || "learned on the device" : "no windows here yet";
 }

@@ -3,6 +3,7 @@
 export const $ = (selector) => document.querySelector(selector);
 
 const SVG_TAGS = new Set(["svg", "path"]);
+const KEPT_LETTERS = 6;
 
 /** `h("p.soft", {title: "…"}, "text", child)`. Children that are null, false or empty are left out. */
 export function h(selector, ...rest) {
@@ -32,6 +33,21 @@ export function show(parent, ...children) {
     if (node === next) next = next.nextSibling;
     else parent.insertBefore(node, next);
   }
+}
+
+/** A sentence from the gateway, in which commands stand between backticks. */
+export const prose = (text) =>
+  text.split(/`(cila [^`]*)`/).map((part, index) => (index % 2 ? h("code", part) : part));
+
+/** A name for a place of one line. It gives way in the middle, since names often differ only at the end. */
+export function elided(name) {
+  const letters = [...new Intl.Segmenter().segment(name)].map(({ segment }) => segment);
+  const parts = [letters.slice(0, -KEPT_LETTERS), letters.slice(-KEPT_LETTERS)];
+  return h(
+    "span.elided",
+    { title: name },
+    parts.map((part) => h("span", part.join(""))),
+  );
 }
 
 export const empty = (title, ...advice) => h("div.empty", h("strong", title), h("p", ...advice));

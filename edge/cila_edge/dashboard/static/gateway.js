@@ -3,25 +3,35 @@
 import { $ } from "./dom.js";
 
 /** What the operator is looking at. */
-export const view = { device: "", find: "", attention: false, limit: 50, chosen: "", seconds: 3600 };
+export const view = {
+  device: new URLSearchParams(location.search).get("device") ?? "",
+  find: "",
+  attention: false,
+  limit: 50,
+  chosen: "",
+  seconds: 3600,
+};
 
 export async function ask(method, path, body) {
-  let response;
+  const response = await send(method, path, body, localStorage.getItem("token"));
+  $("#locked").hidden = response.status !== 401;
+  if (response.status === 401) $("main").hidden = true;
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
+
+async function send(method, path, body, token) {
   try {
-    response = await fetch(`api/${path}`, {
+    return await fetch(`api/${path}`, {
       method,
-      headers: { Authorization: `Bearer ${localStorage.getItem("token")}` },
+      headers: { Authorization: `Bearer ${token}` },
       body: JSON.stringify(body),
       signal: AbortSignal.timeout(30_000),
     });
   } catch {
     throw new Error("The gateway does not answer.");
   }
-  $("#locked").hidden = response.status !== 401;
-  if (response.status === 401) $("main").hidden = true;
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
 }
 
 /** Asks again and again while the page is in view. `latest` is the last answer. */
@@ -72,9 +82,12 @@ export function look(changes) {
   return Promise.all(affected.map((feed) => feed.refresh()));
 }
 
-/** Take the token from a link or from itself. Storage, unlike a cookie, belongs to this port alone. */
-export function unlock(link) {
-  localStorage.setItem("token", encodeURIComponent(link.trim().split("#token=").at(-1)));
+/** Keep the token of a link, or a bare token, if the gateway takes it. Storage belongs to this port alone. */
+export async function unlock(link) {
+  const token = encodeURIComponent(link.trim().split("#token=").at(-1));
+  const response = await send("GET", "fleet", undefined, token).catch(() => null);
+  if (response?.ok) localStorage.setItem("token", token);
+  return response?.status !== 401;
 }
 
 function showOutage() {

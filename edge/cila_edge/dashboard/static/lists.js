@@ -1,7 +1,7 @@
 // The two lists that lead to a device: all of them, and the segments that they could not name.
 
 import { choose, review } from "./device.js";
-import { $, chip, empty, h, show } from "./dom.js";
+import { $, chip, elided, empty, h, show } from "./dom.js";
 import { ago, counted, duration, percent, whole } from "./format.js";
 import { fleet, look, view } from "./gateway.js";
 
@@ -49,7 +49,7 @@ function deviceRow({ name, link, guess, release, update, concerns, private: isPr
     "button.row",
     { key: name, "aria-current": isChosen, onclick: () => choose(name) },
     h(`span.dot.${tone}`, { role: "img", "aria-label": link }),
-    h("span.main", h("strong.clipped", name), h("span.soft.clipped", notes.filter(Boolean).join(" · "))),
+    h("span.main", h("strong", name), h("span.soft", notes.filter(Boolean).join(" · "))),
     h(
       "span.aside",
       guess ? prediction(guess) : h("span.soft", link === "online" && isPrivate ? "private" : link),
@@ -59,8 +59,8 @@ function deviceRow({ name, link, guess, release, update, concerns, private: isPr
 
 const prediction = ({ label, nearest, confidence }) =>
   label === "unknown"
-    ? [chip(label, "warn"), h("span.soft.clipped", `nearest ${nearest}`)]
-    : [h("span.clipped", { title: label }, label), h("span.soft", percent(confidence))];
+    ? [chip(label, "warn"), h("span.soft", elided(`nearest ${nearest}`))]
+    : [elided(label), h("span.soft", percent(confidence))];
 
 const unknownRow = ({ device, span, at }, now) =>
   h(
@@ -68,7 +68,7 @@ const unknownRow = ({ device, span, at }, now) =>
     { key: `${device} ${span.epoch} ${span.start_s}`, onclick: () => review(device, span) },
     h(
       "span.main",
-      h("strong.clipped", device),
+      h("strong", device),
       h("span.soft", `${duration(span.stop_s - span.start_s)}, from ${ago(at, now)}`),
     ),
     h("span.link", "Review"),

@@ -3,15 +3,19 @@
 import "./summary.js";
 import "./lists.js";
 import "./device.js";
+import "./labels.js";
 import "./releases.js";
 import "./drift.js";
+import { tell } from "./actions.js";
 import { $ } from "./dom.js";
 import { fleet, refresh, unlock } from "./gateway.js";
 
 async function start() {
-  if (location.hash.startsWith("#token=")) {
-    unlock(location.hash);
-    history.replaceState(null, "", location.pathname); // Off the screen, and out of bookmarks.
+  const link = location.hash;
+  if (link.startsWith("#token=")) {
+    history.replaceState(null, "", location.pathname + location.search); // Off the screen, and out of bookmarks.
+    if (!(await unlock(link)))
+      tell("That link is out of date; `cila fleet dashboard` prints the current one.");
   }
   await fleet.refresh(); // First, since it tells which device is chosen.
   refresh();
@@ -20,10 +24,9 @@ async function start() {
 $("#unlock").onsubmit = async (event) => {
   event.preventDefault();
   const input = event.target.link;
-  unlock(input.value);
-  await start();
+  if (await unlock(input.value)) start();
+  else input.placeholder = "That was not it; try again";
   input.value = "";
-  input.placeholder = "That was not it; try again";
 };
 
 addEventListener("hashchange", start);

@@ -1,6 +1,6 @@
 // A fetched signal, on which a segment is selected by pointer, touch or keyboard.
 
-import { h, show } from "./dom.js";
+import { elided, h, show } from "./dom.js";
 import { short } from "./format.js";
 
 const DRAG_PX = 4; // Less is a click, which leaves the selection as it is.
@@ -39,6 +39,11 @@ export class Plot {
     this.#select(selection.start_s, selection.stop_s);
   }
 
+  get isAllSelected() {
+    const { span } = this.trace;
+    return this.selection.start_s === span.start_s && this.selection.stop_s === span.stop_s;
+  }
+
   /** How many whole windows the device will cut from the selection. None spans a gap. */
   get windows() {
     return this.trace?.pieces.reduce((count, piece) => {
@@ -55,7 +60,7 @@ export class Plot {
     const touches = (other) =>
       other.epoch === span.epoch && other.stop_s > span.start_s && other.start_s < span.stop_s;
     const band = (other, text, tone) =>
-      touches(other) && h(`span.band.clipped.${tone}`, { style: this.#extent(other), title: text }, text);
+      touches(other) && h(`span.band.${tone}`, { style: this.#extent(other) }, elided(text));
     const unseen = signal.channels.length - pieces[0].channels.length;
     show(
       this.#root,

@@ -1,7 +1,7 @@
 // Each release: what the gate found, what it cost, and the way back from it.
 
-import { confirmAndAct } from "./actions.js";
-import { $, chip, empty, facts, h, show } from "./dom.js";
+import { actionButton } from "./actions.js";
+import { $, chip, empty, facts, h, prose, show } from "./dom.js";
 import { bytes, clock, counted, duration, energy, percent, short, whole } from "./format.js";
 import { ask, look, releases } from "./gateway.js";
 
@@ -60,7 +60,7 @@ const row = (entry, isChosen, isNewest) =>
     h(
       "span.main",
       h("strong", entry.release ? title(entry) : "Candidate"),
-      h("span.soft.clipped", `${clock(entry.at)} · ${counted(entry.classes, "class", "classes")}`),
+      h("span.soft", `${clock(entry.at)} · ${counted(entry.classes, "class", "classes")}`),
     ),
     entry.standing in TONES && chip(entry.standing, TONES[entry.standing]),
   );
@@ -82,7 +82,7 @@ function details({ entry, history, reason, has_withdrawn_labels: isOutdated, spe
     ),
     h(
       "div",
-      notes.filter(Boolean).map((note) => h("p.banner.warn", note)),
+      notes.filter(Boolean).map((note) => h("p.banner.warn", prose(note))),
     ),
     facts([
       ["Gate", gate(entry, verdict)],
@@ -153,7 +153,7 @@ function recallRow({ label, finding, basis, windows, before, after }) {
     h(
       "th",
       { scope: "row" },
-      h("div.named", h("span.clipped", label), finding in FINDINGS && chip(finding, FINDINGS[finding])),
+      h("div.named", h("span", label), finding in FINDINGS && chip(finding, FINDINGS[finding])),
     ),
     h("td", meter),
     h("td.soft", before === null ? "–" : percent(before)),
@@ -203,7 +203,7 @@ function rollbackButton(entry, { model, release }) {
   };
   const text =
     { trial: "Stop the trial", running: `Roll back to ${target}` }[entry.standing] ?? "Roll back to this";
-  return h("button", { key: "rollback", onclick: () => confirmAndAct(words, rollBack) }, text);
+  return actionButton("button", { key: "rollback", confirm: words }, text, rollBack);
 }
 
 function overruleButton({ model }) {
@@ -217,9 +217,5 @@ function overruleButton({ model }) {
     await ask("POST", "overrule", { model });
     return "Training begins.";
   };
-  return h(
-    "button",
-    { key: "overrule", onclick: () => confirmAndAct(words, overrule) },
-    "Overrule quarantine",
-  );
+  return actionButton("button", { key: "overrule", confirm: words }, "Overrule quarantine", overrule);
 }

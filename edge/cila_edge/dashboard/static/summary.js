@@ -1,20 +1,20 @@
 // The top of the page, and the gateway's own account of what it did.
 
-import { act } from "./actions.js";
-import { $, chip, empty, h, show } from "./dom.js";
+import { actionButton } from "./actions.js";
+import { $, chip, empty, h, prose, show } from "./dom.js";
 import { ago, bytes, counted, whole } from "./format.js";
 import { ask, fleet } from "./gateway.js";
 
 fleet.on(({ status, counts, events, now }) => {
   $("main").hidden = false;
   $("#trouble").hidden = !status.trouble;
-  $("#trouble").textContent = status.trouble;
+  show($("#trouble"), prose(status.trouble));
   show($("#state"), state(status));
   show($("#summary"), tiles(status, counts));
   show(
     $("#event-list"),
     events.map(({ id, at, text }) =>
-      h("p.event", { key: id, title: text }, h("span", text), h("time.soft", ago(at, now))),
+      h("p.event", { key: id }, h("span", prose(text)), h("time.soft", ago(at, now))),
     ),
     !events.length && empty("Nothing yet", "Rounds of training, releases and rollbacks are listed here."),
   );
@@ -45,22 +45,15 @@ function tiles(status, counts) {
       "Waiting to be learned",
       [whole(waiting), h("small", waiting === 1 ? " window" : " windows")],
       quarantined ? `${whole(quarantined)} in quarantine` : `${bytes(status.store_bytes)} in the store`,
-      canTrain && h("button.quiet", { onclick: train }, "Train now"),
+      canTrain && actionButton("button.quiet", { key: "train" }, "Train now", train),
     ),
   ];
 }
 
 const tile = (name, value, note, action) =>
-  h(
-    "div.card.tile",
-    h("span.soft", name),
-    h("strong", value),
-    h("span.soft.clipped", { title: note }, note),
-    action,
-  );
+  h("div.card.tile", h("span.soft", name), h("strong", value), h("span.soft", note), action);
 
-const train = () =>
-  act(async () => {
-    await ask("POST", "train");
-    return "Training begins.";
-  });
+async function train() {
+  await ask("POST", "train");
+  return "Training begins.";
+}
