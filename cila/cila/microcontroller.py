@@ -4,12 +4,13 @@ This is their only source: `python -m cila_device.board.header` turns it into `c
 """
 
 import zlib
-from ctypes import LittleEndianStructure, c_char, c_float, c_int32, c_uint8, c_uint16, c_uint32
+from ctypes import LittleEndianStructure, c_char, c_float, c_int8, c_int32, c_uint8, c_uint16, c_uint32
 from enum import IntEnum
 
 from cila.labels import MAX_LABEL_BYTES, label_key
 
 FORMAT = 1  # Of the image, the link and what is stored in flash.
+REVISION = 2  # Of what was added to that format. Older firmware and older hosts pass over it.
 BAUD = 115_200
 FLASH_UNIT = 16  # Bytes. Some chips program no less at a time.
 CHUNK_BYTES = 256
@@ -53,6 +54,9 @@ class Kind(IntEnum):
     TRY = 9
     CONFIRM = 10
     REVERT = 11
+    LEARN_NORMAL = 12
+    STORE_NORMAL = 13
+    FORGET_NORMAL = 14
 
 
 class Status(IntEnum):
@@ -73,6 +77,8 @@ class Status(IntEnum):
     OTHER_FORMAT = 12
     WRONG_RESULT = 13
     FLASH_FAILED = 14
+    MODEL_TOO_OLD = 15
+    NO_ROOM_FOR_NORMAL = 16
 
 
 class Header(LittleEndianStructure):
@@ -96,11 +102,16 @@ class Report(LittleEndianStructure):
         ("remaining", c_uint32),
         ("idempotency_key", c_char * IDEMPOTENCY_KEY_BYTES),
         ("damaged_lessons", c_uint32),  # The first firmware's report ends before this.
+        ("revision", c_uint32),  # That of revision 1 ends before this.
+        ("normal_centres", c_uint32),
+        ("normal_room", c_uint32),
+        ("settling", c_uint32),  # Windows still to be learned.
+        ("damaged_normal", c_uint32),
     )
 
 
 class Classification(LittleEndianStructure):
-    """The header of the reply to CLASSIFY. The embedding and the nearest label follow."""
+    """The header of the reply to CLASSIFY. The anomaly, the embedding and the nearest label follow."""
 
     _fields_ = (
         ("cycles", c_uint32),
@@ -122,6 +133,20 @@ class LessonRecord(LittleEndianStructure):
         ("remaining", c_uint32),
         ("idempotency_key", c_char * IDEMPOTENCY_KEY_BYTES),
         ("label", c_char * LABEL_BYTES),
+    )
+
+
+class NormalRecord(LittleEndianStructure):
+    """The end of a slot that holds a normal. `settling` more windows are to be learned before it is used."""
+
+    _fields_ = (
+        ("checksum", c_uint32),
+        ("revision", c_uint32),
+        ("signal", c_uint32),
+        ("statistics", c_uint32),
+        ("centres", c_uint32),
+        ("settling", c_uint32),
+        ("unused", c_uint32 * 2),
     )
 
 
@@ -195,6 +220,29 @@ class Requant(LittleEndianStructure):
     """Ends a tile. An output is (sum + bias) * scale, rounded to even and clamped to a byte."""
 
     _fields_ = (("bias", c_int32 * TILE), ("scale", c_float * TILE))
+
+
+class Novelty(LittleEndianStructure):
+    """The header of the tables behind `anomaly`, which follow the last layer."""
+
+    _fields_ = (
+        ("revision", c_uint32),
+        ("statistics", c_uint32),
+        ("regions", c_uint32),
+        ("device_threshold", c_float),
+    )
+
+
+class Region(LittleEndianStructure):
+    """Some centres of one class: the squared distance, in levels, at which a window is outside each."""
+
+    _fields_ = (("thresholds", c_float * TILE),)
+
+
+class RegionRow(LittleEndianStructure):
+    """One statistic of a region's centres. A window's level is (statistic - origin) * weight."""
+
+    _fields_ = (("origin", c_float), ("weight", c_float), ("levels", c_int8 * TILE))
 
 
 def class_key(label: str) -> int:

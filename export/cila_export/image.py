@@ -1,6 +1,7 @@
 """From a snapshot to the image that a microcontroller runs. docs/formats/board.md has the layout."""
 
 import zlib
+from collections.abc import Iterator
 from ctypes import sizeof
 
 import msgspec
@@ -48,6 +49,7 @@ def build_image(snapshot: Snapshot) -> bytes:
             constants["projection_scale"].tobytes(),
             constants["projection"].reshape(features, -1, board.TILE).transpose(1, 0, 2).tobytes(),
             *layers,
+            _novelty(snapshot, constants) if metadata.device_threshold else b"",
         ]
     )
     body += bytes(-(sizeof(board.Image) + len(body)) % board.FLASH_UNIT)
@@ -94,6 +96,34 @@ def _at_most(what: str, count: int, limit: int) -> None:
             f"This model has {count:,} {what} and a microcontroller takes at most {limit:,}; "
             "run it on a Linux board."
         )
+
+
+def _novelty(snapshot: Snapshot, constants: Constants) -> bytes:
+    """The tables behind `anomaly`. They come last, where firmware that knows nothing of them never looks."""
+    metadata = snapshot.metadata
+    regions = list(_regions(constants)) if metadata.has_centres else []
+    header = board.Novelty(board.REVISION, len(snapshot.deviations), len(regions), metadata.device_threshold)
+    judged = constants.get("regions.judged", np.full(len(metadata.labels), metadata.has_centres))
+    return b"".join(
+        [
+            bytes(header),
+            (1 / snapshot.deviations).astype("<f4").tobytes(),
+            judged.astype(np.uint8).tobytes() + bytes(-len(judged) % 4),
+            *regions,
+        ]
+    )
+
+
+def _regions(constants: Constants) -> Iterator[bytes]:
+    """Each class's centres, `TILE` at a time. Repeats fill the places that are left."""
+    tables = (constants[f"regions.{name}"] for name in ("origins", "weights", "centres", "thresholds"))
+    for [origins], [weights], levels, [thresholds] in zip(*tables, strict=True):
+        rows = np.zeros(len(origins), board.RegionRow)
+        rows["origin"], rows["weight"] = origins, weights
+        for first in range(0, len(thresholds), board.TILE):
+            chosen = np.arange(first, first + board.TILE) % len(thresholds)
+            rows["levels"] = levels[:, chosen]
+            yield bytes(board.Region(tuple(thresholds[chosen]))) + rows.tobytes()
 
 
 def _rows(constants: Constants, channels: int) -> list[board.FeatureRow]:

@@ -2,10 +2,13 @@
 
 import ctypes
 import subprocess
+import zlib
 from pathlib import Path
 
 import numpy as np
 
+from cila.head import NORMAL_CENTRES
+from cila.microcontroller import Image
 from cila_device.board import Board
 from cila_device.board.link import SerialLink
 from cila_device.board.ports import CORE
@@ -17,6 +20,15 @@ def compile_core(output, main, *flags):
     words = ["gcc", "-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{CORE}", *flags]
     subprocess.run([*words, FILES / main, *CORE.glob("*.c"), "-lm", "-o", output], check=True)
     return output
+
+
+class CPrediction(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_char_p) for name in ("label", "nearest")),
+        ("known", ctypes.c_bool),
+        *((name, ctypes.c_float) for name in ("confidence", "distance", "anomaly", "smoothed_anomaly")),
+        *((name, ctypes.c_bool) for name in ("is_alerting", "alert_changed")),
+    )
 
 
 class Host:
@@ -32,8 +44,12 @@ class Host:
         self._sent = (ctypes.c_uint8 * 2**16).in_dll(library, "sent")
         self.store[:] = self.misuses.value = self.worn.value = 0
         self.written = []
+        self.last_prediction = CPrediction.in_dll(library, "last_prediction")
 
-    def boot(self, memory_bytes=65536, lesson_pages=48, hop=0):
+    def boot(
+        self, memory_bytes=65536, lesson_pages=48, hop=0, centres=NORMAL_CENTRES, settle_s=0, sensitivity=0
+    ):
+        self.library.configure(centres, ctypes.c_float(settle_s), ctypes.c_float(sensitivity))
         self.library.boot(memory_bytes, lesson_pages, hop)
         return Board(SerialLink(self, "the host", resend_s=60))
 
@@ -56,12 +72,24 @@ class Host:
         return (ctypes.c_char * 64).in_dll(self.library, "last_label").value.decode()
 
 
+def edited(image, **fields):
+    """An image with other values in its header, and the right checksum."""
+    header = Image.from_buffer(copy := bytearray(image))
+    for name, value in fields.items():
+        setattr(header, name, value)
+    header.checksum = zlib.crc32(copy[4:])
+    return bytes(copy)
+
+
 def assert_agrees(board, head, windows):
     """The board and the Python head see the same in `windows`."""
-    predictions, (embeddings, *_) = board.classify(windows)
+    predictions, embeddings = board.predict(windows)
     expected = head.classify(windows)
     assert [each[:2] for each in predictions] == [each[:2] for each in expected]
     np.testing.assert_allclose(embeddings, head.snapshot.embed(windows), rtol=0.01, atol=0.1)
     np.testing.assert_allclose(
         [each[2:4] for each in predictions], [each[2:4] for each in expected], 0.02, 0.05
+    )
+    np.testing.assert_allclose(
+        [each.anomaly for each in predictions], [each.anomaly for each in expected], 0.02, 0.01
     )

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from cila.energy.profiles import NRF52840
 from cila.errors import InputError
-from cila.head import Head
+from cila.head import NORMAL_CENTRES, Head, Prediction
 from cila.reading import gather
 from cila.signal import Floats, Signal
 from cila.snapshot import Snapshot
@@ -22,6 +22,7 @@ from cila_export.image import build_image
 
 COMPARED_WINDOWS = 300
 LESSONS_PER_CLASS = 3
+NO_NORMAL = ("-DNORMAL_ROOM=0",)
 Figures = dict[str, int | float | str]
 
 
@@ -41,7 +42,7 @@ def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequ
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         figures["reference_network_instructions"] = _reference_instructions(port, folder)
-        firmware = build(port, folder / "cila.elf")
+        firmware = build(port, folder / "cila.elf", flags=NO_NORMAL)
         with Emulator(firmware, folder / "flash") as emulator:
             (device := Board(emulator.link)).keep(image)
             head = Head(snapshot)
@@ -61,6 +62,8 @@ def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequ
         with Emulator(build(port, folder / "plain.elf", flags=PLAIN), folder / "flash") as emulator:
             (device := Board(emulator.link)).keep(image)
             figures["plain_window_instructions"] = _compare(device, head, windows[:1])[1]
+        if snapshot.metadata.device_threshold:
+            figures |= _with_a_normal(port, folder, image, head, windows, compared=bool(recordings))
     for operation, instructions in ("window", window_instructions), ("update", update_instructions):
         cost = NRF52840.cost(operation, instructions)
         figures[f"estimated_{operation}_ms"] = round(1e3 * cost.seconds, 2)
@@ -72,6 +75,25 @@ def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequ
             "agree_after_teaching": after,
         }
     return figures
+
+
+def _with_a_normal(
+    port: Port, folder: Path, image: bytes, head: Head, windows: Floats, *, compared: bool
+) -> Figures:
+    """The same board with its lessons, once it has room for a normal and has filled it."""
+    firmware = build(port, folder / "normal.elf")
+    with Emulator(firmware, folder / "flash") as emulator:
+        if not (device := Board(emulator.link)).keep(image).normal_room:
+            return {}
+        for index in tqdm(range(NORMAL_CENTRES + 1), "Learning a normal", leave=False, disable=None):
+            for learner in device, head:  # Each window starts a centre, so the last one forces a merge.
+                learner.learn_normal(windows[index % len(windows)][None])
+        figures: Figures = {"learn_normal_instructions": device.cycles}
+        device.store()
+        agreed, figures["window_instructions_with_normal"] = _compare(device, head, windows)
+        figures["ram_bytes_with_normal"] = firmware.ram_bytes + device.report().memory_used
+        figures["stack_used_bytes_with_normal"] = emulator.stack_used_bytes()
+    return figures | ({"agree_with_normal": agreed} if compared else {})
 
 
 def _default_model() -> Snapshot:
@@ -119,11 +141,15 @@ def _teach(device: Board, head: Head, lessons: dict[str, Floats]) -> int:
     return most
 
 
+def _answer(prediction: Prediction) -> tuple[str, str, bool]:
+    return prediction.label, prediction.nearest, prediction.anomaly >= 1
+
+
 def _compare(device: Board, head: Head, windows: Floats) -> tuple[int, int]:
-    """How many windows get the same label and nearest class from both, and the most instructions one took."""
+    """How many windows get the same answer from both, and the most instructions that one took."""
     agreed = most = 0
     for window in tqdm(windows, "Comparing", leave=False, disable=None):
-        [theirs], [ours] = device.classify(window[None])[0], head.classify(window[None])
-        agreed += (theirs.label, theirs.nearest) == (ours.label, ours.nearest)
+        [theirs], [ours] = device.predict(window[None])[0], head.classify(window[None])
+        agreed += _answer(theirs) == _answer(ours)
         most = max(most, device.cycles)
     return agreed, most

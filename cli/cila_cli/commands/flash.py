@@ -19,8 +19,8 @@ EXAMPLES = """\
 _APPLIES_TO = {
     "device": {"host", "role", "args", "ssh", "wait", "enrolment", "gateway", "fleet", "name"},
     "gateway": {"host", "role", "args", "ssh", "wait", "torch_index"},
-    "board": {"board", "model", "port"},
-    "library": {"arduino", "model"},
+    "board": {"board", "model", "port", "settle", "sensitivity"},
+    "library": {"arduino", "model", "settle", "sensitivity"},
 }
 
 
@@ -55,6 +55,12 @@ def register(commands: Commands) -> None:
     small = parser.add_argument_group("microcontrollers")
     small.add_argument("--model", type=Path, metavar="FILE.onnx", help="a snapshot to put on it")
     small.add_argument("--port", help="its serial port")
+    small.add_argument(
+        "--settle", type=positive, metavar="S", help="learn what is normal from its first S seconds of signal"
+    )
+    small.add_argument(
+        "--sensitivity", type=positive, metavar="X", help="multiplies its anomalies when alone (default: 1)"
+    )
     parser.set_defaults(run=functools.partial(run, parser))
 
 
@@ -97,12 +103,20 @@ def _linux(args: argparse.Namespace) -> str:
 
 
 def _microcontroller(args: argparse.Namespace) -> str:
-    from cila_device.board.flashing import flash, write_library
+    from cila_device.board.flashing import BoardSettings, flash, write_library
 
     image = None
     if args.model:
         from cila.snapshot import Snapshot
         from cila_export.image import build_image
 
-        image = build_image(Snapshot.load(args.model))
-    return write_library(args.arduino, image) if args.arduino else flash(args.board, image, port=args.port)
+        snapshot = Snapshot.load(args.model)
+        if args.settle and not snapshot.metadata.device_threshold:
+            raise InputError(
+                f"{args.model} is too old to learn a normal; run `cila learn` and export it again."
+            )
+        image = build_image(snapshot)
+    settings = BoardSettings(args.settle or 0.0, args.sensitivity or 1.0)
+    if args.arduino:
+        return write_library(args.arduino, image, settings)
+    return flash(args.board, image, port=args.port, settings=settings)

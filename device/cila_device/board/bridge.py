@@ -1,5 +1,8 @@
 """A board as the engine of `cila run`: it infers, learns and keeps the lessons, and the host relays."""
 
+import io
+import logging
+import struct
 import tempfile
 import zlib
 from collections.abc import Iterator
@@ -9,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cila.centres import MAX_ANOMALY
 from cila.energy import NRF52840, Cost
 from cila.errors import InputError, StateError
 from cila.head import LESSONS_KEPT, Prediction
@@ -30,11 +34,14 @@ from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import PORTS, build
 from cila_device.board.sensor import BoardSensor
 
+log = logging.getLogger(__name__)
+
+_FLOAT = struct.Struct("<f")
 _NO_LESSON = 2**64 - 1
 
 
 class Board:
-    """An `Engine`. `cycles` is what the last `classify` or `teach` took; an emulator counts instructions."""
+    """An `Engine`. `cycles` is what the last call with windows took; an emulator counts instructions."""
 
     needs_image = True
 
@@ -42,15 +49,23 @@ class Board:
         self, link: SerialLink, fallback_image: bytes | None = None, *, emulated: bool = False
     ) -> None:
         self.link, self._fallback_image, self._emulated = link, fallback_image, emulated
-        self.cycles, self.damage = 0, ""
+        self.cycles, self.damage, self.sensitivity = 0, "", 1.0
         self._image: bytes | None = None
-        self._dimensions = 0
+        self._snapshot: Snapshot | None = None
+        self._report = Report()  # The latest.
+        self._normal_is_unsaved = False
 
     def report(self) -> Report:
         reply = self.link.ask(Kind.REPORT)
         if int.from_bytes(reply[:4], "little") != FORMAT:
             raise StateError(f"The board on {self.link.name} runs another version of Cila; run `cila flash`.")
-        return Report.from_buffer_copy(reply.ljust(sizeof(Report), b"\0"))
+        self._report = Report.from_buffer_copy(reply.ljust(sizeof(Report), b"\0"))
+        return self._report
+
+    @property
+    def has_normal(self) -> bool:
+        """Whether `anomaly` is measured against the board's own normal, as of its latest report."""
+        return bool(self._report.normal_centres and not self._report.settling)
 
     @property
     def idempotency_key(self) -> str:
@@ -61,7 +76,13 @@ class Board:
         image = image or self._fallback_image
         if not image or Image.from_buffer_copy(image).snapshot != zlib.crc32(snapshot.data):
             raise StateError("A board needs the image of this snapshot; make it with `build_image`.")
-        self.keep(image)
+        if not self.keep(image).revision and snapshot.metadata.device_threshold:
+            log.warning(
+                "The board on %s has firmware that learns no normal and misses many anomalies; "
+                "update it with `cila flash`.",
+                self.link.name,
+            )
+        self._snapshot = snapshot
 
     def keep(self, image: bytes) -> Report:
         """Have the board run `image` from now on. This writes nothing if it already does."""
@@ -70,12 +91,7 @@ class Board:
             self.try_out(image)
             self.link.ask(Kind.CONFIRM)
             report = self.report()
-        self._image, self._dimensions, self.damage = image, header.dimensions, ""
-        if report.damaged_lessons:
-            self.damage = (
-                f"The board's flash has damaged lessons ({report.damaged_lessons}), which are not in use;"
-                " wear or a power cut can cause that."
-            )
+        self._image, self.damage = image, _damage(report)
         return report
 
     def try_out(self, image: bytes) -> None:
@@ -83,8 +99,9 @@ class Board:
         header, report = Image.from_buffer_copy(image), self.report()
         # The board knows the exact RAM, but would say so only after seconds of sending.
         window_bytes = header.window * (4 * header.channels + header.rows)  # As floats, and as int8 input.
+        or_forget = ", or forget its normal" if report.normal_centres else ""
         for memory, needed, room, way_out in (
-            ("flash", len(image), report.slot_bytes, "fewer classes or channels"),
+            ("flash", len(image), report.slot_bytes, f"fewer classes or channels{or_forget}"),
             ("RAM", window_bytes, report.memory_bytes, "fewer channels or a shorter window"),
         ):
             if needed > room > 0:
@@ -100,21 +117,35 @@ class Board:
         self.link.ask(Kind.REVERT)
 
     def classify(self, windows: Floats) -> tuple[list[Prediction], Outputs]:
-        self._checked_report()
+        """The outputs are the snapshot's on this host, which spares the line the statistics."""
+        if not self._snapshot:
+            raise StateError("A board classifies for a host only after `install`.")
+        return self.predict(windows)[0], self._snapshot.run(windows)
+
+    def predict(self, windows: Floats) -> tuple[list[Prediction], Floats]:
+        """The board's prediction and embedding for each window."""
+        if not self._image:
+            raise StateError("A board predicts for a host only after `keep`.")
+        report, header = self._checked_report(), Image.from_buffer_copy(self._image)
         self.cycles = 0
-        predictions, embeddings = [], np.empty((len(windows), self._dimensions), np.float32)
+        predictions, embeddings = [], np.empty((len(windows), header.dimensions), np.float32)
         for window, embedding in zip(windows, embeddings, strict=True):
             self._send(window)
-            reply = self.link.ask(Kind.CLASSIFY)
-            result = Classification.from_buffer_copy(reply)
-            embedding[:] = np.frombuffer(reply, "<f4", self._dimensions, sizeof(result))
-            nearest = reply[sizeof(result) + embedding.nbytes :].decode(errors="replace")
-            anomaly = result.distance / Image.from_buffer_copy(self._image or b"").unknown_threshold
-            label = nearest if result.known else UNKNOWN
+            reply = io.BytesIO(self.link.ask(Kind.CLASSIFY, _FLOAT.pack(self.sensitivity)))
+            reply.readinto(result := Classification())
+            if report.revision:
+                is_known, [anomaly] = result.known, _FLOAT.unpack(reply.read(_FLOAT.size))
+            else:  # Older firmware measures only the distance to the prototypes.
+                anomaly = min(MAX_ANOMALY, self.sensitivity * result.distance / header.unknown_threshold)
+                is_known = anomaly < 1
+            embedding[:] = np.frombuffer(reply.read(embedding.nbytes), "<f4")
+            nearest = reply.read().decode(errors="replace")
+            label = nearest if is_known else UNKNOWN
             predictions.append(Prediction(label, nearest, result.confidence, result.distance, anomaly))
             self.cycles += result.cycles
-        anomalies = np.array([each.anomaly for each in predictions], np.float32)
-        return predictions, Outputs(embeddings, embeddings[:, :0], anomalies)
+        if report.settling:
+            self.report()
+        return predictions, embeddings
 
     def teach(self, windows: Floats, label: str, lesson: int = 0, idempotency_key: str = "") -> None:
         """If an earlier call with this key was cut short, this one goes on where that one stopped."""
@@ -139,9 +170,28 @@ class Board:
             record.remaining = remaining
             self.cycles += int.from_bytes(self.link.ask(Kind.TEACH, bytes(record)), "little")
 
+    def learn_normal(self, windows: Floats, *, continues: bool = False) -> None:
+        """Add back-to-back `windows` to the normal. This ends any settling period of the board's own."""
+        self._checked_report()
+        self.cycles = 0
+        for index, window in enumerate(windows):
+            self._send(window)
+            reply = self.link.ask(Kind.LEARN_NORMAL, (continues or index > 0).to_bytes(4, "little"))
+            self.cycles += int.from_bytes(reply, "little")
+            self._normal_is_unsaved = True
+        self.report()
+
+    def forget_normal(self) -> None:
+        if self._checked_report().revision:
+            self.link.ask(Kind.FORGET_NORMAL)
+            self._checked_report()
+
     def store(self) -> None:
-        """Each window is in flash already. Any FORGET also makes the board drop superseded ones from use."""
+        """Each lesson is in flash already. Any FORGET also makes the board drop superseded ones from use."""
         self.forget(_NO_LESSON)
+        if self._normal_is_unsaved:
+            self.link.ask(Kind.STORE_NORMAL)
+            self._normal_is_unsaved = False
 
     def forget(self, lesson: int) -> None:
         self._checked_report()
@@ -164,6 +214,17 @@ class Board:
         step = CHUNK_BYTES // samples[0].nbytes
         for first in range(0, len(samples), step):
             self.link.ask(Kind.WINDOW, first.to_bytes(4, "little") + samples[first : first + step].tobytes())
+
+
+def _damage(report: Report) -> str:
+    parts = [f"damaged lessons ({report.damaged_lessons})"] if report.damaged_lessons else []
+    parts += ["a damaged normal"] if report.damaged_normal else []
+    if not parts:
+        return ""
+    return (
+        f"The board's flash has {' and '.join(parts)}, which it does not use; "
+        "wear or a power cut can cause that."
+    )
 
 
 def _words(number: int) -> tuple[int, int]:

@@ -51,9 +51,13 @@ class Emulator:
 
     def stack_used_bytes(self) -> int:
         """The most stack used so far. It grows down towards the start of RAM, which began as zeros."""
+        return len(self.read(_RAM_START, STACK_BYTES).lstrip(b"\0"))
+
+    def read(self, address: int, size: int) -> bytes:
+        """Memory, or a peripheral's registers."""
         with tempfile.NamedTemporaryFile() as dump:
-            self._ask("memsave", val=_RAM_START, size=STACK_BYTES, filename=dump.name)
-            return len(dump.read().lstrip(b"\0"))
+            self._ask("memsave", val=address, size=size, filename=dump.name)
+            return dump.read()
 
     def _ask(self, command: str, **arguments: object) -> Any:
         assert self._process.stdin and self._process.stdout

@@ -4,6 +4,7 @@ import logging
 import shutil
 import tempfile
 from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from serial.tools.list_ports import comports
 
 from cila.errors import CilaError, InputError
 from cila.files import write_atomically
+from cila.microcontroller import Report
 from cila_device.board.bridge import Board
 from cila_device.board.emulator import Emulator
 from cila_device.board.link import SerialLink, SerialPort
@@ -20,16 +22,43 @@ from cila_device.board.ports import CORE, FIRMWARE, Firmware, Port, build, port_
 log = logging.getLogger(__name__)
 
 CHECK_IMAGE = FIRMWARE / "check.image"  # A small model of made-up signals, for a board that is given none.
+_OPENING = "/* Made by `cila flash --arduino`. */\n#pragma once\n"
 
 
-def flash(board: str, image: bytes | None = None, *, port: str | None = None) -> str:
-    """Returns a summary. The board keeps its lessons and, without an `image`, its model."""
+@dataclass(frozen=True)
+class BoardSettings:
+    """What is compiled into the firmware, through `cila_settings.h`. `cila_config_t` explains both."""
+
+    settle_s: float = 0.0
+    sensitivity: float = 1.0
+
+    @property
+    def macros(self) -> dict[str, str]:
+        return {f"CILA_{name.upper()}": f"{float(value)!r}f" for name, value in asdict(self).items()}
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"-D{name}={value}" for name, value in self.macros.items()]
+
+
+DEFAULT_SETTINGS = BoardSettings()
+
+
+def flash(
+    board: str,
+    image: bytes | None = None,
+    *,
+    port: str | None = None,
+    settings: BoardSettings = DEFAULT_SETTINGS,
+) -> str:
+    """Returns a summary. The board keeps its lessons, its normal and, without an `image`, its model."""
     chip = port_named(board)
     if port and chip.machine:
         raise InputError(f"{board} is emulated and makes its own port; leave --port out.")
     with ExitStack() as stack:
         log.info("Building the firmware for %s...", board)
-        firmware = build(chip, Path(stack.enter_context(tempfile.TemporaryDirectory())) / "cila.elf")
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        firmware = build(chip, folder / "cila.elf", flags=settings.flags)
         if chip.machine:
             link = stack.enter_context(Emulator(firmware)).link
         else:
@@ -50,9 +79,18 @@ def flash(board: str, image: bytes | None = None, *, port: str | None = None) ->
             f"Model: {len(image):,} of {report.slot_bytes:,} bytes of flash",
             f"Memory: {report.memory_used:,} of {report.memory_bytes:,} bytes",
             f"Lessons: {report.lessons} of {report.lesson_room} taught windows",
+            f"Normal: {_normal(report)}",
         ]
     lines.append(f"Next: cila run RECORDING.csv --board {port or board} --model FILE.onnx")
     return "\n".join(lines)
+
+
+def _normal(report: Report) -> str:
+    if report.settling:
+        return f"to be learned from the next {report.settling:,} windows"
+    if report.normal_room:
+        return f"{report.normal_centres} of {report.normal_room} centres"
+    return "none, since this model is too old or too large for one"
 
 
 def _program(firmware: Firmware) -> None:
@@ -87,7 +125,9 @@ def _find_port(chip: Port) -> str:
     raise CilaError("The board is flashed, but its serial port was not found; name it with --port.")
 
 
-def write_library(folder: Path, image: bytes | None = None) -> str:
+def write_library(
+    folder: Path, image: bytes | None = None, settings: BoardSettings = DEFAULT_SETTINGS
+) -> str:
     """The C core as an Arduino library, with `image` as the array `cila_image` in `cila_image.h`."""
     properties = folder / "library.properties"
     if folder.exists() and any(folder.iterdir()) and not (folder / "src" / "cila.h").exists():
@@ -95,13 +135,14 @@ def write_library(folder: Path, image: bytes | None = None) -> str:
     shutil.copytree(FIRMWARE / "arduino", folder, dirs_exist_ok=True)
     shutil.copytree(CORE, folder / "src", dirs_exist_ok=True)
     write_atomically(properties, f"{properties.read_text()}version={version('cila')}\n".encode())
+    macros = "".join(f"#define {name} {value}\n" for name, value in settings.macros.items())
+    write_atomically(folder / "src" / "cila_settings.h", f"{_OPENING}\n{macros}".encode())
     if not image:
         return f"Wrote the library to {folder}. Its example also needs a model: add --model FILE.onnx."
     words = [f"0x{word:08x}," for word in np.frombuffer(image, "<u4")]
     rows = "".join(f"    {' '.join(words[start : start + 8])}\n" for start in range(0, len(words), 8))
-    opening = "/* Made by `cila flash --arduino`. */\n#pragma once\n#include <stdint.h>\n\n"
     write_atomically(
         folder / "src" / "cila_image.h",
-        f"{opening}static const uint32_t cila_image[] = {{\n{rows}}};\n".encode(),
+        f"{_OPENING}#include <stdint.h>\n\nstatic const uint32_t cila_image[] = {{\n{rows}}};\n".encode(),
     )
     return f"Wrote the library and a model of {len(image):,} bytes to {folder}. Open its example, Gestures."

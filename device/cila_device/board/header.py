@@ -1,21 +1,30 @@
-"""Writes `cila_format.h` from `cila.microcontroller` and the head, so no constant is typed twice."""
+"""Writes `cila_format.h` from `cila.microcontroller` and its neighbours, so no constant is typed twice."""
 
 import ctypes
 import re
 from enum import IntEnum
 from typing import Any
 
-from cila import head, microcontroller
+from cila import centres, head, microcontroller, monitor
 from cila_device.board.ports import CORE
 
 HEADER = CORE / "cila_format.h"
 _C_TYPES = {
     ctypes.c_char: "char",
     ctypes.c_float: "float",
+    ctypes.c_int8: "int8_t",
     ctypes.c_int32: "int32_t",
     ctypes.c_uint8: "uint8_t",
     ctypes.c_uint16: "uint16_t",
     ctypes.c_uint32: "uint32_t",
+}
+_CONSTANTS = {
+    head: (
+        *("UNKNOWN", "LESSONS_KEPT", "CONTRAST_RATE", "TAUGHT_CLASS_PENALTY", "OWN_CLASS_BONUS"),
+        *("NORMAL_CENTRES", "LESSON_TOLERANCE"),
+    ),
+    centres: ("RUN_WINDOWS", "RUN_RATIO", "MERGE_COUNT", "PRIOR_DISTANCE", "PRIOR_WINDOWS", "MAX_ANOMALY"),
+    monitor: ("SMOOTHING", "ALERT_WINDOWS", "MAX_LEAD", "_LEAST_ANOMALY"),
 }
 _LITERALS: dict[type, str] = {int: "{}u", float: "{}f", str: '"{}"'}
 _OPENING = """\
@@ -31,10 +40,8 @@ _OPENING = """\
 def header() -> str:
     shared = vars(microcontroller)
     constants = {name: value for name, value in shared.items() if isinstance(value, int)}
-    constants |= {
-        name: getattr(head, name)
-        for name in ("UNKNOWN", "LESSONS_KEPT", "CONTRAST_RATE", "TAUGHT_CLASS_PENALTY", "OWN_CLASS_BONUS")
-    }
+    for module, names in _CONSTANTS.items():
+        constants |= {name.lstrip("_"): getattr(module, name) for name in names}
     defines = "".join(
         f"#define CILA_{name} {_LITERALS[type(value)].format(value)}\n" for name, value in constants.items()
     )

@@ -30,6 +30,15 @@ _REFUSALS: dict[int, tuple[type[Exception], str]] = {
     Status.OTHER_FORMAT: (StateError, "runs another version of Cila than made this image; upgrade both"),
     Status.WRONG_RESULT: (StateError, "gets the known window wrong; update its firmware with `cila flash`"),
     Status.FLASH_FAILED: (StateError, "could not write its flash, which may be worn out"),
+    Status.TOO_LARGE: (StateError, "has too little flash for this model; use fewer classes or channels"),
+    Status.MODEL_TOO_OLD: (
+        StateError,
+        "has a model that is too old to learn a normal; run `cila learn` and export it again",
+    ),
+    Status.NO_ROOM_FOR_NORMAL: (
+        StateError,
+        "has no room for a normal beside this model; use fewer classes or channels, or do without a normal",
+    ),
 }
 _OTHER_REFUSAL = StateError, "did not understand a request; update its firmware with `cila flash`"
 _SLOW = {Kind.TRY, Kind.REVERT, Kind.FORGET}  # These teach every stored lesson again.

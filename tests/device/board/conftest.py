@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import motions
+import tones
 from boards import Host, compile_core
 from cila_export.image import build_image
 
@@ -41,3 +42,13 @@ def board(host, snapshot, image):
 def mixed():
     """Two windows of every motion."""
     return np.concatenate([motions.windows(label, 2, seed=9) for label in motions.MOTIONS])
+
+
+@pytest.fixture(scope="session")
+def small_snapshot():
+    return tones.snapshot()
+
+
+@pytest.fixture(scope="session")
+def small_image(small_snapshot):
+    return build_image(small_snapshot)

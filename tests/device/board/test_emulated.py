@@ -10,20 +10,25 @@ import numpy as np
 import pytest
 
 import motions
-from boards import FILES
+import tones
+from boards import FILES, assert_agrees
 from cila.errors import InputError
+from cila.head import NORMAL_CENTRES, Head
+from cila.signal import Signal
 from cila_bench.board.network import PLAIN, Networks, reference_network
 from cila_cli.main import main
 from cila_device.board import Board
 from cila_device.board.emulator import Emulator
-from cila_device.board.flashing import CHECK_IMAGE
+from cila_device.board.flashing import CHECK_IMAGE, BoardSettings
 from cila_device.board.ports import PORTS, STACK_BYTES, Port, build
 from cila_edge.fleet import Fleet
 from cila_export.convolution import Convolution
+from cila_export.image import build_image
 from cila_export.packing import pack
 from waiting import wait_until
 
 CILA = [sys.executable, "-m", "cila_cli"]
+LED_REGISTER = 0x4002_8000
 MICROBIT = Port(
     (str(FILES / "microbit.c"), "nrf.c"), str(FILES / "microbit.ld"), "microbit", cpu=("-mcpu=cortex-m0",)
 )
@@ -89,9 +94,41 @@ def test_the_figures_are_within_their_limits(capsys):
     assert 311_296 / 2 < figures["reference_network_instructions"] <= 350_000
     assert 311_296 / 2 < figures["window_instructions"] <= 550_000
     assert 1000 < figures["update_instructions"] <= 20_000
+    assert figures["window_instructions"] < figures["window_instructions_with_normal"] <= 575_000
     assert figures["ram_bytes"] <= 12_288
     assert figures["flash_bytes"] <= 65_536
-    assert 200 < figures["stack_used_bytes"] < STACK_BYTES - 132  # Room for an interrupt.
+    for key in "stack_used_bytes", "stack_used_bytes_with_normal":
+        assert 200 < figures[key] < STACK_BYTES - 132  # Room for an interrupt.
+
+
+@pytest.mark.parametrize("channels", ["a", "xyz"])
+def test_vibration_in_long_windows(tmp_path, host, capsys, channels):
+    signal = Signal(tuple(channels), ("",) * len(channels), 12_000.0, 2048)
+    (snapshot := tones.snapshot(signal=signal)).save(model := tmp_path / "model.onnx")
+    main(["flash", "--board", "qemu-m4", "--model", str(model), "--settle", "60"])
+    assert "to be learned from the next 352 windows" in capsys.readouterr().out
+    probes, image = tones.windows("slow between", 1, 7, signal), build_image(snapshot)
+    with Emulator(build(PORTS["qemu-m4"], tmp_path / "cila.elf")) as emulator:
+        for board in Board(emulator.link), host.boot(memory_bytes=2**17, centres=4):
+            head = Head(snapshot)
+            board.install(snapshot, image)
+            assert_agrees(board, head, probes)
+            for learner in board, head:
+                learner.learn_normal(tones.windows("between", 2, signal=signal))
+            assert_agrees(board, head, probes)
+        assert Board(emulator.link).report().normal_room == NORMAL_CENTRES
+
+
+def test_an_alert_lights_the_led_of_a_board_that_has_settled(tmp_path, small_image):
+    firmware = build(PORTS["qemu-m4"], tmp_path / "cila.elf", flags=BoardSettings(settle_s=1.15).flags)
+    with Emulator(firmware) as emulator:
+        (board := Board(emulator.link)).keep(small_image)
+        lit = []
+        for state, count in ("slow", 12), ("fast", 3), ("slow", 12):
+            board.predict(tones.windows(state, count))
+            lit.append(emulator.read(LED_REGISTER, 4)[0])
+        assert lit == [0, 1, 0]
+        assert emulator.stack_used_bytes() < STACK_BYTES - 132
 
 
 def test_a_board_joins_a_fleet_and_remembers_its_lessons(tmp_path, state_folder):
@@ -131,5 +168,5 @@ def test_the_nrf_drivers_on_a_microbit(tmp_path):
         board.forget(2)
         emulator.reset()
         assert Board(board.link).report().lessons == 1
-        assert board.classify(windows[:1])[0][0].label == "mine"
+        assert board.predict(windows[:1])[0][0].label == "mine"
         assert emulator.stack_used_bytes() < STACK_BYTES

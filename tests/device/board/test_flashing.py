@@ -54,19 +54,35 @@ def test_the_nrf52840_build_is_clean_heap_free_and_fits_its_chip(tmp_path):
     assert firmware.flash_bytes <= symbols["store_start"]
 
 
-def test_the_arduino_example_classifies_and_learns(tmp_path, image):
-    write_library(library := tmp_path / "Cila", image)
+def run_sketch(tmp_path, snapshot, lines, *options):
+    """What the example prints. Each line is a motion, for one window, or else is typed."""
+    snapshot.save(model := tmp_path / "model.onnx")
+    main(["flash", "--arduino", str(library := tmp_path / "Cila"), "--model", str(model), *options])
     subprocess.run(["gcc", "-std=gnu11", "-Os", "-c", *library.glob("src/*.c")], cwd=tmp_path, check=True)
     sketch = [f"-I{library / 'src'}", f"-I{FILES}", "-xc++", library / "examples/Gestures/Gestures.ino"]
     words = ["g++", "-std=gnu++11", "-Wall", "-Werror", *tmp_path.glob("*.o"), *sketch, "-o", "sketch"]
     subprocess.run(words, cwd=tmp_path, check=True)
+    typed = []
+    for seed, line in enumerate(lines):
+        is_motion = line in motions.MOTIONS
+        typed += (
+            [" ".join(map(str, row)) for row in motions.segment(line, 1, seed).samples]
+            if is_motion
+            else [line]
+        )
+    printed = subprocess.check_output([tmp_path / "sketch"], input="\n".join(typed), text=True, timeout=60)
+    return printed.splitlines()
 
-    walk, spin = (
-        [" ".join(map(str, row)) for row in motions.segment(each, 1).samples] for each in ("walk", "spin")
-    )
-    typed = "\n".join([*walk, *spin, "spin", *spin])
-    printed = subprocess.check_output([tmp_path / "sketch"], input=typed, text=True, timeout=60)
-    assert printed.split() == ["walk", "unknown", "Learned.", "spin"]
+
+def test_the_arduino_example_settles_and_then_shows_an_alert(tmp_path, snapshot):
+    printed = run_sketch(tmp_path, snapshot, 24 * ["walk"] + 3 * ["shake"] + 30 * ["walk"], "--settle", "60")
+    assert printed[:29] == 24 * ["walk"] + 3 * ["shake"] + ["Alert began.", "(lit)"]
+    assert [line for line in printed[29:] if line != "walk"] == ["Alert ended.", "(dark)"]
+
+
+def test_the_arduino_example_classifies_and_learns(tmp_path, snapshot):
+    printed = run_sketch(tmp_path, snapshot, ["walk", *4 * ["spin", "turn"], "spin"], "--sensitivity", "0.9")
+    assert printed[:3] + printed[-2:] == ["walk", "unknown", "Learned.", "Learned.", "turn"]
     with pytest.raises(InputError, match="holds other files"):
         write_library(tmp_path)
 

@@ -16,7 +16,6 @@ from boards import assert_agrees, compile_core
 from cila.errors import InputError
 from cila.head import Head
 from cila_device.board import Board
-from cila_device.board.flashing import CHECK_IMAGE
 from cila_device.board.frames import Frame, Receiver
 from cila_device.board.header import HEADER, header
 from cila_device.board.link import SerialLink, SerialPort
@@ -131,10 +130,11 @@ def test_a_silent_or_reset_board_is_asked_again(host, board, caplog, monkeypatch
     assert (len(sensor.read(motions.SIGNAL).samples), sensor.connected) == (5, True)
 
 
-def test_fuzzed_images_and_frames_under_sanitizers(tmp_path):
+def test_fuzzed_images_and_frames_under_sanitizers(tmp_path, small_image):
+    (image := tmp_path / "image").write_bytes(small_image)
     sanitizers = "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
     fuzz = compile_core(tmp_path / "fuzz", "fuzz.c", *sanitizers)
     for kind, rounds in ("images", 1000), ("frames", 6000):
-        result = subprocess.run([fuzz, kind, CHECK_IMAGE, str(rounds)], capture_output=True, text=True)
+        result = subprocess.run([fuzz, kind, image, str(rounds)], capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         assert min(map(int, result.stdout.split())) > rounds / 10  # Both accepted and refused.

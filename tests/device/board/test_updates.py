@@ -1,7 +1,6 @@
 """Model slots and stored lessons, under refusals and power cuts."""
 
 import gzip
-import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 import motions
-from boards import assert_agrees
+from boards import assert_agrees, edited
 from cila.errors import InputError, StateError
 from cila.head import Head
 from cila.microcontroller import Image, Kind
@@ -21,17 +20,6 @@ from cila_export.image import build_image
 
 def checksum(image):
     return Image.from_buffer_copy(image).checksum
-
-
-def resealed(image):
-    return zlib.crc32(image[4:]).to_bytes(4, "little") + bytes(image[4:])
-
-
-def edited(image, **fields):
-    header = Image.from_buffer(copy := bytearray(image))
-    for name, value in fields.items():
-        setattr(header, name, value)
-    return resealed(copy)
 
 
 def test_a_trial_ends_with_a_reset_or_a_revert_unless_confirmed(host, board, image, later_image):
@@ -124,7 +112,7 @@ def test_power_cut_in_every_flash_operation_of_a_lesson(host):
     before = host.store.copy()
     (board := host.boot()).keep(image)
     board.teach(windows[1:], "second", 2, "b")
-    operations, expected = host.operations.value, board.classify(windows)[0]
+    operations, expected = host.operations.value, board.predict(windows)[0]
 
     for cut_at in range(1, operations + 1):
         host.store[:] = before
@@ -135,7 +123,7 @@ def test_power_cut_in_every_flash_operation_of_a_lesson(host):
         (board := host.boot()).keep(image)
         if board.idempotency_key != "b":  # As the runner does.
             board.teach(windows[1:], "second", 2, "b")
-        assert (board.idempotency_key, board.report().lessons, board.classify(windows)[0]) == (
+        assert (board.idempotency_key, board.report().lessons, board.predict(windows)[0]) == (
             "b",
             4,
             expected,

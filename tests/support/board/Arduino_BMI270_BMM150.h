@@ -12,6 +12,14 @@ static float reading[6];
 static unsigned long now_us;
 static unsigned long micros() { return now_us; }
 
+enum { LOW, HIGH, OUTPUT, LED_BUILTIN };
+static int led;
+static void pinMode(int, int) {}
+static void digitalWrite(int, int level) {
+    if (level != led) std::cout << (level ? "(lit)" : "(dark)") << "\n";
+    led = level;
+}
+
 static struct {
     void begin(long) {}
     void println(const char *text) { std::cout << text << "\n"; }

@@ -31,7 +31,10 @@ static void exercise(cila_t *device) {
     cila_teach(device, "slow");
     cila_teach(device, "new");
     cila_teach(device, "one too many");
-    if (cila_classify(device, &prediction) == CILA_OK) predicted(&prediction);
+    for (uint32_t turn = 0; turn < 5; turn++) {
+        if (cila_classify(device, &prediction) == CILA_OK) predicted(&prediction);
+        cila_learn_normal(device, below(2));
+    }
 }
 
 /* The image and the memory each get a block of exactly their size, so a step outside either is caught. */
@@ -40,27 +43,38 @@ static void fuzz_image(void) {
     cila_model_open(&model, original, original_bytes);
     const cila_layer_t *layer = model.first_layer;
     for (uint32_t skip = below(model.image->layers); skip--;) layer = cila_next_layer(layer);
-    const void *const places[] = {original, layer, model.rows, model.band_edges, model.classes, original};
-    const uint32_t sizes[] = {sizeof *model.image, sizeof *layer, 40, 32, 140, original_bytes};
+    const struct {
+        const void *start;
+        uint32_t bytes;
+    } places[] = {{original, sizeof *model.image},
+                  {layer, sizeof *layer},
+                  {model.rows, 40},
+                  {model.band_edges, 32},
+                  {model.classes, 140},
+                  {original, original_bytes},
+                  {model.novelty, 32},
+                  {model.judged, 64}};
 
-    uint32_t bytes = below(10) ? original_bytes : below(original_bytes) / 4 * 4;
+    uint32_t cut = below(2) ? original_bytes : original + original_bytes - (const uint8_t *)model.novelty;
+    uint32_t bytes = original_bytes - (below(6) ? 0 : below(cut) / 4 * 4);
     uint8_t *copy = memcpy(malloc(bytes), original, bytes);
     cila_image_t *image = (cila_image_t *)copy;
     if (bytes >= sizeof *image) {
         image->bytes = bytes;
         image->known_tolerance = INFINITY;
         for (uint32_t count = 1 + below(3); count--;) {
-            uint32_t place = below(6), at = (const uint8_t *)places[place] - original + below(sizes[place]);
+            uint32_t place = below(sizeof places / sizeof *places);
+            uint32_t at = (const uint8_t *)places[place].start - original + below(places[place].bytes);
             if (at < bytes) mutate(copy + at);
         }
         if (image->bytes >= 4 && image->bytes <= bytes) image->checksum = cila_record_crc(copy, image->bytes);
     }
     static uint64_t plenty[1 << 15];
-    cila_t device = {.config = {plenty, sizeof plenty}};
+    cila_t device = {.config = {plenty, sizeof plenty, .normal_centres = below(4)}};
     bool accepted = cila_run_image(&device, copy, bytes) == CILA_OK;
     if (accepted) {
         uint32_t needed = (uint8_t *)cila_head_taught(&device.head, 2) - (uint8_t *)plenty;
-        device = (cila_t){.config = {malloc(needed), needed}};
+        device = (cila_t){.config = {malloc(needed), needed, .normal_centres = device.config.normal_centres}};
         if (cila_run_image(&device, copy, bytes) == CILA_OK) exercise(&device);
         free(device.config.memory);
     }
@@ -86,6 +100,26 @@ static void send_image(void) {
     request(CILA_KIND_TRY, 0, "", 0);
 }
 
+/* Changes a stored normal and makes its checksum right, as far as its size stays within the slot. */
+static void mutate_normal(void) {
+    cila_normal_record_t *record = (cila_normal_record_t *)cila.normal.stored;
+    if (!cila.model.image || !record) return;
+    uint32_t statistics = record->statistics, bytes = cila_normal_bytes(statistics, record->centres);
+    uint8_t *end = (uint8_t *)(record + 1);
+    uint8_t *body = end - cila_normal_flash_bytes(&flash, statistics, record->centres);
+    for (uint32_t count = 1 + below(8); count--;)
+        mutate(below(8) ? body + below(bytes) : end - 1 - below(28));
+    if (record->centres > 2 * CILA_NORMAL_CENTRES) return;
+    body = end - cila_normal_flash_bytes(&flash, statistics, record->centres);
+    bytes = cila_normal_bytes(statistics, record->centres);
+    record->checksum = cila_crc(cila_record_crc(record, sizeof *record), body, bytes);
+}
+
+static void boot_anyhow(void) {
+    configure(below(6), below(2) * below(9), below(3));
+    boot(12288, 8, below(40));
+}
+
 /* Sound requests are mixed in, so that the others meet a board in every state. */
 static void fuzz_frames(void) {
     static const uint32_t lengths[] = {0, 3, 4, 8, 16, 20, sizeof(cila_lesson_record_t), 260, 261, 264, 600};
@@ -95,15 +129,19 @@ static void fuzz_frames(void) {
     if (choice == 0) {
         send_image();
         if (below(2)) request(CILA_KIND_CONFIRM, 0, "", 0);
-    } else if (choice == 1) {
-        boot(8192, 8, below(40));
-    } else if (choice < 12 && cila.model.image) {
+    } else if (choice < 3) {
+        if (choice == 2) mutate_normal();
+        boot_anyhow();
+    } else if (choice < 20 && cila.model.image) {
         for (uint32_t t = 0; t < cila.model.image->window; t++) {
             float sample[3] = {below(9), below(9), below(9)};
             request(CILA_KIND_WINDOW, t, sample, 4 + sizeof sample);
         }
         cila_lesson_record_t lesson = {.key = below(12), .number = {below(3)}, .label = "any"};
         request(CILA_KIND_TEACH, 0, &lesson.sequence, sizeof lesson);
+        request(CILA_KIND_CLASSIFY, 0, "", 0);
+        for (uint32_t count = below(4); count--;) request(CILA_KIND_LEARN_NORMAL, below(2), "", 4);
+        if (below(2)) request(CILA_KIND_STORE_NORMAL, 0, "", 0);
     } else if (choice < 40) {
         receive(noise, below(sizeof noise));
     } else if (choice < 50) {
@@ -111,7 +149,7 @@ static void fuzz_frames(void) {
         feed(memcpy(sample, noise, sizeof sample));
     } else {
         uint32_t firsts[] = {0, cila.received, cila.filled, (uint32_t)rand()};
-        request(below(14), firsts[below(4)], noise, below(2) ? lengths[below(11)] : below(300));
+        request(below(17), firsts[below(4)], noise, below(2) ? lengths[below(11)] : below(300));
     }
 }
 
@@ -120,7 +158,7 @@ int main(int count, char **words) {
     FILE *file = fopen(words[2], "rb");
     original_bytes = fread(original, 1, sizeof original, file);
     fclose(file);
-    boot(8192, 8, 0);
+    boot_anyhow();
     for (int rounds = atoi(words[3]); rounds--;) strcmp(words[1], "images") ? fuzz_frames() : fuzz_image();
     printf("%u %u\n", outcomes[true], outcomes[false]);
     return misuses != 0;

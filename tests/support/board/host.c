@@ -16,11 +16,13 @@ uint32_t cut_at;     /* The power fails in the operation with this number. */
 uint32_t misuses;    /* Operations that real flash would not allow. */
 uint32_t worn;       /* If set, writes leave a bit unprogrammed. */
 uint32_t predictions;
+cila_prediction_t last_prediction;
 char last_label[CILA_LABEL_BYTES];
 
 static jmp_buf power_cut;
 static bool powered;
 static cila_flash_t flash;
+static cila_config_t settings; /* For the next boot. */
 static cila_t cila;
 static cila_link_t link;
 
@@ -53,6 +55,7 @@ static void send(uint8_t byte) { sent[sent_bytes++ % sizeof sent] = byte; }
 
 static void predicted(const cila_prediction_t *prediction) {
     predictions++;
+    last_prediction = *prediction;
     strcpy(last_label, prediction->label);
 }
 
@@ -62,7 +65,15 @@ void boot(uint32_t memory_bytes, uint32_t lesson_pages, uint32_t hop) {
     link = (cila_link_t){.cila = &cila, .send = send, .predicted = predicted};
     powered = true;
     operations = cut_at = sent_bytes = predictions = 0;
-    cila_begin(&cila, &(cila_config_t){malloc(memory_bytes), memory_bytes, .flash = &flash, .hop = hop});
+    settings.memory = malloc(settings.memory_bytes = memory_bytes);
+    settings.flash = &flash;
+    settings.hop = hop;
+    cila_begin(&cila, &settings);
+}
+
+void configure(uint32_t normal_centres, float settle_s, float sensitivity) {
+    settings =
+        (cila_config_t){.normal_centres = normal_centres, .settle_s = settle_s, .sensitivity = sensitivity};
 }
 
 void receive(const uint8_t *data, uint32_t bytes) {
@@ -71,4 +82,6 @@ void receive(const uint8_t *data, uint32_t bytes) {
 }
 
 void feed(const float *sample) { cila_link_feed(&link, sample); }
+void restart(void) { cila_restart(&cila); }
+cila_status_t settle(float seconds) { return cila_settle(&cila, seconds); }
 cila_status_t teach(const char *label) { return cila_teach(&cila, label); }

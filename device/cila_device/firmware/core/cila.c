@@ -1,12 +1,15 @@
 /* From samples to windows, predictions and lessons. */
-#include "cila.h"
-
 #include "cila_crc.h"
+#include "cila_internal.h"
 
 #include <math.h>
 #include <string.h>
 
-void cila_restart(cila_t *cila) { cila->next = cila->filled = cila->due = 0; }
+void cila_restart(cila_t *cila) {
+    cila_empty_window(cila);
+    cila->monitor.windows = 0; /* Earlier windows say nothing of the next one. An alert goes on. */
+    cila->continues = false;
+}
 
 bool cila_push(cila_t *cila, const float *sample) {
     const cila_image_t *image = cila->model.image;
@@ -14,6 +17,7 @@ bool cila_push(cila_t *cila, const float *sample) {
     float *row = cila->window + cila->next * image->channels;
     for (uint32_t channel = 0; channel < image->channels; channel++) row[channel] = sample[channel];
     if (++cila->next == image->window) cila->next = 0;
+    if (cila->fresh < image->window) cila->fresh++;
     if (cila->filled < image->window && ++cila->filled < image->window) return false;
     if (cila->due && --cila->due) return false;
     cila->due = cila->config.hop ? cila->config.hop : image->window;
@@ -29,7 +33,7 @@ static void reverse(float *first, float *end) {
 }
 
 /* Rotates the ring buffer in place so that the oldest sample comes first, then embeds it. */
-static cila_status_t embed_window(cila_t *cila) {
+cila_status_t cila_embed_window(cila_t *cila) {
     const cila_image_t *image = cila->model.image;
     if (!image) return CILA_NO_MODEL;
     if (cila->filled < image->window) return CILA_NO_WINDOW;
@@ -44,17 +48,42 @@ static cila_status_t embed_window(cila_t *cila) {
     return cila_embed(&cila->model, cila->window, cila->scratch, cila->embedding) ? CILA_OK : CILA_NOT_FINITE;
 }
 
+/* For the window that was just embedded. This is the end of Head.match. */
+static void match(cila_t *cila, cila_prediction_t *prediction) {
+    bool uses_normal = cila_normal_is_in_use(&cila->normal);
+    cila_novelties_t novelties = cila_head_match(&cila->head, cila->embedding, uses_normal, prediction);
+    float anomaly = novelties.of_classes, sensitivity = cila->config.sensitivity;
+    if (uses_normal)
+        anomaly = cila_least(cila_normal_score(&cila->normal, cila->scratch), novelties.of_lessons);
+    prediction->known = novelties.of_classes * sensitivity < 1;
+    prediction->anomaly = cila_least(CILA_MAX_ANOMALY, anomaly * sensitivity);
+    prediction->label = prediction->known ? prediction->nearest : CILA_UNKNOWN;
+}
+
+static void follow_alert(cila_t *cila, cila_prediction_t *prediction) {
+    bool was_alerting = cila->monitor.is_alerting;
+    prediction->smoothed_anomaly =
+        cila_monitor_see(&cila->monitor, prediction->anomaly, cila_normal_is_in_use(&cila->normal));
+    prediction->is_alerting = cila->monitor.is_alerting;
+    prediction->alert_changed = prediction->is_alerting != was_alerting;
+}
+
 cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction) {
-    cila_status_t status = embed_window(cila);
-    if (status == CILA_OK) *prediction = cila_head_match(&cila->head, cila->embedding);
-    if (status != CILA_NOT_FINITE) return status;
-    memset(cila->embedding, 0, 4u * cila->model.image->dimensions);
-    *prediction = (cila_prediction_t){CILA_UNKNOWN, cila->model.classes[0].label, .distance = INFINITY};
+    cila_status_t status = cila_embed_window(cila);
+    if (status && status != CILA_NOT_FINITE) return status;
+    *prediction = (cila_prediction_t){CILA_UNKNOWN, cila->model.classes[0].label, .distance = INFINITY,
+                                      .anomaly = CILA_MAX_ANOMALY};
+    if (status == CILA_OK)
+        match(cila, prediction);
+    else
+        memset(cila->embedding, 0, 4u * cila->model.image->dimensions);
+    follow_alert(cila, prediction);
+    if (status == CILA_OK) cila_settle_step(cila);
     return CILA_OK;
 }
 
 cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, const char *label) {
-    cila_status_t status = embed_window(cila);
+    cila_status_t status = cila_embed_window(cila);
     if (status) return status;
     if (!cila_head_has_room(&cila->head, lesson->key)) return CILA_TOO_MANY_CLASSES;
     if (cila->config.flash) {
@@ -68,8 +97,7 @@ cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, cons
     return CILA_OK;
 }
 
-/* Prototypes are never stored. They are learned again from the stored lessons, oldest first. */
-static cila_status_t relearn(cila_t *cila) {
+cila_status_t cila_relearn(cila_t *cila) {
     cila_status_t status = CILA_OK;
     cila->head.count = 0;
     cila->lessons.outdated = false;
@@ -102,51 +130,11 @@ cila_status_t cila_teach(cila_t *cila, const char *label) {
         if (!strcmp(label, cila->model.classes[i].label)) lesson.key = cila->model.classes[i].key;
     memcpy(lesson.label, label, bytes);
     cila_status_t status = cila_teach_lesson(cila, &lesson, label);
-    return status == CILA_OK && cila->lessons.outdated ? relearn(cila) : status;
+    return status == CILA_OK && cila->lessons.outdated ? cila_relearn(cila) : status;
 }
 
 cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]) {
     if (!cila->model.image) return CILA_NO_MODEL;
     if (!cila->config.flash) return CILA_NO_FLASH;
-    return cila_lessons_drop(&cila->lessons, number) || cila->lessons.outdated ? relearn(cila) : CILA_OK;
-}
-
-/* An image holds onnxruntime's embedding of a made-up window. This build must compute the same. */
-static bool passes_self_test(cila_t *cila) {
-    const cila_model_t *model = &cila->model;
-    for (uint32_t i = 0; i < model->image->window * model->image->channels; i++)
-        cila->window[i] = (float)((i % CILA_KNOWN_MODULUS) * i % CILA_KNOWN_MODULUS) / CILA_KNOWN_MODULUS;
-    return cila_embed(model, cila->window, cila->scratch, cila->embedding) &&
-           cila_distance(cila->embedding, model->known, model->image->dimensions) <=
-               model->image->known_tolerance;
-}
-
-/* The memory holds the window, the embedding, working space, and then as many taught classes as fit. */
-static cila_status_t lay_out_memory(cila_t *cila) {
-    const cila_image_t *image = cila->model.image;
-    uint32_t embedding_at = cila_window_bytes(image), scratch_at = embedding_at + 4 * image->dimensions;
-    uint32_t used = scratch_at + cila_round_up(cila_larger(cila->model.scratch_bytes, 4 * image->classes), 8);
-    if (used > cila->config.memory_bytes) return CILA_NO_MEMORY;
-    uint8_t *memory = cila->config.memory;
-    cila->window = (float *)memory;
-    cila->embedding = (float *)(memory + embedding_at);
-    cila->scratch = memory + scratch_at;
-    cila_head_open(&cila->head, &cila->model, cila->scratch, memory + used, cila->config.memory_bytes - used);
-    return CILA_OK;
-}
-
-cila_status_t cila_run_image(cila_t *cila, const void *image, uint32_t room) {
-    cila_restart(cila);
-    cila_status_t status = cila_model_open(&cila->model, image, room);
-    if (status == CILA_OK) status = lay_out_memory(cila);
-    if (status == CILA_OK && !passes_self_test(cila)) status = CILA_WRONG_RESULT;
-    if (status) {
-        cila->model.image = NULL;
-        return status;
-    }
-    cila_lessons_open(&cila->lessons, cila->config.flash, cila->model.image);
-    /* Every taught class keeps a lesson in flash, with one to spare for the next. */
-    if (cila->config.flash && cila->head.capacity >= cila->lessons.cells)
-        cila->head.capacity = cila->lessons.cells ? cila->lessons.cells - 1 : 0;
-    return relearn(cila);
+    return cila_lessons_drop(&cila->lessons, number) || cila->lessons.outdated ? cila_relearn(cila) : CILA_OK;
 }

@@ -1,4 +1,5 @@
-/* Cila on a microcontroller: push samples, get labels, teach new ones. No heap, no globals, no interrupts.
+/* Cila on a microcontroller: push samples, get labels and alerts, teach new labels and what is normal.
+ * No heap, no globals, no interrupts.
  *
  *     static cila_t cila;
  *     static uint64_t memory[1536];
@@ -16,14 +17,19 @@ extern "C" {
 
 #include "cila_head.h"
 #include "cila_lessons.h"
+#include "cila_monitor.h"
+#include "cila_normal.h"
 
 typedef struct {
-    void *memory; /* Aligned to 8 bytes. What the model leaves of it holds taught classes. */
+    void *memory; /* Aligned to 8 bytes. What the model and the normal leave of it holds taught classes. */
     uint32_t memory_bytes;
     const void *image;         /* Optional: a built-in model, which runs until a slot holds one. */
     const cila_flash_t *flash; /* Optional: without it there are no updates, and a reset forgets lessons. */
     uint32_t hop;              /* Samples between windows; 0 means a whole window. */
     uint32_t (*cycles)(void);  /* Optional: a counter by which the link reports what work costs. */
+    float sensitivity;         /* Multiplies every anomaly; 0 means 1. */
+    float settle_s;            /* A device that has no normal learns one from so many seconds of signal. */
+    uint32_t normal_centres;   /* Room for a normal. 0 means CILA_NORMAL_CENTRES with settle_s, else none. */
 } cila_config_t;
 
 typedef struct {
@@ -31,16 +37,21 @@ typedef struct {
     cila_model_t model; /* `model.image` is NULL while there is none. */
     cila_head_t head;
     cila_lessons_t lessons;
+    cila_normal_t normal;
+    cila_monitor_t monitor;
     float *window, *embedding;
     void *scratch;
     uint32_t next, filled, due; /* The window is a ring: where a sample goes, how many it has and awaits. */
     uint32_t spare;             /* The slot that an update goes to. */
     uint32_t received;          /* Bytes of that update. */
+    uint32_t fresh;             /* Samples since the last window that settling learned, up to a window's. */
+    uint32_t checkpoint;        /* Windows between the stores of a settling normal. */
+    bool continues;             /* There has been no gap since the last window that settling learned. */
     bool on_trial;
-    uint32_t update_cycles; /* Of the last lesson's step on the head. */
+    uint32_t update_cycles; /* Of the last lesson's step on the head, or the link's last window of normal. */
 } cila_t;
 
-/* Starts the newest confirmed model and teaches it the stored lessons again. */
+/* Starts the newest confirmed model with the stored normal, and teaches it the stored lessons again. */
 cila_status_t cila_begin(cila_t *cila, const cila_config_t *config);
 
 /* Takes one value for each channel, in the model's order, units and rate. True when a window is due. */
@@ -49,8 +60,10 @@ bool cila_push(cila_t *cila, const float *sample);
 /* Drops the samples so far. Call it after a gap. */
 void cila_restart(cila_t *cila);
 
-/* Both work on the latest window. Without flash, `label` is not copied and must stay valid. */
+/* Call it once for each window that is due, since it also moves the alert and any settling on. */
 cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction);
+
+/* Teaches the latest window. Without flash, `label` is not copied and must stay valid. */
 cila_status_t cila_teach(cila_t *cila, const char *label);
 
 /* cila_teach for a caller that numbers its lessons. Fills in the checksum, sequence and signal.
@@ -59,6 +72,17 @@ cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, cons
 
 /* Unlearns the windows taught under `number`. Those from cila_teach have the number 0. */
 cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]);
+
+/* Has cila_classify add the next `seconds` of signal to the normal, and then store it. Until then `anomaly`
+ * is the fleet's. 0 ends a settling period. */
+cila_status_t cila_settle(cila_t *cila, float seconds);
+
+/* Adds the latest window to the normal, in RAM. It `continues` if it starts where the last one ended. */
+cila_status_t cila_learn_normal(cila_t *cila, bool continues);
+cila_status_t cila_store_normal(cila_t *cila);
+
+/* With `settle_s`, a new settling period begins. */
+cila_status_t cila_forget_normal(cila_t *cila);
 
 /* An update is written in order, in multiples of CILA_FLASH_UNIT, then tried, then confirmed or reverted.
  * A reset before it is confirmed also reverts it. */

@@ -3,14 +3,8 @@
 
 #include <math.h>
 
-/* A feature is a float until the projection makes it a whole number in place. */
-typedef union {
-    float value;
-    int32_t fixed;
-} feature_t;
-
 /* Appends the square root of each layer's time average to the features. */
-static void run_layers(const cila_model_t *model, uint8_t *buffers[2], uint32_t *patch, feature_t *feature) {
+static void run_layers(const cila_model_t *model, uint8_t *buffers[2], uint32_t *patch, float *feature) {
     const cila_layer_t *layer = model->first_layer;
     for (uint32_t i = 0; i < model->image->layers; i++, layer = cila_next_layer(layer)) {
         uint8_t *output = buffers[1 - i % 2];
@@ -18,18 +12,23 @@ static void run_layers(const cila_model_t *model, uint8_t *buffers[2], uint32_t 
         cila_convolve(layer, buffers[i % 2], output, patch);
         float scale = layer->output_scale / layer->steps_out;
         for (uint32_t channel = 0; channel < layer->outputs; channel++)
-            feature++->value =
-                sqrtf(cila_channel_sum(layer, output, channel) * scale + model->image->pool_floor);
+            *feature++ = sqrtf(cila_channel_sum(layer, output, channel) * scale + model->image->pool_floor);
     }
 }
 
+/* A scaled feature is a float until it becomes a whole number in place. */
+typedef union {
+    float value;
+    int32_t fixed;
+} feature_t;
+
 /* In integers, which spare converting every weight. The features are scaled so that their magnitudes add up
  * to 2^23: no sum can then overflow, and the precision is a float's. */
-static bool project(const cila_model_t *model, feature_t *features, float *linear) {
+static bool project(const cila_model_t *model, const float *values, feature_t *features, float *linear) {
     uint32_t count = model->image->features;
     float total = 1e-20f;
     for (uint32_t i = 0; i < count; i++) {
-        features[i].value = (features[i].value - model->centre[i]) * model->scale[i];
+        features[i].value = (values[i] - model->centre[i]) * model->scale[i];
         total += fabsf(features[i].value);
     }
     if (!isfinite(total)) return false;
@@ -57,15 +56,15 @@ static bool compress(const cila_image_t *image, float *embedding) {
 }
 
 bool cila_embed(const cila_model_t *model, const float *window, void *scratch, float *embedding) {
-    const cila_image_t *image = model->image;
-    feature_t *features = scratch;
-    uint8_t *buffers[2] = {(uint8_t *)(features + image->features)};
+    float *features = scratch;
+    uint8_t *buffers[2] = {cila_work_in(model, scratch)};
     buffers[1] =
         buffers[0] + model->buffer_bytes[0]; /* Until the first layer runs, the front end works here. */
     uint32_t *patch = (uint32_t *)(buffers[1] + model->buffer_bytes[1]);
 
-    cila_describe(model, window, (float *)buffers[1], scratch,
+    cila_describe(model, window, (float *)buffers[1], features,
                   cila_first_step(model->first_layer, buffers[0]));
-    run_layers(model, buffers, patch, features + cila_statistics_count(image));
-    return project(model, features, embedding) && compress(image, embedding);
+    run_layers(model, buffers, patch, features + model->statistics);
+    return project(model, features, cila_work_in(model, scratch), embedding) &&
+           compress(model->image, embedding);
 }

@@ -7,6 +7,7 @@
 
 #define CILA_MAX_LABEL_BYTES 63u
 #define CILA_FORMAT 1u
+#define CILA_REVISION 2u
 #define CILA_BAUD 115200u
 #define CILA_FLASH_UNIT 16u
 #define CILA_CHUNK_BYTES 256u
@@ -28,6 +29,18 @@
 #define CILA_CONTRAST_RATE 0.2f
 #define CILA_TAUGHT_CLASS_PENALTY 1.0f
 #define CILA_OWN_CLASS_BONUS 1.0f
+#define CILA_NORMAL_CENTRES 32u
+#define CILA_LESSON_TOLERANCE 2.0f
+#define CILA_RUN_WINDOWS 4u
+#define CILA_RUN_RATIO 4.0f
+#define CILA_MERGE_COUNT 32.0f
+#define CILA_PRIOR_DISTANCE 0.5f
+#define CILA_PRIOR_WINDOWS 3.0f
+#define CILA_MAX_ANOMALY 1000000.0f
+#define CILA_SMOOTHING 0.25f
+#define CILA_ALERT_WINDOWS 3u
+#define CILA_MAX_LEAD 6u
+#define CILA_LEAST_ANOMALY 0.001f
 
 /* The special bytes of a frame. */
 typedef enum {
@@ -51,6 +64,9 @@ typedef enum {
     CILA_KIND_TRY = 9,
     CILA_KIND_CONFIRM = 10,
     CILA_KIND_REVERT = 11,
+    CILA_KIND_LEARN_NORMAL = 12,
+    CILA_KIND_STORE_NORMAL = 13,
+    CILA_KIND_FORGET_NORMAL = 14,
 } cila_kind_t;
 
 /* How a request or a call went. */
@@ -70,6 +86,8 @@ typedef enum {
     CILA_OTHER_FORMAT = 12,
     CILA_WRONG_RESULT = 13,
     CILA_FLASH_FAILED = 14,
+    CILA_MODEL_TOO_OLD = 15,
+    CILA_NO_ROOM_FOR_NORMAL = 16,
 } cila_status_t;
 
 /* The header of a frame. A reply has its request's sequence number. */
@@ -92,9 +110,14 @@ typedef struct {
     uint32_t remaining;
     char idempotency_key[36];
     uint32_t damaged_lessons;
+    uint32_t revision;
+    uint32_t normal_centres;
+    uint32_t normal_room;
+    uint32_t settling;
+    uint32_t damaged_normal;
 } cila_report_t;
 
-/* The header of the reply to CLASSIFY. The embedding and the nearest label follow. */
+/* The header of the reply to CLASSIFY. The anomaly, the embedding and the nearest label follow. */
 typedef struct {
     uint32_t cycles;
     uint32_t known;
@@ -113,6 +136,17 @@ typedef struct {
     char idempotency_key[36];
     char label[64];
 } cila_lesson_record_t;
+
+/* The end of a slot that holds a normal. `settling` more windows are to be learned before it is used. */
+typedef struct {
+    uint32_t checksum;
+    uint32_t revision;
+    uint32_t signal;
+    uint32_t statistics;
+    uint32_t centres;
+    uint32_t settling;
+    uint32_t unused[2];
+} cila_normal_record_t;
 
 /* The commit record at the start of a confirmed slot. `image` is the checksum of its image. */
 typedef struct {
@@ -182,5 +216,25 @@ typedef struct {
     int32_t bias[4];
     float scale[4];
 } cila_requant_t;
+
+/* The header of the tables behind `anomaly`, which follow the last layer. */
+typedef struct {
+    uint32_t revision;
+    uint32_t statistics;
+    uint32_t regions;
+    float device_threshold;
+} cila_novelty_t;
+
+/* Some centres of one class: the squared distance, in levels, at which a window is outside each. */
+typedef struct {
+    float thresholds[4];
+} cila_region_t;
+
+/* One statistic of a region's centres. A window's level is (statistic - origin) * weight. */
+typedef struct {
+    float origin;
+    float weight;
+    int8_t levels[4];
+} cila_region_row_t;
 
 #endif

@@ -33,6 +33,7 @@ static moments_t moments_of(series_t series) {
 #pragma GCC unroll 4
     for (uint32_t t = 0; t < series.count; t++) sum += series.first[t * series.stride] - origin;
     float mean = origin + sum / series.count;
+#pragma GCC unroll 4
     for (uint32_t t = 0; t < series.count; t++) {
         float motion = series.first[t * series.stride] - mean;
         squares += motion * motion;
@@ -57,6 +58,7 @@ static series_t derive(const cila_image_t *image, const cila_feature_row_t *row,
 /* Writes the row without its mean to `motion`, and its extremes and mean deviation to `statistics`. */
 static void centre(series_t series, float mean, float *motion, float *statistics) {
     float least = series.first[0], most = least, deviation = 0;
+#pragma GCC unroll 4
     for (uint32_t t = 0; t < series.count; t++) {
         float value = series.first[t * series.stride];
         least = value < least ? value : least;
@@ -74,6 +76,7 @@ static void centre(series_t series, float mean, float *motion, float *statistics
 static void draw(const cila_model_t *model, const float *motion, float spread, uint8_t *trace) {
     float levels = 1 / model->image->input_scale;
     uint32_t zero = model->first_layer->zero_point, rows = model->image->rows, count = model->image->window;
+#pragma GCC unroll 4
     for (uint32_t t = 0; t < count; t++)
         trace[t * rows] = cila_quantise(motion[t] / (spread + fabsf(motion[t])) * levels, zero);
 }

@@ -3,21 +3,20 @@
 #include <math.h>
 #include <stddef.h>
 
-void cila_head_open(cila_head_t *head, const cila_model_t *model, float *scores, void *memory,
-                    uint32_t bytes) {
+void cila_head_open(cila_head_t *head, const cila_model_t *model, void *scratch, void *memory, uint32_t bytes,
+                    bool has_centres) {
     uint32_t taught_bytes = sizeof(cila_taught_t) + 4u * model->image->dimensions;
-    *head = (cila_head_t){model, scores, memory, taught_bytes, .capacity = bytes / taught_bytes};
-}
-
-float cila_distance(const float *a, const float *b, uint32_t dimensions) {
-    float sum = 0;
-    for (const float *end = a + dimensions; a != end; a += CILA_TILE, b += CILA_TILE)
-        for (uint32_t i = 0; i < CILA_TILE; i++) sum += (a[i] - b[i]) * (a[i] - b[i]);
-    return sum;
+    if (has_centres) taught_bytes += cila_centre_bytes(model->statistics);
+    *head = (cila_head_t){.model = model,
+                          .statistics = scratch,
+                          .scores = cila_work_in(model, scratch),
+                          .taught = memory,
+                          .taught_bytes = taught_bytes,
+                          .capacity = bytes / taught_bytes,
+                          .has_centres = has_centres};
 }
 
 static float *prototype_of(cila_taught_t *taught) { return (float *)(taught + 1); }
-static float smaller(float a, float b) { return b < a ? b : a; }
 static bool is_shared(const cila_head_t *head, const cila_taught_t *taught) {
     return taught->owner < head->model->image->classes;
 }
@@ -25,9 +24,44 @@ static bool is_shared(const cila_head_t *head, const cila_taught_t *taught) {
 /* The best class has odds of 1, beside which exp(-20) rounds away. Skipping those saves a slow expf. */
 static float odds(float excess) { return excess < 20 ? expf(-excess) : 0; }
 
-static void move(float *prototype, const float *target, float share, uint32_t dimensions) {
-    for (const float *end = target + dimensions; target != end; prototype += CILA_TILE, target += CILA_TILE)
-        for (uint32_t i = 0; i < CILA_TILE; i++) prototype[i] += (target[i] - prototype[i]) * share;
+static cila_centre_t *centre_of(const cila_head_t *head, cila_taught_t *taught) {
+    return (cila_centre_t *)(prototype_of(taught) + head->model->image->dimensions);
+}
+
+static cila_centres_t centres_of(const cila_head_t *head, cila_taught_t *taught) {
+    cila_centre_t *centre = centre_of(head, taught);
+    return (cila_centres_t){(uint8_t *)centre, head->model->statistics, centre->count > 0, 1};
+}
+
+/* The window's point takes the place of the scores. NULL if there are no centres, or it is too far out. */
+static const float *point_of_window(cila_head_t *head) {
+    const cila_model_t *model = head->model;
+    if (!head->has_centres) return NULL;
+    return cila_make_point(head->statistics, model->weights, model->statistics, head->scores) ? head->scores
+                                                                                              : NULL;
+}
+
+static float novelty_of_lessons(cila_head_t *head) {
+    const float *point = head->count ? point_of_window(head) : NULL;
+    if (!point) return INFINITY;
+    float least = INFINITY;
+    for (uint32_t i = 0; i < head->count; i++) {
+        cila_centres_t centres = centres_of(head, cila_head_taught(head, i));
+        least = cila_least(least, cila_centres_score(&centres, point));
+    }
+    return least / (CILA_LESSON_TOLERANCE * head->model->novelty->device_threshold);
+}
+
+/* The snapshot's `anomaly`, from the scores that `measure` left. */
+static float novelty_of_fleet(const cila_head_t *head) {
+    const cila_model_t *model = head->model;
+    uint32_t nearest = 0;
+    for (uint32_t i = 1; i < model->image->classes; i++)
+        if (head->scores[i] < head->scores[nearest]) nearest = i;
+    float ratio = head->scores[nearest] * model->image->temperature / model->image->unknown_threshold;
+    if (cila_has_regions(model) && model->judged[nearest])
+        ratio = cila_most(ratio, cila_regions_score(model, head->statistics));
+    return cila_least(CILA_MAX_ANOMALY, ratio);
 }
 
 /* Sets every score to a squared distance over the temperature, and returns the least. */
@@ -37,20 +71,21 @@ static float measure(cila_head_t *head, const float *embedding) {
     for (uint32_t i = 0; i < image->classes; i++) {
         const float *prototype = head->model->prototypes + i * image->dimensions;
         head->scores[i] = cila_distance(embedding, prototype, image->dimensions) / image->temperature;
-        least = smaller(least, head->scores[i]);
+        least = cila_least(least, head->scores[i]);
     }
     for (uint32_t i = 0; i < head->count; i++) {
         cila_taught_t *taught = cila_head_taught(head, i);
         taught->score =
             cila_distance(embedding, prototype_of(taught), image->dimensions) / image->temperature;
-        least = smaller(least, taught->score);
+        least = cila_least(least, taught->score);
     }
     return least;
 }
 
-cila_prediction_t cila_head_match(cila_head_t *head, const float *embedding) {
+/* Sets `nearest` and `confidence`, from the scores that `measure` left. */
+static void choose(cila_head_t *head, cila_prediction_t *prediction) {
     const cila_image_t *image = head->model->image;
-    float distance = measure(head, embedding) * image->temperature, best = INFINITY, total = 0;
+    float best = INFINITY, total = 0;
     const char *nearest = head->model->classes[0].label;
     for (uint32_t i = 0; i < head->count; i++) { /* A class with two prototypes counts once, by the nearer. */
         cila_taught_t *taught = cila_head_taught(head, i);
@@ -59,7 +94,7 @@ cila_prediction_t cila_head_match(cila_head_t *head, const float *embedding) {
             continue;
         }
         head->scores[taught->owner] =
-            smaller(head->scores[taught->owner], taught->score) + CILA_TAUGHT_CLASS_PENALTY;
+            cila_least(head->scores[taught->owner], taught->score) + CILA_TAUGHT_CLASS_PENALTY;
         taught->score = INFINITY;
     }
     for (uint32_t i = 0; i < image->classes; i++)
@@ -70,8 +105,21 @@ cila_prediction_t cila_head_match(cila_head_t *head, const float *embedding) {
     }
     for (uint32_t i = 0; i < image->classes; i++) total += odds(head->scores[i] - best);
     for (uint32_t i = 0; i < head->count; i++) total += odds(cila_head_taught(head, i)->score - best);
-    bool known = distance <= image->unknown_threshold;
-    return (cila_prediction_t){known ? nearest : CILA_UNKNOWN, nearest, known, 1 / total, distance};
+    prediction->nearest = nearest;
+    prediction->confidence = 1 / total;
+}
+
+cila_novelties_t cila_head_match(cila_head_t *head, const float *embedding, bool uses_normal,
+                                 cila_prediction_t *prediction) {
+    const cila_image_t *image = head->model->image;
+    float of_lessons = uses_normal || cila_has_regions(head->model) ? novelty_of_lessons(head) : INFINITY;
+    prediction->distance = measure(head, embedding) * image->temperature;
+    float of_fleet = novelty_of_fleet(head);
+    choose(head, prediction);
+    /* As for the fleet's classes, both the prototypes and the centres must be near. */
+    float of_taught = head->count ? prediction->distance / image->unknown_threshold : INFINITY;
+    if (cila_has_regions(head->model)) of_taught = cila_most(of_taught, of_lessons);
+    return (cila_novelties_t){cila_least(of_fleet, of_taught), of_lessons};
 }
 
 static cila_taught_t *find(const cila_head_t *head, uint32_t key) {
@@ -94,7 +142,20 @@ static cila_taught_t *add(cila_head_t *head, const float *embedding, uint32_t ke
     const float *start =
         taught->count ? head->model->prototypes + taught->owner * image->dimensions : embedding;
     for (uint32_t i = 0; i < image->dimensions; i++) prototype_of(taught)[i] = start[i];
+    if (head->has_centres) centre_of(head, taught)->count = 0;
     return taught;
+}
+
+static void update_centre(cila_head_t *head, cila_taught_t *taught) {
+    const float *point = point_of_window(head);
+    if (!point) return;
+    cila_centre_t *centre = centre_of(head, taught);
+    if (centre->count == CILA_LESSONS_KEPT) { /* The oldest lesson is not at hand, so all of them fade. */
+        centre->count--;
+        centre->scatter *= centre->count / CILA_LESSONS_KEPT;
+    }
+    cila_centres_t centres = centres_of(head, taught);
+    cila_centres_learn(&centres, point, false);
 }
 
 void cila_head_update(cila_head_t *head, const float *embedding, uint32_t key, const char *label) {
@@ -103,7 +164,8 @@ void cila_head_update(cila_head_t *head, const float *embedding, uint32_t key, c
     if (!own) own = add(head, embedding, key);
     own->label = label; /* The newest lesson's, since older ones get dropped. */
     if (own->count < CILA_LESSONS_KEPT) own->count++;
-    move(prototype_of(own), embedding, 1.0f / own->count, image->dimensions);
+    cila_move(prototype_of(own), embedding, 1.0f / own->count, image->dimensions);
+    update_centre(head, own);
 
     /* Descend InfoNCE between the embedding and all prototypes, moving only the personal ones. */
     float least = measure(head, embedding), total = 0;
@@ -115,6 +177,7 @@ void cila_head_update(cila_head_t *head, const float *embedding, uint32_t key, c
     own->score += (is_shared(head, own) ? head->scores[own->owner] : 0) - total;
     for (uint32_t i = 0; i < head->count; i++) {
         cila_taught_t *taught = cila_head_taught(head, i);
-        move(prototype_of(taught), embedding, -taught->score * CILA_CONTRAST_RATE / total, image->dimensions);
+        float share = -taught->score * CILA_CONTRAST_RATE / total;
+        cila_move(prototype_of(taught), embedding, share, image->dimensions);
     }
 }

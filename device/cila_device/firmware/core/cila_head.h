@@ -2,17 +2,27 @@
 #ifndef CILA_HEAD_H
 #define CILA_HEAD_H
 
-#include "cila_model.h"
+#include "cila_centres.h"
 
 typedef struct {
-    const char *label;   /* `nearest`, or CILA_UNKNOWN when `distance` is past the unknown threshold. */
+    const char *label;   /* `nearest`, or CILA_UNKNOWN for a window like no class and no lesson. */
     const char *nearest; /* Both are valid until the next lesson or update. */
     bool known;
     float confidence; /* The probability of `nearest`, given that the window is of a known class. */
     float distance;   /* Squared, to the nearest prototype. */
+    float anomaly;    /* At 1 or more it is unlike the device's own normal or, if there is none, unknown. */
+    float smoothed_anomaly; /* The score to show. With a normal, it is a running geometric mean. */
+    bool is_alerting;
+    bool alert_changed; /* The alert began or ended with this window. */
 } cila_prediction_t;
 
-/* A taught class. Its prototype follows it. */
+/* How new a window is. Each is 1 at its threshold. */
+typedef struct {
+    float of_classes; /* Beside the fleet's classes and the taught ones. */
+    float of_lessons; /* Beside the centres of the lessons alone, if there are regions or a normal. */
+} cila_novelties_t;
+
+/* A taught class. Its prototype follows it, and then its centre if the head has centres. */
 typedef struct {
     const char *label;
     uint32_t key;
@@ -23,20 +33,23 @@ typedef struct {
 
 typedef struct {
     const cila_model_t *model;
-    float *scores; /* Working space: one for each of the fleet's classes. */
+    const float *statistics; /* Of the window that the model last embedded. */
+    float *scores;           /* Working space: one for each of the fleet's classes, or else a point. */
     uint8_t *taught;
     uint32_t taught_bytes, count, capacity;
+    bool has_centres;
 } cila_head_t;
 
-void cila_head_open(cila_head_t *head, const cila_model_t *model, float *scores, void *memory,
-                    uint32_t bytes);
-cila_prediction_t cila_head_match(cila_head_t *head, const float *embedding);
+void cila_head_open(cila_head_t *head, const cila_model_t *model, void *scratch, void *memory, uint32_t bytes,
+                    bool has_centres);
+
+/* For the window that the model last embedded. Sets `nearest`, `confidence` and `distance`. */
+cila_novelties_t cila_head_match(cila_head_t *head, const float *embedding, bool uses_normal,
+                                 cila_prediction_t *prediction);
 bool cila_head_has_room(const cila_head_t *head, uint32_t key);
 
 /* One lesson, if there is room: the personal prototype's running mean, then a contrastive step. */
 void cila_head_update(cila_head_t *head, const float *embedding, uint32_t key, const char *label);
-
-float cila_distance(const float *a, const float *b, uint32_t dimensions);
 
 static inline cila_taught_t *cila_head_taught(const cila_head_t *head, uint32_t index) {
     return (cila_taught_t *)(head->taught + index * head->taught_bytes);

@@ -3,6 +3,7 @@
 #define CILA_MODEL_H
 
 #include "cila_conv.h"
+#include "cila_vector.h"
 
 #include <stdbool.h>
 
@@ -21,6 +22,11 @@ typedef struct {
     const float *centre, *scale;    /* Of each feature. */
     const int8_t *projection;       /* (dimensions / CILA_TILE, features, CILA_TILE) */
     const cila_layer_t *first_layer;
+    const cila_novelty_t *novelty; /* NULL for a model of revision 1, which has none of the next three. */
+    const float *weights;          /* The inverse of each statistic's deviation. */
+    const uint8_t *judged;         /* For each class, whether it has regions. */
+    const cila_region_t *regions;  /* Each is followed by a row for each statistic. */
+    uint32_t statistics;
     uint32_t buffer_bytes[2]; /* The layers read from these two in turn. */
     uint32_t scratch_bytes;
 } cila_model_t;
@@ -28,8 +34,25 @@ typedef struct {
 /* Checks all that the rest of the core relies on, so that no image can lead it out of bounds. */
 cila_status_t cila_model_open(cila_model_t *model, const void *image, uint32_t room);
 
-/* For a window shaped (time, channels). False if the result is not finite. */
+/* For a window shaped (time, channels). False if the result is not finite.
+ * It leaves the features at the start of `scratch`, with the fixed statistics first. */
 bool cila_embed(const cila_model_t *model, const float *window, void *scratch, float *embedding);
+
+/* The rest of `scratch`. Between embeddings it is free for a float for each feature, or for each class. */
+static inline void *cila_work_in(const cila_model_t *model, void *scratch) {
+    return (float *)scratch + model->image->features;
+}
+
+static inline bool cila_has_regions(const cila_model_t *model) {
+    return model->novelty && model->novelty->regions;
+}
+
+static inline uint32_t cila_region_bytes(const cila_model_t *model) {
+    return sizeof(cila_region_t) + model->statistics * sizeof(cila_region_row_t);
+}
+
+/* 1 at the edge of the nearest region. */
+float cila_regions_score(const cila_model_t *model, const float *statistics);
 
 static inline uint32_t cila_window_bytes(const cila_image_t *image) {
     return cila_round_up(4u * image->window * image->channels, CILA_FLASH_UNIT);

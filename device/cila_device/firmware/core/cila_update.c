@@ -3,8 +3,8 @@
  * An update only ever touches the slot that is not confirmed, and a trial exists only in RAM. So wherever the
  * power fails, a whole model boots: the new one if its seal is whole, else the old.
  */
-#include "cila.h"
 #include "cila_crc.h"
+#include "cila_internal.h"
 
 #include <stddef.h>
 
@@ -25,6 +25,17 @@ static uint32_t rank(const cila_t *cila, uint32_t slot) {
     return whole && seal->image == image_of(cila, slot)->checksum ? seal->sequence : 0;
 }
 
+uint32_t cila_slots_free_bytes(const cila_t *cila) {
+    uint32_t confirmed = rank(cila, !cila->spare) ? image_of(cila, !cila->spare)->bytes : 0;
+    uint32_t taken = cila_larger(confirmed, cila->received);
+    return taken < room(cila) ? room(cila) - taken : 0;
+}
+
+uint32_t cila_update_room(const cila_t *cila) {
+    uint32_t reserved = cila->model.image ? cila_normal_reserved_bytes(&cila->normal) : 0;
+    return room(cila) - reserved;
+}
+
 static cila_status_t boot(cila_t *cila) {
     cila->on_trial = false;
     cila->spare = cila->received = 0;
@@ -43,6 +54,9 @@ static cila_status_t boot(cila_t *cila) {
 
 cila_status_t cila_begin(cila_t *cila, const cila_config_t *config) {
     *cila = (cila_t){.config = *config};
+    if (!(config->sensitivity > 0)) cila->config.sensitivity = 1;
+    if (config->normal_centres > CILA_NORMAL_CENTRES || (config->settle_s > 0 && !config->normal_centres))
+        cila->config.normal_centres = CILA_NORMAL_CENTRES;
     return boot(cila);
 }
 
@@ -54,7 +68,7 @@ cila_status_t cila_update_write(cila_t *cila, uint32_t offset, const uint32_t *d
     }
     if (cila->on_trial || offset != cila->received) return CILA_OUT_OF_ORDER;
     if (!bytes || bytes % CILA_FLASH_UNIT) return CILA_BAD_REQUEST;
-    if (bytes > room(cila) - offset) return CILA_TOO_LARGE;
+    if (offset > cila_update_room(cila) || bytes > cila_update_room(cila) - offset) return CILA_TOO_LARGE;
     const uint8_t *to = (const uint8_t *)image_of(cila, cila->spare) + offset;
     if (offset == 0) cila->config.flash->erase((const uint8_t *)seal_of(cila, cila->spare));
     cila_flash_erase(cila->config.flash, to, bytes);
@@ -65,6 +79,7 @@ cila_status_t cila_update_write(cila_t *cila, uint32_t offset, const uint32_t *d
 
 cila_status_t cila_update_try(cila_t *cila) {
     if (!cila->received) return CILA_OUT_OF_ORDER;
+    cila_store_normal(cila); /* Each model loads it from flash. */
     cila_status_t status = cila_run_image(cila, image_of(cila, cila->spare), cila->received);
     cila->on_trial = true;
     if (status) cila_update_revert(cila);
@@ -88,6 +103,8 @@ cila_status_t cila_update_confirm(cila_t *cila) {
 }
 
 cila_status_t cila_update_revert(cila_t *cila) {
-    if (cila->on_trial) boot(cila);
+    if (!cila->on_trial) return CILA_OK;
+    cila_store_normal(cila);
+    boot(cila);
     return CILA_OK;
 }

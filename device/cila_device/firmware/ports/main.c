@@ -1,15 +1,27 @@
-/* A board that serves the serial link. */
+/* A board that serves the serial link, and shows alerts on an LED. */
 #include "cila_link.h"
+#include "cila_settings.h"
 #include "port.h"
 
+#ifndef NORMAL_ROOM
+#define NORMAL_ROOM CILA_NORMAL_CENTRES
+#endif
+
+__attribute__((weak)) void port_show_alert(bool is_alerting) { (void)is_alerting; }
+
+static void on_prediction(const cila_prediction_t *prediction) { port_show_alert(prediction->is_alerting); }
+
 static cila_t cila;
-static cila_link_t link = {.cila = &cila, .send = port_send};
+static cila_link_t link = {.cila = &cila, .send = port_send, .predicted = on_prediction};
 
 int main(void) {
     cila_begin(&cila, &(cila_config_t){.memory = memory_start,
                                        .memory_bytes = (uint32_t)(memory_end - memory_start),
                                        .flash = &port_flash,
-                                       .cycles = port_cycles});
+                                       .cycles = port_cycles,
+                                       .sensitivity = CILA_SENSITIVITY,
+                                       .settle_s = CILA_SETTLE_S,
+                                       .normal_centres = NORMAL_ROOM});
     for (;;) {
         for (uint8_t byte; cortex_receive(&byte);) cila_link_receive(&link, byte);
         cortex_sleep(); /* With a sensor, poll it here instead, and pass each sample to cila_link_feed. */

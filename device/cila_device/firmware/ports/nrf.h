@@ -4,6 +4,8 @@
 
 #include "port.h"
 
+#define GPIO_OUTSET REGISTER(0x50000508)
+#define GPIO_OUTCLR REGISTER(0x5000050C)
 #define GPIO_PIN_CNF(pin) REGISTER(0x50000700 + 4 * (pin))
 enum { PIN_OUTPUT = 3, PIN_INPUT_PULLED_UP = 12 };
 

@@ -13,6 +13,7 @@ void port_start(void);
 void port_send(uint8_t byte);
 bool port_receive(uint8_t *byte); /* Called from the interrupt. False when no byte waits. */
 uint32_t port_cycles(void);
+void port_show_alert(bool is_alerting); /* Optional. */
 
 /* Any Cortex-M's side. */
 bool cortex_receive(uint8_t *byte); /* False when no byte waits. */

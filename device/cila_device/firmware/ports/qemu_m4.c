@@ -8,6 +8,7 @@
 #define UART_CTRL REGISTER(0x40004008)
 #define UART_INTCLEAR REGISTER(0x4000400C)
 #define UART_BAUDDIV REGISTER(0x40004010)
+#define FPGAIO_LED REGISTER(0x40028000)
 enum { TX = 1, RX = 2, RX_INTERRUPT = 8, PAGE_BYTES = 4096 };
 
 static void erase(const uint8_t *page) { memset((uint8_t *)page, 0xFF, PAGE_BYTES); }
@@ -35,6 +36,8 @@ bool port_receive(uint8_t *byte) {
     *byte = (uint8_t)UART_DATA;
     return true;
 }
+
+void port_show_alert(bool is_alerting) { FPGAIO_LED = is_alerting; }
 
 /* QEMU has no cycles, so this counts instructions: each takes 64 ns under -icount shift=6, a tick 40 ns. */
 uint32_t port_cycles(void) {

@@ -1,11 +1,13 @@
 // For an Arduino Nano 33 BLE Sense Rev2, and a model of ax, ay, az, gx, gy, gz recorded with its sensor.
-// It prints a label for each window. Type a name in the serial monitor to teach it the last window.
+// It prints a label for each window, and lights its LED during an alert.
+// Type a name in the serial monitor to teach it the last window.
 #include <Arduino_BMI270_BMM150.h>
 #include <cila.h>
 #include <cila_image.h>
+#include <cila_settings.h>
 
 static cila_t cila;
-static uint64_t memory[1536];
+static uint64_t memory[CILA_SETTLE_S > 0 ? 6144 : 3072]; // The model, 16 taught classes, and any normal.
 static String names[16]; // With no flash to copy them to, Cila points at these.
 static float sample[6];
 static unsigned long due_us;
@@ -21,12 +23,21 @@ static void teach(String name) {
     Serial.println("There is no room for another name.");
 }
 
+static void show(const cila_prediction_t &prediction) {
+    Serial.println(prediction.label);
+    if (prediction.alert_changed) Serial.println(prediction.is_alerting ? "Alert began." : "Alert ended.");
+    digitalWrite(LED_BUILTIN, prediction.is_alerting ? HIGH : LOW);
+}
+
 void setup() {
+    pinMode(LED_BUILTIN, OUTPUT);
     Serial.begin(115200);
     cila_config_t config = {};
     config.memory = memory;
     config.memory_bytes = sizeof memory;
     config.image = cila_image;
+    config.sensitivity = CILA_SENSITIVITY;
+    config.settle_s = CILA_SETTLE_S;
     while (!IMU.begin()) Serial.println("The sensor does not answer.");
     while (cila_begin(&cila, &config) != CILA_OK || cila.model.image->channels != 6)
         Serial.println("The model needs other channels, or more memory.");
@@ -41,5 +52,5 @@ void loop() {
     due_us += (unsigned long)(1e6f / cila.model.image->rate_hz);
 
     cila_prediction_t prediction;
-    if (cila_push(&cila, sample) && cila_classify(&cila, &prediction) == CILA_OK) Serial.println(prediction.label);
+    if (cila_push(&cila, sample) && cila_classify(&cila, &prediction) == CILA_OK) show(prediction);
 }
