@@ -133,10 +133,13 @@ class Head:
         prototypes = self._prototypes[self._rows.flatten()]
         return -2 * prototypes.T, np.vecdot(prototypes, prototypes)
 
-    def teach(self, windows: Floats, label: str, lesson: int = 0) -> None:
-        """Learn the last `LESSONS_KEPT` of `windows`. `lesson` is a number by which `without` finds them."""
+    def teach(self, windows: Floats, label: str, lesson: int = 0, outputs: Outputs | None = None) -> None:
+        """Learn the last `LESSONS_KEPT` of `windows`. `lesson` is a number by which `without` finds them.
+
+        A caller that has already run the snapshot on those last windows may pass its `outputs`.
+        """
         label, windows = spelled(label, self.labels), windows[-LESSONS_KEPT:]
-        outputs = self.snapshot.run(windows)
+        outputs = outputs or self.snapshot.run(windows)
         if not np.isfinite(embeddings := outputs.embeddings).all():
             raise InputError(f"A window of '{label}' holds values that are not finite, or far too large.")
         if label not in self._counts and len(self._counts) == MAX_TAUGHT:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-from cila.energy import Cost
+from msgspec.structs import replace
+
+from cila.energy import Cost, find_meter, measure
 from cila.errors import StateError
 from cila.files import locked
-from cila.head import Head, Prediction
+from cila.head import LESSONS_KEPT, Head, Prediction
 from cila.head_file import DamagedHead, Lesson, StoredHead
 from cila.signal import Floats
 from cila.snapshot import Outputs, Snapshot
@@ -61,10 +63,17 @@ class HeadEngine:
 
     def __init__(self, path: Path | None = None) -> None:
         self.idempotency_key = self.damage = ""
+        self.sensitivity = 1.0
+        self.parts: list[Cost] = []  # Of the last `teach`.
         self._path, self._installed = path, False
         self._head: Head
         self._saved: list[Lesson] = []  # What the file held when this engine last read or wrote it.
         self._saved_digest = b""
+        self._unsaved_normal: list[tuple[Floats, bool]] = []  # Each call of `learn_normal` since then.
+
+    @property
+    def has_normal(self) -> bool:
+        return self._installed and self._head.uses_normal
 
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         if self._installed:
@@ -83,22 +92,44 @@ class HeadEngine:
         self._adopt(head)
 
     def classify(self, windows: Floats) -> tuple[list[Prediction], Outputs]:
-        outputs = self._head.snapshot.run(windows)
+        outputs, self._head.sensitivity = self._head.snapshot.run(windows), self.sensitivity
         return self._head.match(outputs), outputs
 
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
-        self._head.teach(windows, label, lesson)
-        self._head.idempotency_key = idempotency_key
+        with measure(find_meter(), "embedding") as embedding:
+            outputs = self._head.snapshot.run(windows[-LESSONS_KEPT:])
+        with measure(find_meter(), "head step") as step:
+            self._head.teach(windows, label, lesson, outputs)
+        self._head.idempotency_key, self.parts = idempotency_key, [embedding.cost, step.cost]
+
+    def learn_normal(self, windows: Floats, *, continues: bool = False) -> None:
+        self._head.learn_normal(windows, continues=continues)
+        self._unsaved_normal.append((windows.copy(), continues))
 
     def store(self) -> None:
-        if self.idempotency_key != self._head.idempotency_key:
+        if self.idempotency_key != self._head.idempotency_key or self._unsaved_normal:
             self._save(lambda head: head)
 
     def forget(self, lesson: int) -> None:
         self._save(lambda head: head.without(lesson))
 
+    def forget_normal(self) -> None:
+        self._edit(lambda stored: replace(stored, normal=None))
+
+    def relabel(self, old: str, new: str | None) -> None:
+        """Rename, merge or remove a class among the lessons."""
+        self._edit(lambda stored: stored.relabelled(old, new))
+
     def own_cost(self, operation: str, size: int) -> None:
         return None
+
+    def _edit(self, edit: Callable[[StoredHead], StoredHead]) -> None:
+        """This needs no model, so it also reaches the file of a device that is waiting for one."""
+        if self._installed:
+            self._save(lambda head: Head.restore(edit(head.stored()), head.snapshot, self._path))
+        elif self._path and self._path.exists():
+            with locked(self._path.parent):
+                edit(StoredHead.read(self._path)).overwrite(self._path)
 
     def _save(self, change: Callable[[Head], Head]) -> None:
         if not self._path:
@@ -111,23 +142,27 @@ class HeadEngine:
         self._adopt(head)
 
     def _merged(self, path: Path) -> Head:
-        """The lessons that are in the file now, followed by those that this engine has yet to save."""
+        """The lessons and the normal that are in the file now, and then what this engine has yet to save."""
         if _digest(path) == self._saved_digest:
             return self._head
         try:
             stored = StoredHead.read(path)
             known = {*self._saved, *stored.lessons}
             lessons = stored.lessons + [each for each in self._head.lessons if each not in known]
-            merged = StoredHead(stored.signal, self._head.idempotency_key, lessons)
-            return Head.restore(merged, self._head.snapshot, path)
+            merged = StoredHead(stored.signal, self._head.idempotency_key, lessons, stored.normal)
+            head = Head.restore(merged, self._head.snapshot, path)
         except StateError:
             kept = set_aside(path).name
             self.damage = f"{path} was damaged or replaced, so it was written anew. The old file is {kept}."
             return self._head
+        if head.snapshot.metadata.device_threshold:
+            for windows, continues in self._unsaved_normal:
+                head.learn_normal(windows, continues=continues)
+        return head
 
     def _adopt(self, head: Head) -> None:
         self._head, self._saved, self._installed = head, list(head.lessons), True
-        self.idempotency_key = head.idempotency_key
+        self.idempotency_key, self._unsaved_normal = head.idempotency_key, []
 
 
 def _digest(path: Path) -> bytes:

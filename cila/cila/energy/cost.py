@@ -1,5 +1,6 @@
 """The record that every operation leaves."""
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -15,6 +16,17 @@ class Cost(msgspec.Struct, frozen=True):
     bytes: int
     energy_mj: float
     basis: Basis
+
+    @classmethod
+    def total(cls, operation: str, parts: Sequence["Cost"]) -> "Cost":
+        """Of one operation that was done in several parts. It is measured only if every part was."""
+        return cls(
+            operation,
+            sum(part.seconds for part in parts),
+            sum(part.bytes for part in parts),
+            sum(part.energy_mj for part in parts),
+            "measured" if all(part.basis == "measured" for part in parts) else "estimated",
+        )
 
     def __str__(self) -> str:
         milliseconds, energy_mj = (float(f"{each:.3g}") for each in (self.seconds * 1e3, self.energy_mj))
