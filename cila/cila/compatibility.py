@@ -118,6 +118,8 @@ def _positions(found: tuple[str, ...], wanted: tuple[str, ...]) -> list[int]:
 
 
 def _reordered(signal: Signal, order: list[int]) -> Signal:
+    if signal.shown and order == list(range(len(signal.channels))):
+        return signal
     channels, units, shown = (
         tuple(values[index] for index in order) for values in (signal.channels, signal.units, _shown(signal))
     )

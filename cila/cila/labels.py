@@ -14,6 +14,11 @@ def label_key(label: str) -> str:
     return unicodedata.normalize("NFC", label.strip().casefold())
 
 
+def class_of(label: str) -> str | None:
+    """The class that a recording's label names. Samples labelled `unknown` belong to none."""
+    return None if label_key(label) in ("", UNKNOWN) else label.strip()
+
+
 def spelled(label: str, known: Iterable[str] = ()) -> str:
     """`label` as `known` spells it or, for a new class, checked and trimmed.
 
@@ -21,9 +26,11 @@ def spelled(label: str, known: Iterable[str] = ()) -> str:
     'Walk'
     """
     key = label_key(label)
-    for name in known:
-        if label_key(name) == key:
-            return name
+    spellings = {label_key(name): name for name in reversed(list(known))}
+    if key in spellings:
+        return spellings[key]
+    if key.lstrip("-").isdigit() and f"{key}.0" in spellings:  # The reader gives 1 for a cell of 1.0.
+        return spellings[f"{key}.0"]
     label = label.strip()
     if key == UNKNOWN:
         raise InputError(f"'{label}' is what Cila calls a window of no class; choose another label.")

@@ -14,6 +14,7 @@ _SPELLINGS = {
     "rad/s": r"(rad|radians?)(/?s|/sec|/second)",
     "µT": r"[uμ]t|microtesla",
     "gauss": r"gauss",
+    "mG": r"m(illi)?gauss",
     "V": r"v|volts?",
     "mV": r"mv",
     "°C": r"(°|deg)?c",
@@ -32,6 +33,8 @@ def canonical(unit: str) -> str:
     >>> canonical("m/s^2"), canonical("°/s"), canonical("N/A"), canonical("lux")
     ('m/s²', 'deg/s', '', 'lux')
     """
+    if unit.strip() == "mG":  # Only the capital tells milligauss from milli-g.
+        return "mG"
     plain = re.sub(r"[\s^*_·]", "", unicodedata.normalize("NFKC", unit).casefold()).replace("−", "-")
     return next((known for known, forms in _SPELLINGS.items() if re.fullmatch(forms, plain)), unit)
 
@@ -43,6 +46,8 @@ def is_unit(text: str) -> bool:
 def differ(one: str, other: str) -> bool:
     """Whether two canonical units are certainly not the same. An empty or unknown unit may be any."""
     pair = {one, other}
+    if pair == {"mg", "mG"}:  # Accelerometers' headings have both.
+        return False
     if COUNTS in pair:  # Whole numbers of mg, deg/s or Pa are common, and look the same as counts.
         return bool(pair & {"g", "m/s²", "rad/s", "V", FRACTIONS})
     return len(pair) == 2 and "" not in pair and pair <= _SPELLINGS.keys()
