@@ -1,8 +1,12 @@
-"""Argument types that several commands share."""
+"""Argument types and options that several commands share."""
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from cila.reading import ReadOptions
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -31,11 +35,45 @@ def add_stream(parser: argparse.ArgumentParser) -> None:
     option = parser.add_argument
     option("--baud", type=count, default=115_200, help="of a serial port (default: %(default)s)")
     option("--rate", type=positive, metavar="HZ", help="of samples that carry no time (default: measured)")
-    option("--channels", type=lambda text: text.split(","), metavar="A,B,C", help="names for a line's values")
+    _add_read_options(parser, file_names=False)
 
 
 def add_recordings(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
+    parser.add_argument(
+        "paths", nargs="+", type=Path, metavar="PATH", help="a file, a folder or a zip archive"
+    )
     parser.add_argument(
         "--rate", type=positive, metavar="HZ", help="of files with no time column, and of a new model"
     )
+    _add_read_options(parser, file_names=True)
+
+
+def read_options(args: argparse.Namespace) -> "ReadOptions":
+    """The options that `add_recordings` or `add_stream` added."""
+    from cila.reading import ReadOptions
+
+    given = {each.name: getattr(args, each.name, None) for each in fields(ReadOptions)}
+    return ReadOptions(**{name: value for name, value in given.items() if value})
+
+
+def _add_read_options(parser: argparse.ArgumentParser, *, file_names: bool) -> None:
+    group = parser.add_argument_group("how to read the samples", "A COLUMN is a heading, or a number from 1.")
+    option = group.add_argument
+    option("--time-column", metavar="COLUMN", help="or none")
+    option("--time-unit", metavar="UNIT", help="s, ms, us, ns, min, h, or days for Excel's dates")
+    option("--label-column", metavar="COLUMN", help="or none")
+    if file_names:
+        option("--label-pattern", metavar="REGEX", help="finds the label in a file's name, as '^[^_]+' does")
+        option("--fill-labels", action="store_true", help="a blank label cell repeats the label above it")
+    option(
+        "--channels",
+        type=_items,
+        metavar="A,B,C",
+        help="the columns to use, each as COLUMN or NAME=COLUMN; or names for all of a line's values",
+    )
+    option("--units", type=_items, metavar="A,B,C", help="one for each channel, or one for all")
+    option("--samples-per-line", type=count, metavar="N", help="where each line holds a whole window")
+
+
+def _items(text: str) -> tuple[str, ...]:
+    return tuple(item.strip() for item in text.split(","))

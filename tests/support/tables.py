@@ -27,3 +27,13 @@ def write(path, lines, end="\n", encoding="utf-8"):
 
 def lengths(segments):
     return [len(segment.samples) for segment in segments]
+
+
+def with_column(table, name, cells):
+    """`table` with one more column. It has no header if `name` is None."""
+    cells = [*([] if name is None else [name]), *cells]
+    return [f"{line},{cell}" for line, cell in zip(table, cells, strict=True)]
+
+
+def samples(segments):
+    return np.concatenate([segment.samples for segment in segments])

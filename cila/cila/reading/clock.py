@@ -1,52 +1,20 @@
 """Finds the rate and the gaps in a time column, and turns it into seconds that never decrease."""
 
 import math
-import re
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 
 from cila.errors import InputError
+from cila.reading.layout import Layout
+from cila.reading.options import SECONDS, Hints
 from cila.reading.rows import Rows, Times, quantile
+from cila.reading.time_units import likely_time_unit, minutes_or_seconds, stated_time_unit
 
 GAP_PERIODS = 2.5  # One lost sample is bridged; two in a row are a gap.
-SECONDS = {"s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9, "min": 60.0}
-_SPELLINGS = {
-    "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|millis|milliseconds?",
-    "µs": "[uμ]s|usecs?|micros|microseconds?",
-    "ns": "ns|nsecs?|nanos|nanoseconds?",
-    "min": "min|minutes?",
-}
-_WRAPS = 2.0**16, 2.0**32, 86_400.0  # Counters of two widths, and a time of day.
-
-
-@lru_cache(1024)
-def time_unit(name: str, unit: str) -> str | None:
-    """The unit of time that a heading states, as in `Time (s)`, `time_ms` or `timeMillis`."""
-    words = [unit] if unit else re.findall(r"[A-Z]?[a-zμ]+|[A-Z]+", name)
-    spelled = (
-        known for word in words for known, forms in _SPELLINGS.items() if re.fullmatch(forms, word.casefold())
-    )
-    return next(spelled, None)
-
-
-def likely_time_unit(name: str, times: Times, hint_hz: float | None) -> str | None:
-    """The unit of a time column that states none, or None if the column only counts rows."""
-    steps = np.diff(times)
-    if not (steps > 0).any():
-        return None
-    step = quantile(steps[steps > 0])
-    for unit, seconds in SECONDS.items():
-        if 1.2e9 < times[0] * seconds < 2.3e9 and step * seconds < 1000 and unit != "min":  # Unix time.
-            return unit
-    if step == 1 and not (steps == 0).any() and name.casefold() != "timestamp":  # Edge Impulse's is in ms.
-        return None
-    for unit in "s", "ms", "µs", "ns":
-        if hint_hz and 1 / 4 < hint_hz * step * SECONDS[unit] < 4:
-            return unit
-    return "s" if step < 1 else "ms" if step <= 1000 else "µs" if step <= 1e6 else "ns"
+ARRIVAL_TOLERANCE = 0.05  # A rate measured by arrival is no more exact than this.
+_WRAPS = 2.0**16, 2.0**32, 86_400.0, 3600.0, 1440.0  # Two widths of counter, and clocks' days and hours.
+_ROUNDED_STEPS = 1.0, 0.1, 0.01, 0.001
 
 
 def rounded_rate(rate_hz: float, tolerance: float) -> float:
@@ -71,6 +39,7 @@ class Timing:
     gap_s: float  # A longer step is a gap.
     unit_s: float | None = None  # The unit of the time column, or None if there is no such column.
     regular: bool = True  # False where several samples share a stamp, or the stamps come in bursts.
+    by_arrival: bool = False  # The times are those at which a computer received the samples.
 
     @classmethod
     def at_rate(cls, rate_hz: float) -> "Timing":
@@ -79,20 +48,26 @@ class Timing:
         return cls(rate_hz, GAP_PERIODS / rate_hz)
 
     @classmethod
-    def from_times(cls, times: Times, unit_s: float) -> "Timing | None":
-        """The timing that a time column shows, or None if its time never advances."""
-        steps = np.diff(times) * unit_s
+    def from_rows(cls, rows: Rows, unit_s: float) -> "Timing | None":
+        """The timing that a time column shows, or None if its time does not advance enough to tell."""
+        steps = np.diff(rows.times) * unit_s
+        if len(steps) and steps[0] > 0 and np.ptp(steps) <= 1e-4 * steps[0]:
+            period_s = float(steps.mean())
+            return cls(rounded_rate(1 / period_s, 0.0003), GAP_PERIODS * period_s, unit_s)
         if 2 * np.count_nonzero(steps < 0) > np.count_nonzero(steps) > 1:
             raise InputError("its time runs backwards; sort it with the oldest row first.")
-        if not len(forward := steps[steps > 0]):
+        if len(forward := steps[steps > 0]) < 1 + (len(steps) > 2):
             return None
         # The second term keeps the pause between two bursts from counting as a gap.
-        gap_s = max(GAP_PERIODS * quantile(forward), 1.75 * quantile(forward, 0.95))
+        gap_s = max(
+            GAP_PERIODS * quantile(forward), 1.75 * quantile(forward, 0.95), _coarsest_step(steps) * 1.25
+        )
+        is_rounded = _is_rounded(rows, steps, unit_s)
         steps = steps[np.abs(steps) <= gap_s]
         usual = quantile(steps)
         alike = np.mean(np.abs(steps - usual) <= usual / 4) >= 0.7
-        coarse = abs(usual - 1e-3) < 1e-5  # In whole milliseconds, a step of 2 need be no lost sample.
-        regular = bool(alike and not coarse and usual > 0.7 * steps.mean() > 0)
+        is_rounded |= abs(usual - 1e-3) < 1e-5  # In whole milliseconds, a step of 2 need be no lost sample.
+        regular = bool(alike and not is_rounded and usual > 0.7 * steps.mean() > 0)
         if regular:  # Repeats and lost samples would bias the mean.
             steps = steps[np.abs(steps - usual) <= 0.75 * usual]
         elif len(moves := np.flatnonzero(steps > steps.mean())) > 1:
@@ -101,6 +76,59 @@ class Timing:
             return None
         tolerance = np.clip(3 * steps.std() / period_s / math.sqrt(len(steps)), 0.0003, 0.005)
         return cls(rounded_rate(1 / period_s, float(tolerance)), float(gap_s), unit_s, regular)
+
+
+def _coarsest_step(steps: Times) -> float:
+    """The longest step that the rows before it account for, as they do once stamps keep too few digits."""
+    moves = np.flatnonzero(steps > 0)
+    rows = np.diff(moves, prepend=-1)
+    periods = steps[moves] / rows
+    return float(steps[moves][(rows > 1) & (periods <= 1.5 * quantile(periods))].max(initial=0))
+
+
+def _is_rounded(rows: Rows, steps: Times, unit_s: float) -> bool:
+    """Whether the uneven steps come from stamps with too few digits, not from repeated or lost samples."""
+    usual = quantile(steps)
+    if not any(math.isclose(usual, digit * unit_s, rel_tol=1e-3) for digit in _ROUNDED_STEPS):
+        return False
+    same = np.flatnonzero(steps == 0)
+    if 2 * np.count_nonzero((rows.values[same] != rows.values[same + 1]).any(axis=1)) > len(same):
+        return True
+    doubled = np.flatnonzero(np.abs(steps - 2 * usual) < usual / 4)
+    return len(doubled) > 3 and bool(np.ptp(np.diff(doubled)) <= 2)  # Samples are not lost so evenly.
+
+
+def arrival_rate(times_s: Times, tolerance: float = 0.015) -> float | None:
+    """The rate of samples that arrived at these times, through bursts, stalls and pauses."""
+    index = np.flatnonzero(np.diff(times_s, append=np.inf))  # Only the last of a burst arrived on time.
+    steps = np.diff(times_s[index])
+    if len(steps) < 3:
+        return None
+    pauses = (steps < 0) | (steps > max(0.5, 4 * quantile(steps)))
+    index = max(np.split(index, np.flatnonzero(pauses) + 1), key=len)
+    if len(index) < 4 or times_s[index[-1]] - times_s[index[0]] < 0.5:
+        return None
+    early, late = index[: -(len(index) // 2)], index[len(index) // 2 :]
+    return rounded_rate(quantile((late - early) / (times_s[late] - times_s[early])), tolerance)
+
+
+def column_timing(layout: Layout, rows: Rows, hint_hz: float | None) -> Timing | None:
+    """The timing that a layout's time column shows in its first rows, if it shows one."""
+    if (time := layout.time) is None:
+        return None
+    guess = minutes_or_seconds if layout.dated else likely_time_unit
+    unit = stated_time_unit(time.name, time.unit) or guess(time.name, rows.times, hint_hz)
+    return Timing.from_rows(rows, SECONDS[unit]) if unit else None
+
+
+def monitor_timing(rows: Rows, hints: Hints) -> Timing | None:
+    """The timing by the serial monitor's stamps. As on a port, `--rate` and a model's rate are more exact."""
+    measured_hz, likely_hz = arrival_rate(rows.times, 0.005), hints.likely_hz
+    is_near = measured_hz and likely_hz and abs(measured_hz / likely_hz - 1) <= ARRIVAL_TOLERANCE
+    if not (rate_hz := likely_hz if hints.rate_hz or is_near else measured_hz):
+        return None
+    pause_s = max(1.0, 2 * GAP_PERIODS / min(rate_hz, measured_hz or rate_hz))
+    return Timing(rate_hz, pause_s, 1.0, regular=False, by_arrival=True)
 
 
 class Clock:
@@ -129,10 +157,9 @@ class Clock:
                 steps = np.where(
                     (steps < 0) & (unwrapped >= 0) & (unwrapped <= timing.gap_s), unwrapped, steps
                 )
-            breaks = np.abs(steps) > timing.gap_s
-            steps[steps < -timing.gap_s] = (
-                1 / timing.rate_hz
-            )  # The logger restarted; nothing says for how long.
+            breaks = (np.abs(steps) > timing.gap_s) | (rows.breaks & timing.by_arrival)
+            # The logger restarted, and nothing says how long that took.
+            steps[steps < -timing.gap_s] = 1 / timing.rate_hz
         repeated = (steps == 0) & timing.regular & ~breaks
         if repeated.any():
             repeated &= (rows.values == np.concatenate([last.values, rows.values[:-1]])).all(axis=1)

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from cila.compatibility import SignalMismatch, channel_order, same_rate
-from cila.labels import label_key
+from cila.labels import class_of, label_key
 from cila.reading.clock import Timing
 from cila.reading.rows import Rows, Times
 from cila.resampling import Resampler
@@ -22,7 +22,8 @@ class Converter:
     def __init__(self, name: str, found: Signal, timing: Timing, wanted: Signal) -> None:
         self.wanted = wanted
         self._name, self._timing = name, timing
-        found = replace(found, rate_hz=timing.rate_hz)  # Sound states the rate that a model would take.
+        if found.rate_hz != timing.rate_hz:  # A played clip states the rate that a model would take.
+            found = replace(found, rate_hz=timing.rate_hz)
         try:
             self.order = channel_order(found, wanted)
         except SignalMismatch as error:
@@ -40,12 +41,14 @@ class Converter:
         cuts = rows.breaks[1:] | (rows.labels[1:] != rows.labels[:-1])
         edges = {*range(0, len(rows), self._rows_at_once), *(np.flatnonzero(cuts) + 1).tolist(), len(rows)}
         for start, stop in pairwise(sorted(edges)):
-            label, start_s = rows.labels[start], float(rows.times[start])
-            if self._next and (rows.breaks[start] or label_key(label) != label_key(self._next.label or "")):
+            label, start_s = class_of(rows.labels[start]), float(rows.times[start])
+            if self._next and (
+                rows.breaks[start] or label_key(label or "") != label_key(self._next.label or "")
+            ):
                 blocks += self.finish()
             samples = self._interpolated(rows.values[start:stop, self.order], rows.times[start:stop])
             if self._next is None:
-                self._next = Block(samples, label.strip() or None, self._name, start_s)
+                self._next = Block(samples, label, self._name, start_s)
                 self._resampler = (
                     Resampler(self._timing.rate_hz, self.wanted.rate_hz) if self.resamples else None
                 )
@@ -74,7 +77,12 @@ class Converter:
     def _interpolated(self, samples: Floats, times: Times) -> Floats:
         """Samples on an even grid if they drift from the rate. Jitter alone is an error of the stamps."""
         timing = self._timing
-        if timing.unit_s is None or self.wanted.window == 1 or len(times) <= _DRIFT_SAMPLES:
+        if (
+            timing.unit_s is None
+            or timing.by_arrival
+            or self.wanted.window == 1
+            or len(times) <= _DRIFT_SAMPLES
+        ):
             return samples
         drift_s = times[_DRIFT_SAMPLES:] - times[:-_DRIFT_SAMPLES] - _DRIFT_SAMPLES / timing.rate_hz
         if np.abs(drift_s).max() <= 1.25 * timing.gap_s:

@@ -9,9 +9,11 @@ from itertools import groupby
 
 import numpy as np
 
+from cila.errors import InputError
 from cila.kinds import choose_kind
 from cila.names import listed
-from cila.reading.finding import Paths
+from cila.reading.finding import Paths, Split
+from cila.reading.options import Hints, ReadOptions
 from cila.reading.reader import Reader, no_window
 from cila.signal import DEFAULT_WINDOW, Block, Segment, Signal, check_window
 
@@ -30,19 +32,23 @@ def gather(
     window: int | None = None,
     rate_hz: float | None = None,
     kind: str | None = None,
+    options: ReadOptions | None = None,
+    split: Split = "train",
     max_bytes: int = MAX_GATHERED_BYTES,
 ) -> tuple[Signal, list[Segment]]:
     """Segments to learn from, and their signal. Unlabelled ones have the label None.
 
     With no `signal`, the recordings decide one, with the `rate_hz`, `window` and `kind` that are given.
     `rate_hz` is also the rate of the files that have no time column.
+    Test and validation splits are left out. Where `has_test_split`, the `split` "test" gives just those.
     """
     window = signal.window if signal else 1 if kind == "table" and not window else window
     if window is not None:
         check_window(window)
-    reader = Reader(signal, rate_hz, window, kind or "")
+    options = options or ReadOptions()
+    reader = Reader(Hints(options, signal, rate_hz, kind or ("table" if window == 1 else "")), window)
     reservoir = _Reservoir(max_bytes)
-    for block in reader.blocks(paths, labelled=True):
+    for block in reader.blocks(paths, split, labelled=True):
         assert reader.signal is not None
         reservoir.add(block, reader.signal)
     assert reader.signal is not None
@@ -60,11 +66,31 @@ def gather(
             window,
             listed(lost),
         )
+    if signal is None and window > 1 and not options.channels:
+        _check_no_leak(reader.signal, kept)
     if reservoir.subsampled:
         log.info(
             "These recordings are large, so a class-balanced sample of %d MB is learned.", max_bytes // 10**6
         )
     return replace(reader.signal, window=window), kept
+
+
+def _check_no_leak(signal: Signal, segments: list[Segment]) -> None:
+    """Refuse a channel such as a subject's number, with which a model tests well and fails in use."""
+    constant = np.ones(len(signal.channels), bool)
+    for segment in segments:
+        constant &= (segment.samples == segment.samples[0].round()).all(axis=0)
+        if not constant.any():
+            return
+    if constant.all() or len({segment.label for segment in segments if segment.label}) < 2:
+        return
+    starts = np.array([segment.samples[0] for segment in segments])
+    if len(leaks := np.flatnonzero(constant & (np.ptp(starts, axis=0) > 0))):
+        raise InputError(
+            f"The channel {signal.channels[leaks[0]]} differs between recordings and never changes within "
+            "one, as a label or a subject's number does. If it is the label, give --label-column; "
+            "otherwise say which columns to use with --channels."
+        )
 
 
 def default_window(segments: list[Segment], longest: int = DEFAULT_WINDOW) -> int:

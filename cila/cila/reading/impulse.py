@@ -1,16 +1,16 @@
-"""Edge Impulse's JSON samples and its `info.labels`."""
+"""Edge Impulse's samples, in JSON or CBOR, and its lists of labels."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 import numpy as np
 
 from cila.errors import InputError
+from cila.reading.files import File, Parts, Tree
 from cila.reading.layout import LARGEST_VALUE
 from cila.reading.rows import Rejects, Rows
-from cila.reading.text import open_text
+from cila.reading.text import NoTableError, encoding_of
 
 MAX_JSON_BYTES = 32_000_000  # JSON is read whole, and takes over ten times its size.
 
@@ -27,12 +27,13 @@ class Payload(msgspec.Struct):
     sensors: list[_Axis]
     values: list[list[float | None] | float | None]
 
-    def rows(self, rejects: Rejects) -> Rows:
-        """JSON has no lines to speak of, so samples are numbered instead."""
+    def rows(self, columns: list[int], rejects: Rejects) -> Rows:
+        """The values of some sensors. There are no lines, so the samples are numbered instead."""
         values = np.full((len(self.values), len(self.sensors)), np.nan)
         for index, sample in enumerate(self.values):
             if (len(sample) if isinstance(sample, list) else 1) == len(self.sensors):
                 values[index] = sample
+        values = values[:, columns]
         read = (np.abs(values) < LARGEST_VALUE).all(axis=1)
         for index in np.flatnonzero(~read).tolist():
             rejects.add(index + 1, "this sample lacks a number for each sensor")
@@ -53,38 +54,64 @@ class Labelling(msgspec.Struct):
     labels: list[Span] = []
 
 
-class _Sample(msgspec.Struct):
-    payload: Payload
-
-
-class _Listed(msgspec.Struct):
+class Listing(msgspec.Struct):
     path: str
     label: Labelling
+    category: str = ""  # Its split.
 
 
 class _Info(msgspec.Struct):
-    files: list[_Listed]
+    files: list[Listing]
 
 
-def _load(path: Path, kind: type[T], what: str) -> T:
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(f"it is over the {MAX_JSON_BYTES // 10**6} MB that JSON may take; export it as CSV.")
-    with open_text(path) as file:
-        try:
-            return msgspec.json.decode(file.read().lstrip("\ufeff"), type=kind, strict=False)
-        except msgspec.DecodeError as error:
-            raise InputError(f"it is not {what} ({error}); export it again.") from error
+class _StructuredLabels(msgspec.Struct, rename="camel"):
+    structured_labels: dict[str, list[Span]]
 
 
-def read_payload(path: Path) -> Payload:
-    return _load(path, _Sample, "an Edge Impulse sample").payload
+def read_payload(file: File) -> Payload:
+    sample = _decode(file)
+    if not isinstance(sample, dict) or "payload" not in sample:
+        raise NoTableError("it is not an Edge Impulse sample; save its values as CSV.")
+    return _convert(sample["payload"], Payload, "an Edge Impulse sample")
 
 
-def read_labels(folder: Path) -> dict[Path, Labelling]:
-    """What the folder's `info.labels` says of each file, if it has one."""
-    if not (path := folder / "info.labels").is_file():
-        return {}
+def read_labels(tree: Tree, folder: Parts) -> dict[Parts, Listing]:
+    """What the folder's `info.labels` and `structured_labels.labels` say of each file."""
+    listings: dict[str, Listing] = {}
     try:
-        return {folder / file.path: file.label for file in _load(path, _Info, "a list of labels").files}
+        if file := tree.find((*folder, "info.labels")):
+            listings = {each.path: each for each in _convert(_decode(file), _Info, "a list of labels").files}
+        if file := tree.find((*folder, "structured_labels.labels")):
+            structured = _convert(_decode(file), _StructuredLabels, "a list of labels")
+            for path, spans in structured.structured_labels.items():
+                category = listings[path].category if path in listings else ""
+                listings[path] = Listing(path, Labelling(labels=spans), category)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{file.name if file else folder[-1]}: {error}") from error
+    return {(*folder, *path.removeprefix("./").split("/")): each for path, each in listings.items()}
+
+
+def _decode(file: File) -> Any:
+    data = file.read(MAX_JSON_BYTES, "JSON or CBOR")
+    if file.suffix == ".cbor":
+        import cbor2  # Here, since few users need it.
+
+        try:
+            return cbor2.loads(data)
+        except (cbor2.CBORDecodeError, RecursionError) as error:
+            raise InputError(f"it is not valid CBOR ({error}); export it again.") from error
+    text = data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        # A logger's own JSON may be skipped however broken it is, but a damaged sample may not.
+        kind = InputError if '"payload"' in text else NoTableError
+        reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise kind(f"it cannot be read as JSON ({reason}); export it again.") from error
+
+
+def _convert(value: object, kind: type[T], what: str) -> T:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"it is not {what} ({error}); export it again.") from error

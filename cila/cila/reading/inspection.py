@@ -1,7 +1,7 @@
 """Reports what recordings hold, with no model involved."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 
 from cila.compatibility import RATE_TOLERANCE, SignalMismatch, channel_order, pooled
 from cila.errors import InputError
-from cila.reading.clock import SECONDS, Clock, Timing
-from cila.reading.finding import Paths, find
+from cila.labels import class_of
+from cila.reading.clock import Clock, Timing
+from cila.reading.finding import Entry, Paths, find
+from cila.reading.naming import check_not_takes, file_name_warning
+from cila.reading.options import SECONDS, Hints, ReadOptions
 from cila.reading.reader import LabelSpellings
 from cila.reading.recording import Recording, open_each
-from cila.reading.remarks import file_name_warning, with_progress
+from cila.reading.remarks import with_progress
 from cila.reading.rows import MAX_LISTED
 from cila.signal import Signal
 from cila.units import FRACTIONS
@@ -41,6 +44,7 @@ class FileReport:
     time: str | None  # The time column and the unit that it was read in.
     channels: list[str]
     ignored_columns: list[str]
+    held_out: bool = False  # Whether it is in a test or validation split, and so is never learned.
     samples: int = 0
     repeats: int = 0
     gap_count: int = 0
@@ -72,6 +76,8 @@ class Inspection:
         rate = f"{self.rate_hz:g} Hz" if self.rate_hz else "an unknown rate"
         yield f"{_counted(self.samples, 'sample')} at {rate} in {_counted(len(self.files), 'file')}"
         yield f"{_counted(self.gaps, 'gap')}, {_counted(self.rejected_lines, 'rejected line')}"
+        if held_out := sum(file.held_out for file in self.files):
+            yield f"{_counted(held_out, 'file')} in test or validation splits, which are never learned"
         for time in sorted({file.time for file in self.files if file.time}):
             yield f"Time from {time}"
         if ignored := sorted({name for file in self.files for name in file.ignored_columns}):
@@ -103,10 +109,12 @@ def _remarks(file: FileReport) -> Iterator[str]:
         yield f"{file.path}: {file.rejected_count - 5:,} more rejected"
 
 
-def inspect(paths: Paths, *, rate_hz: float | None = None) -> Inspection:
+def inspect(
+    paths: Paths, *, rate_hz: float | None = None, kind: str | None = None, options: ReadOptions | None = None
+) -> Inspection:
     """Read every sample once, in bounded memory. `rate_hz` is the rate of files with no time column."""
-    inspector = _Inspector()
-    for recording in open_each(with_progress(find(paths), "Reading", "file"), None, rate_hz):
+    inspector, hints = _Inspector(), Hints(options or ReadOptions(), None, rate_hz, kind or "")
+    for recording in open_each(with_progress(find(paths, hints.options), "Reading", "file"), hints):
         inspector.add(recording)
     return inspector.result()
 
@@ -119,17 +127,28 @@ class _Inspector:
         self._labels: Counter[str] = Counter()
         self._sums: NDArray[np.float64] = np.zeros(1)  # Over the files that have the first one's channels.
         self._summed = 0
-        self._names: list[str | None] = []
+        self._ambiguities: set[str] = set()
+        self._warnings: dict[str, str] = {}
+        self._named: list[Entry] = []  # Those whose names are their labels.
 
     def add(self, recording: Recording) -> None:
         layout, timing = recording.layout, recording.timing
         unit = next((name for name, seconds in SECONDS.items() if timing and timing.unit_s == seconds), None)
         time = None
-        if layout.time and unit:
+        if timing and timing.by_arrival:
+            time = "the serial monitor's stamps"
+        elif layout.time and len(recording.entry.files) > 1:
+            time = f"column {layout.time.name}, which joins {len(recording.entry.files)} sensors' files"
+        elif layout.time and unit:
             time = f"column {layout.time.name}, in {'dates' if layout.dated else unit}"
         channels = [column.name for column in layout.channels]
         file = FileReport(
-            recording.name, timing.rate_hz if timing else None, time, channels, list(layout.ignored)
+            recording.name,
+            timing.rate_hz if timing else None,
+            time,
+            channels,
+            list(layout.ignored),
+            recording.entry.held_out,
         )
         clock, total, last_s = Clock(timing or Timing.at_rate(1)), np.zeros(len(channels)), 0.0
         for rows in filter(len, with_progress(recording.rows(clock), file.path, "part")):
@@ -137,24 +156,33 @@ class _Inspector:
             total += rows.values.sum(axis=0, dtype=np.float64)
             changes = np.flatnonzero(rows.labels[1:] != rows.labels[:-1]) + 1
             for start, stop in pairwise([0, *changes.tolist(), len(rows)]):
-                label = rows.labels[start].strip()
+                label = class_of(rows.labels[start]) or ""
                 self._labels[label and self._spellings.of(label, file.path)] += stop - start
             steps, last_s = np.diff(rows.times, prepend=last_s), rows.times[-1]
             file.gap_count += int(rows.breaks.sum())
             for at in np.flatnonzero(rows.breaks)[: MAX_LISTED - len(file.gaps)]:
                 seconds = round(float(steps[at]), 6) if steps[at] > clock.timing.gap_s else None
                 file.gaps.append(Gap(int(rows.lines[at]), seconds))
-        file.repeats, file.rejected_count = clock.repeats, recording.rejects.count
-        file.rejected = [Rejected(*reject) for reject in recording.rejects.first]
+        rejects = recording.rejects
+        file.repeats, file.rejected_count = clock.repeats, rejects.count
+        file.rejected = [Rejected(*reject) for reject in rejects.first[:MAX_LISTED]]
         self._report.files.append(file)
-        self._names.append(recording.name_as_label)
-        try:
-            recording.check_rejects()
-        except InputError as error:
-            self._report.problems.append(str(error))
+        if recording.is_labelled_by_name:
+            self._named.append(recording.entry)
+        self._note_failure(recording.check_rejects)
+        if recording.ambiguity not in self._ambiguities:
+            self._ambiguities.add(recording.ambiguity)
+            self._note_failure(recording.check_unambiguous)
+        self._warnings |= {warning: f"{file.path} {warning}." for warning in layout.warnings}
         if order := self._compare(file.path, recording.signal(timing.rate_hz if timing else 50)):
             self._sums = self._sums + total[order]
             self._summed += file.samples
+
+    def _note_failure(self, check: Callable[[], None]) -> None:
+        try:
+            check()
+        except InputError as error:
+            self._report.problems.append(str(error))
 
     def _compare(self, name: str, found: Signal) -> list[int] | None:
         """Where `found` has the first file's channels, if it has them."""
@@ -170,8 +198,10 @@ class _Inspector:
     def result(self) -> Inspection:
         report, signal = self._report, self._signal
         assert signal is not None
-        if remark := file_name_warning(self._names):
-            report.problems.append(remark)
+        report.problems += self._warnings.values()
+        self._note_failure(lambda: check_not_takes(self._named))
+        if warning := file_name_warning(self._named, len(report.files)):
+            report.problems.append(warning)
         rates = [file.rate_hz for file in report.files if file.rate_hz]
         if untimed := [file.path for file in report.files if not file.rate_hz]:
             others = f" (nor do {len(untimed) - 1} more)" if len(untimed) > 1 else ""

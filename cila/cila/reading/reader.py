@@ -10,10 +10,12 @@ from cila.kinds import choose_kind, usual_window
 from cila.labels import label_key, spelled
 from cila.names import listed
 from cila.reading.clock import Clock, Timing
-from cila.reading.finding import Paths, check_not_takes, find
+from cila.reading.finding import Paths, Split, find
 from cila.reading.fitting import Converter
+from cila.reading.naming import check_not_takes, file_name_warning
+from cila.reading.options import Hints, ReadOptions
 from cila.reading.recording import Recording, open_each
-from cila.reading.remarks import Remarks, file_name_warning, with_progress
+from cila.reading.remarks import Remarks, with_progress
 from cila.signal import Block, Segment, Signal, Windower
 
 log = logging.getLogger(__name__)
@@ -45,26 +47,27 @@ class LabelSpellings:
 class Reader:
     """Reads files into blocks of one signal. With no `signal`, the first file decides it."""
 
-    def __init__(
-        self, signal: Signal | None, rate_hz: float | None, window: int | None = None, kind: str = ""
-    ) -> None:
-        self.signal, self._window, self._kind = signal, window, kind
-        self._is_new_signal, self._rate_hz = signal is None, rate_hz
+    def __init__(self, hints: Hints, window: int | None = None) -> None:
+        self.signal, self._hints, self._window = hints.signal, hints, window
         self._remarks = Remarks()
 
-    def blocks(self, paths: Paths, *, labelled: bool) -> Iterator[Block]:
+    def blocks(self, paths: Paths, split: Split, *, labelled: bool) -> Iterator[Block]:
         """The blocks of all files, in order. They have labels only if `labelled` is set."""
-        spellings, names, named = LabelSpellings(), [], []
-        for recording in open_each(with_progress(find(paths), "Reading", "file"), self.signal, self._rate_hz):
+        options = self._hints.options if labelled else replace(self._hints.options, label_pattern="")
+        entries = find(paths, options, split)
+        spellings, named = LabelSpellings(), []
+        for recording in open_each(with_progress(entries, "Reading", "file"), self._hints):
+            if labelled:
+                recording.check_unambiguous()
             for block in self._read(recording, labelled):
                 label = spellings.of(block.label, block.source) if labelled and block.label else None
                 yield block if label == block.label else replace(block, label=label)
-            names.append(recording.name_as_label)
-            named += [recording.entry] if recording.name_as_label else []
+            if recording.is_labelled_by_name:
+                named.append(recording.entry)
         if labelled:
             check_not_takes(named)
-            if remark := file_name_warning(names):
-                log.warning("%s", remark)
+            if warning := file_name_warning(named, len(entries)):
+                log.warning("%s", warning)
 
     def _read(self, recording: Recording, labelled: bool) -> Iterator[Block]:
         timing = recording.timing or self._remarks.assumed_timing(recording.name, self.signal, self._window)
@@ -85,9 +88,11 @@ class Reader:
     def _converter(self, recording: Recording, timing: Timing) -> Converter:
         name, found = recording.name, recording.signal(timing.rate_hz)
         if self.signal is None:
-            self.signal = new_signal(found, self._rate_hz, self._window, self._kind)
+            self.signal = new_signal(found, self._hints.rate_hz, self._window, self._hints.kind)
         converter = self._remarks.converter(name, found, timing, self.signal)
-        if self._is_new_signal:
+        for warning in recording.layout.warnings:
+            self._remarks.say(name, warning)
+        if self._hints.signal is None:
             self.signal = pooled(self.signal, found)
             if extra := [each for index, each in enumerate(found.channels) if index not in converter.order]:
                 self._remarks.say(
@@ -123,6 +128,8 @@ def stretches(
     rate_hz: float | None = None,
     labelled: bool = False,
     hop: int | None = None,
+    options: ReadOptions | None = None,
+    split: Split = "all",
 ) -> Iterator[Segment]:
     """The recordings in `signal`'s order and rate, lazily and in file order.
 
@@ -130,10 +137,13 @@ def stretches(
     With `labelled`, unlabelled samples are left out; without it, no segment has a label.
     With a window of 1, labelled rows come grouped by class.
     `rate_hz` is the rate of the files that have no time column.
+    To teach, give the `split` "train"; to score a model, give "test".
     """
     windower = Windower(signal, hop or signal.window)
     longest: dict[str, int] = {}
-    for block in Reader(signal, rate_hz).blocks(paths, labelled=labelled):
+    for block in Reader(Hints(options or ReadOptions(), signal, rate_hz)).blocks(
+        paths, split, labelled=labelled
+    ):
         if labelled and block.label is None:
             continue
         segment = windower.join(block)

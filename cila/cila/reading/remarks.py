@@ -2,11 +2,11 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 from cila.errors import InputError
-from cila.names import listed, numbered
+from cila.names import numbered
 from cila.reading.clock import Timing
 from cila.reading.fitting import Converter
 from cila.signal import Signal
@@ -30,7 +30,7 @@ class Remarks:
         if (signal.window if signal else window) == 1:  # A table's rows need no rate.
             return Timing.at_rate(signal.rate_hz if signal else 1.0)
         if signal is None:
-            raise InputError(f"{name} has no time column; give its sampling rate with --rate.")
+            raise InputError(f"{name} has no time column that shows its rate; give that with --rate.")
         self.say(
             name, f"has no time column, so it is taken to be at {signal.rate_hz:g} Hz; if not, pass --rate"
         )
@@ -44,17 +44,6 @@ class Remarks:
         if converter.resamples:
             self.say(name, f"is resampled from {timing.rate_hz:g} to {wanted.rate_hz:g} Hz")
         return converter
-
-
-def file_name_warning(labels: Sequence[str | None]) -> str | None:
-    """A warning that file names became labels, since `data/walk data/run` looks like two classes."""
-    names = [label for label in dict.fromkeys(labels) if label]
-    if not names or len(labels) < 2:
-        return None
-    return (
-        f"These classes come from the names of files: {listed(names)}."
-        " If that is not meant, keep a folder for each class, and give the folder above those."
-    )
 
 
 def with_progress(items: Iterable[T], title: str, unit: str) -> Iterable[T]:

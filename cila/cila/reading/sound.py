@@ -1,44 +1,52 @@
-"""WAV files, as one channel."""
+"""Reads WAV, FLAC and Ogg files: as one channel of sound, or as the channels of another sensor."""
 
-import os
+import io
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import ExitStack
 
 import numpy as np
 
 from cila.errors import InputError
-from cila.reading.layout import LARGEST_VALUE, Column
+from cila.kinds import LOWEST_SOUND_HZ
+from cila.names import numbered
+from cila.reading.files import MAX_WHOLE_BYTES, File
+from cila.reading.layout import LARGEST_VALUE
+from cila.reading.options import Hints
 from cila.reading.rows import Rows
-from cila.signal import Signal
+from cila.signal import Floats, Signal
 
-SOUND = (Column(0, "sound"),)
+CLIPS = ".wav", ".flac", ".ogg"
+SOUND = ("sound",)
 _CHUNK_SAMPLES = 500_000
 
 
-def open_sound(path: Path) -> tuple[float, Iterator[Rows]]:
-    """The rate and the samples."""
+def clip_chunks(file: File) -> Iterator[tuple[float, Floats]]:
+    """The rate, with each part of the samples. They are shaped (time, channels)."""
     import soundfile  # Here, since it loads a library that tables do not need.
 
-    @contextmanager
-    def refusing() -> Iterator[None]:
-        try:
-            yield
-        except soundfile.LibsndfileError as error:
-            raise InputError(f"it cannot be read as sound ({error.error_string}); save it as WAV.") from error
-
-    def chunks() -> Iterator[Rows]:
-        done, shares = 0, np.full((file.channels, 1), 1 / file.channels, np.float32)
-        with refusing(), file:
-            while len(chunk := file.read(_CHUNK_SAMPLES, "float32", always_2d=True)):
-                if not np.abs(chunk).max() < LARGEST_VALUE:
+    try:
+        with ExitStack() as stack:
+            data = stack.enter_context(file.open())
+            is_plain = not file.member and not file.name.lower().endswith(".gz")
+            source = data.fileno() if is_plain else io.BytesIO(file.read(MAX_WHOLE_BYTES, "packed sound"))
+            clip = stack.enter_context(soundfile.SoundFile(source, closefd=False))
+            while len(samples := clip.read(_CHUNK_SAMPLES, "float32", always_2d=True)):
+                if not np.abs(samples).max() < LARGEST_VALUE:
                     raise InputError("it holds samples that are not numbers; export it again.")
-                yield Rows.of(chunk @ shares, done + 1 + np.arange(len(chunk)))
-                done += len(chunk)
+                yield float(clip.samplerate), samples
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"it cannot be read as sound ({error.error_string}); save it as WAV.") from error
 
-    with refusing():
-        file = soundfile.SoundFile(os.fsencode(path))
-    return float(file.samplerate), chunks()
+
+def clip_channels(count: int, rate_hz: float, hints: Hints) -> tuple[str, ...]:
+    """`SOUND` if a clip's channels are to be averaged, which suits stereo but not a sensor's axes."""
+    if hints.options.insists_on("channels") and count > 1:
+        is_sound = False
+    elif hints.signal:
+        is_sound = len(hints.signal.channels) == 1
+    else:
+        is_sound = hints.kind == "sound" if hints.kind else count == 2 and rate_hz >= LOWEST_SOUND_HZ
+    return SOUND if is_sound or count == 1 else numbered(count)
 
 
 def padded(first: Rows, rate_hz: float, signal: Signal) -> Rows:

@@ -28,12 +28,12 @@ def shown_units(channels: tuple[str, ...], values: Floats, rate_hz: float) -> tu
     if length < 16:
         return ("",) * len(channels)
     count = len(values) // length
-    starts = np.linspace(0, count - 1, min(count, _SEGMENTS)).astype(int) * length
-    segments = values[starts[:, None] + np.arange(length)].astype(float)
+    chosen = np.linspace(0, count - 1, _SEGMENTS).astype(int) if count > _SEGMENTS else slice(None)
+    segments = values[: count * length].reshape(count, length, -1)[chosen].astype(float)
     flat = segments.reshape(-1, len(channels))
     whole, peak = (flat == np.round(flat)).mean(axis=0), np.abs(flat).max(axis=0)
     counts = (whole == 1) & (peak >= 200) & (np.ptp(flat, axis=0) > 0)
-    shown = np.select([counts, (whole < 0.5) & (peak < 50)], [COUNTS, FRACTIONS], "").astype(object)
+    shown = np.where(counts, COUNTS, np.where((whole < 0.5) & (peak < 50), FRACTIONS, "")).astype(object)
     triads = _sensors(channels)
     accelerometers = [axes for sensor, axes in triads.items() if _ACCELEROMETER.fullmatch(sensor)]
     for sensor, axes in triads.items():

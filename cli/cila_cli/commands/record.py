@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from cila_cli.arguments import Commands, add_stream, positive
+from cila_cli.arguments import Commands, add_stream, positive, read_options
 
 
 def register(commands: Commands) -> None:
@@ -19,5 +19,5 @@ def register(commands: Commands) -> None:
 def run(args: argparse.Namespace) -> None:
     from cila_device.sources import open_source, record
 
-    with open_source(args.port, baud=args.baud, rate_hz=args.rate, channels=args.channels) as source:
+    with open_source(args.port, baud=args.baud, rate_hz=args.rate, options=read_options(args)) as source:
         print(record(source, args.label, args.out, seconds=args.seconds))

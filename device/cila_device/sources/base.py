@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from cila.errors import InputError
 from cila.reading.clock import Timing
 from cila.reading.fitting import Converter
 from cila.reading.remarks import Remarks
@@ -22,11 +21,10 @@ class Source(ABC):
     connected = True
     live = True  # False if it waits for its reader, who may then pause without losing samples.
 
-    def __init__(self, name: str, channels: tuple[str, ...]) -> None:
+    def __init__(self, name: str, channels: tuple[str, ...] = ()) -> None:
         self.name = name
         self.signal: Signal | None = None
         self.breaks = self.rejected_lines = 0
-        self._names = channels
         self._found: tuple[str, Signal, Timing] | None = None
         self._converter: Converter | None = None
         self._ready: deque[Block] = deque()
@@ -68,13 +66,6 @@ class Source(ABC):
         else:
             self._converter = None
             self._ready.clear()
-
-    def _renamed(self, channels: tuple[str, ...]) -> tuple[str, ...]:
-        if self._names and len(self._names) != len(channels):
-            raise InputError(
-                f"{self.name} has {len(channels)} channels, but --channels names {len(self._names)}."
-            )
-        return self._names or channels
 
     def _begin(self, name: str, found: Signal, timing: Timing) -> None:
         """The rows from now on are those of another file, or of a board that has started again."""

@@ -3,9 +3,11 @@
 import itertools
 import time
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 
 from cila.reading.clock import Clock, Timing
 from cila.reading.finding import find
+from cila.reading.options import Hints
 from cila.reading.reader import new_signal
 from cila.reading.recording import Recording, open_each
 from cila.reading.rows import Rows
@@ -18,16 +20,14 @@ _UNTIMED_BATCH_ROWS = 1024
 class Playback(Source):
     """Only a label column labels the samples: a file's name must not teach a device."""
 
-    def __init__(
-        self, name: str, rate_hz: float | None, channels: tuple[str, ...], *, speed: float | None, loop: bool
-    ) -> None:
-        super().__init__(name, channels)
+    def __init__(self, name: str, hints: Hints, *, speed: float | None, loop: bool) -> None:
+        super().__init__(name)
         self.live = speed is not None
         self._speed = speed
         self._wanted: Signal | None = None
-        entries = find(name)
+        entries = find(name, replace(hints.options, label_pattern=""))
         rounds = itertools.repeat(entries) if loop else [entries]
-        recordings = (each for files in rounds for each in open_each(files, None, rate_hz))
+        recordings = (each for files in rounds for each in open_each(files, hints))
         first = next(recordings)
         if first.timing:  # So that `signal` and `check` hold before the first read.
             self._begin_file(first, first.timing)
@@ -38,8 +38,7 @@ class Playback(Source):
         self._slices.close()
 
     def _begin_file(self, recording: Recording, timing: Timing) -> None:
-        names = self._renamed(tuple(column.name for column in recording.layout.channels))
-        found = recording.signal(timing.rate_hz, names)
+        found = recording.signal(timing.rate_hz)
         self._begin(recording.name, new_signal(found) if found.kind == "sound" else found, timing)
 
     def _slice(self, recordings: Iterator[Recording]) -> Generator[tuple[Rows, float], None, None]:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from cila.errors import InputError
 from cila.labels import spelled
-from cila.reading.finding import SPLITS
+from cila.reading.splits import HELD_OUT
 from cila.signal import Block, Signal
 from cila_device.sources.base import Source
 
@@ -22,7 +22,7 @@ def record(source: Source, label: str, folder: Path | str, *, seconds: float | N
     """Save `seconds` of samples, or all until Ctrl-C or the end, as the next `folder/label/label.N.csv`."""
     folder = Path(folder)
     label = spelled(label, (path.name for path in folder.glob("*/")))
-    if label.startswith(".") or label.casefold() in SPLITS or set(label) & set("/\\"):
+    if label.startswith(".") or label.casefold() in {"training", *HELD_OUT} or set(label) & set("/\\"):
         raise InputError(f"'{label}' cannot name a folder of recordings; choose another label.")
     file: _RecordingFile | None = None
     try:

@@ -8,12 +8,13 @@ import numpy as np
 
 from cila.errors import InputError
 from cila.names import numbered
-from cila.reading.clock import Clock, Timing, rounded_rate
-from cila.reading.layout import Layout
-from cila.reading.recording import column_timing, signal_of
-from cila.reading.rows import Rejects, Rows, Times
+from cila.reading.clock import ARRIVAL_TOLERANCE, Clock, Timing, arrival_rate, column_timing
+from cila.reading.layout import BREAK, Layout
+from cila.reading.options import Hints
+from cila.reading.recording import signal_of
+from cila.reading.rows import Rejects, Rows
 from cila.reading.sniffing import HEAD_LINES, sniff
-from cila.reading.table import BREAK, TableReader
+from cila.reading.table import TableReader
 from cila.signal import Signal
 from cila_device.sources.base import Source
 from cila_device.sources.feeds import Arrival, Feed
@@ -26,31 +27,18 @@ _PATIENCE_S = 8.0  # Before saying that nothing looks like samples.
 _FEWEST_SAMPLES = 8
 _ENOUGH_LINES = 2000  # From a pipe, which may deliver a day's worth in two seconds.
 _LOST_LINES = 50  # So many in a row mean that the board runs another sketch.
-_SAME_RATE = 0.05  # A rate measured by arrival is no more exact than this.
+_SHOWN_REJECTS = 5
 _BITS_A_BYTE = 10
-
-
-def arrival_rate(times_s: Times) -> float | None:
-    """The rate of samples that arrived at these times, through bursts, stalls and pauses."""
-    index = np.flatnonzero(np.diff(times_s, append=np.inf))  # Only the last of a burst arrived on time.
-    steps = np.diff(times_s[index])
-    if len(steps) < 3:
-        return None
-    index = max(np.split(index, np.flatnonzero(steps > max(0.5, 4 * np.median(steps))) + 1), key=len)
-    if len(index) < 4 or times_s[index[-1]] - times_s[index[0]] < 0.5:
-        return None
-    early, late = index[: -(len(index) // 2)], index[len(index) // 2 :]
-    return rounded_rate(float(np.median((late - early) / (times_s[late] - times_s[early]))), 0.015)
 
 
 class Stream(Source):
     """Lines are buffered until the layout and rate are known, so the first samples are not lost."""
 
-    def __init__(self, feed: Feed, rate_hz: float | None, channels: tuple[str, ...]) -> None:
-        super().__init__(feed.name, channels)
+    def __init__(self, feed: Feed, hints: Hints) -> None:
+        super().__init__(feed.name)
         self.live, self.connected = feed.baud is not None, feed.connected
-        self._feed, self._rate_hz = feed, rate_hz
-        self._rejects = Rejects()
+        self._feed, self._hints, self._rate_hz = feed, hints, hints.rate_hz
+        self._rejects, self._has_shown_a_line = Rejects(), False
         self._reading: tuple[TableReader, Clock] | None = None
         self._received: list[Arrival] = []  # While there is no layout.
         self._listening_s = self._tried_s = self._received_s = time.monotonic()
@@ -68,10 +56,18 @@ class Stream(Source):
         self._take(arrivals or [], signal)
         if self._reading is None:
             self._listen(signal, ended=arrivals is None)
-        self.rejected_lines = self._rejects.count
+        self._show_rejects()
         if arrivals is None and not self._started:
             raise InputError(f"{self.name} ended with no samples; send one line of numbers for each.")
         return arrivals is not None
+
+    def _show_rejects(self) -> None:
+        """Log the first few rejected lines, and after those only each tenfold count."""
+        before, self.rejected_lines = self.rejected_lines, self._rejects.count
+        for _, reason in self._rejects.first[before:_SHOWN_REJECTS]:
+            log.warning("%s sent a line that is not a sample: %s.", self.name, reason)
+        if len(str(self.rejected_lines)) > len(str(before)):
+            log.warning("%s has sent %d lines that are not samples.", self.name, self.rejected_lines)
 
     def _take(self, arrivals: list[Arrival], signal: Signal | None) -> None:
         if self._reading is None:
@@ -95,7 +91,11 @@ class Stream(Source):
         lines = [line for arrival in self._received for line in arrival.lines]
         layout = self._layout(lines, signal)
         rows = layout and TableReader(layout, Rejects(), live=True).read(lines)
-        if layout and rows and (ended or 2 * len(rows) > count >= _ENOUGH_LINES or _is_flowing(rows, lines)):
+        if (
+            layout
+            and rows
+            and (ended or 2 * len(rows) > count >= _ENOUGH_LINES or _is_flowing(layout, rows, lines))
+        ):
             lines_s = np.array([arrival.at_s for arrival in self._received for _ in arrival.lines])
             came_s = lines_s[rows.lines - 1]
             if not enough and now_s - came_s[0] < LISTEN_S:
@@ -110,16 +110,23 @@ class Stream(Source):
         if now_s - self._listening_s > _PATIENCE_S and self.connected:
             advice = f"; is it printing at {self._feed.baud} baud? If not, pass --baud" if self.live else ""
             self._say(f"has sent no steady lines of numbers yet{advice}")
+            if lines and not self._has_shown_a_line:
+                log.warning("Its last line was %r.", lines[-1][:80])
+                self._has_shown_a_line = True
 
     def _say(self, remark: str) -> None:
         self._remarks.say(self.name, remark)
 
     def _layout(self, lines: list[str], signal: Signal | None) -> Layout | None:
         try:
-            layout = sniff(lines, live=self.live)
+            layout = sniff(lines, replace(self._hints, signal=signal), live=self.live)
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from error
-        return layout.keeping(signal.channels) if layout and signal and not self._names else layout
+        if layout and layout.sensors:
+            raise InputError(
+                f"{self.name} prints its sensors on lines of their own; print them all on one line."
+            )
+        return layout
 
     def _timing(
         self,
@@ -136,7 +143,7 @@ class Stream(Source):
         """
         signal = signal or self.signal
         expected_hz = self._rate_hz or (signal.rate_hz if signal else None)
-        differs = measured_hz and (not expected_hz or abs(measured_hz / expected_hz - 1) > _SAME_RATE)
+        differs = measured_hz and (not expected_hz or abs(measured_hz / expected_hz - 1) > ARRIVAL_TOLERANCE)
         baud = self._feed.baud
         saturated = baud and measured_hz and 0.85 < measured_hz * line_bytes * _BITS_A_BYTE / baud < 1.1
         if saturated:
@@ -156,21 +163,22 @@ class Stream(Source):
         return self._remarks.assumed_timing(self.name, signal) if signal or last else None
 
     def _start_reading(self, layout: Layout, rows: Rows, timing: Timing, signal: Signal | None) -> None:
-        names = self._renamed(tuple(column.name for column in layout.channels))
-        before = self._found[1].channels if self._found else ()
-        if names == numbered(len(before)):
-            names = before  # A board prints its header once, and may not again when it is plugged back in.
-        self._begin(self.name, signal_of(layout, rows, timing.rate_hz, names), timing)
-        log.info("%s: %s at %g Hz.", self.name, ", ".join(names), timing.rate_hz)
+        found = signal_of(layout, rows, timing.rate_hz)
+        if self._found and found.channels == numbered(len(self._found[1].channels)):
+            # A board prints its header once, and may not again when it is plugged back in.
+            found = replace(found, channels=self._found[1].channels)
+        self._begin(self.name, found, timing)
+        log.info("%s: %s at %g Hz.", self.name, ", ".join(found.channels), timing.rate_hz)
         received, self._received = _after(self._received, layout.preamble), []
-        reader = TableReader(replace(layout, preamble=0), self._rejects, live=True)
+        reader = TableReader(replace(layout, preamble=0, stamped=False), self._rejects, live=True)
         self._reading = reader, (clock := Clock(timing))
         self._push(clock.read(reader.read(_lines(received, timing))), signal)
 
 
-def _is_flowing(rows: Rows, lines: list[str]) -> bool:
+def _is_flowing(layout: Layout, rows: Rows, lines: list[str]) -> bool:
     """Whether the latest lines are samples, rather than the rest of a banner that held a few numbers."""
-    latest = [number for number, line in enumerate(lines, 1) if line.strip()][-2 * _FEWEST_SAMPLES :]
+    latest = [number for number, line in enumerate(lines, 1) if line.strip()]
+    latest = latest[-2 * _FEWEST_SAMPLES * max(1, len(layout.record)) :]
     return bool(np.count_nonzero(rows.lines >= latest[0]) >= _FEWEST_SAMPLES)
 
 
@@ -197,7 +205,7 @@ def _restarts(arrival: Arrival, layout: Layout, timing: Timing) -> bool:
     if arrival.after_loss or not _paused(arrival, timing):
         return arrival.after_loss
     rejects = Rejects()
-    TableReader(replace(layout, preamble=0, header=None), rejects, live=True).read(arrival.lines[:3])
+    TableReader(replace(layout, preamble=0, headings=()), rejects, live=True).read(arrival.lines[:3])
     return rejects.count > 0
 
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from cila.errors import InputError
 from cila.reading import bulk, gather, inspect, stretches, text
+from cila.reading.options import Hints
 from cila.reading.rows import Rejects
 from cila.reading.sniffing import sniff
 from cila.reading.table import TableReader
@@ -33,6 +34,10 @@ def cells(change, separator=","):
 
 def grouped(cell):
     return f"{float(cell):,}" if "." in cell else cell
+
+
+def read_nothing(lines, layout, rows):
+    return np.zeros(len(lines), bool)
 
 
 FORMS = {
@@ -61,6 +66,9 @@ FORMS = {
     "empty rows": [*PLAIN[:9], "", ",,,", "   ", *PLAIN[9:], ",,,", ""],
     "double spaced": each(lambda line: line + "\n"),
     "no header": ROWS,
+    "tuples": [f"({row.replace(',', ', ')})" for row in ROWS],
+    "settings above the header": ["Gain,1,1,1", "16,2,2,2", *PLAIN],
+    "marked header": [";Title, a logger", ";Headers, " + HEADER, *ROWS],
     "pandas' numbers": ["0,1,2,3", *ROWS],
     "no header, time last": [f"{row.split(',', 1)[1]},{1.7e12 + 20 * i}" for i, row in enumerate(ROWS)],
     "other case": ["Time_MS, AX ,a_y,A z", *ROWS],
@@ -75,10 +83,11 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("tidying_from", [0, 1000], ids=["in bulk", "line by line"])
+@pytest.mark.parametrize("in_bulk", [True, False], ids=["in bulk", "line by line"])
 @pytest.mark.parametrize("form", FORMS)
-def test_forms(form, tidying_from, tmp_path, monkeypatch):
-    monkeypatch.setattr(bulk, "_FEWEST_LINES_TO_CLEAN", tidying_from)
+def test_forms(form, in_bulk, tmp_path, monkeypatch):
+    if not in_bulk:
+        monkeypatch.setattr("cila.reading.table.read_bulk", read_nothing)
     path = write(tmp_path / "walk.csv", FORMS[form])
     (segment,) = stretches([path], XYZ)
     np.testing.assert_array_equal(segment.samples, VALUES.astype(np.float32))
@@ -135,6 +144,8 @@ def test_bad_lines_are_listed_and_cost_only_themselves(tmp_path):
         (["1," * 40_000], "line of over 65,536"),
         (lines(noise(4, 300), False, None), "300 channels"),
         (["x,y", "0,5,1,25", "0,7,1,5"], "save it with semicolons"),
+        (["x;y", *["0.5;1,5", "1.250;2,5"] * 9], "decimal points and other columns have commas"),
+        ([HEADER, *(row + " g" for row in ROWS)], "Move the unit to the heading"),
         ([HEADER, *ROWS[::-1]], "runs backwards"),
         ([*PLAIN * 4, *["broken"] * 500], "most lines hold no sample"),
     ],
@@ -193,7 +204,8 @@ def test_blank_lines_part_gestures_and_nothing_else(content, expected, tmp_path)
 
 @pytest.mark.parametrize("hop", [7, 32, 50])
 def test_a_file_read_in_pieces_gives_the_same_windows(hop, tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "_CHUNK_CHARS", 1000)
+    for size in "_FIRST_CHUNK_CHARS", "_CHUNK_CHARS":
+        monkeypatch.setattr(text, size, 1000)
     values = noise(500).astype(np.float32)
     parts = list(stretches(write(tmp_path / "a.csv", lines(values)), XYZ, hop=hop))
     assert len(parts) > 5
@@ -244,13 +256,15 @@ CELLS = st.sampled_from(
 
 
 @pytest.mark.parametrize("separator", [",", ";", "\t", " "])
-@given(st.lists(st.lists(CELLS, max_size=5), max_size=12), st.sampled_from([-9, 1000]))
-def test_polars_reads_what_the_layout_would(separator, rows, tidying_from):
+@given(st.lists(st.lists(CELLS, max_size=5), max_size=12))
+def test_numpy_reads_what_the_layout_would(separator, rows):
     head = ["t_ms,a,b,label", "0,1,2,x", "20,1,2,x", "40,1,2,x"]
-    layout = replace(sniff(head), preamble=0, separator=separator)
+    layout = replace(sniff(head, Hints()), preamble=0, separator=separator)
     table = list(map(separator.join, rows))
-    with mock.patch.object(bulk, "_FEWEST_LINES_TO_CLEAN", tidying_from):
-        fast, slow = (TableReader(layout, Rejects(), live=live).read(table) for live in (False, True))
+    with mock.patch.object(bulk, "_FEWEST_LINES", 1):
+        fast = TableReader(layout, Rejects()).read(table)
+    with mock.patch("cila.reading.table.read_bulk", read_nothing):
+        slow = TableReader(layout, Rejects()).read(table)
     for name in "values", "times", "labels", "lines":
         np.testing.assert_array_equal(getattr(fast, name), getattr(slow, name))
 

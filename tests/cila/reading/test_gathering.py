@@ -45,9 +45,7 @@ def test_an_apps_export(tmp_path):
     write(tmp_path / "walk" / "Metadata.csv", ["version,device name", "3,phone"])
     path = write(tmp_path / "walk" / "Accelerometer.csv", lines(noise()))
     assert inspect(tmp_path).labels == inspect(path).labels == {"walk": 96}
-    write(tmp_path / "walk" / "Gyroscope.csv", lines(noise()))
-    with pytest.raises(InputError, match="several sensors"):
-        gather(tmp_path)
+    assert inspect(path).channels == ["ax", "ay", "az"]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +58,7 @@ def test_an_apps_export(tmp_path):
         ),
         ("a.csv", lines(noise(96, 2), header=None), "has 2 channels instead of 3"),
         ("a.csv", lines(noise(31)), "window of 32 samples; the longest has 31"),
-        ("unknown.csv", lines(noise()), "choose another label"),
+        ("unknown.csv", lines(noise()), "no labels"),
         ("unlabelled/a.csv", lines(noise()), "no labels"),
         ("a.csv", labelled(range(1001)), "over 1000"),
         ("a.pdf", [], "holds no recordings"),
@@ -131,6 +129,15 @@ def test_class_folders_of_numbered_takes_are_refused(tmp_path):
     with pytest.raises(InputError, match="give the folder above them"):
         gather([tmp_path / "a", tmp_path / "b"])
     assert {each.label for each in gather(files)[1]} == {"take1", "take2"}
+
+
+def test_files_with_one_header_may_be_saved_differently(tmp_path):
+    header, *rows = lines(noise(), header="time_ms;ax;ay;az")
+    rows = [row.replace(",", ";") for row in rows]
+    for name, table in enumerate([rows, [row.replace(".", ",") for row in rows], ["ms;g;g;g", *rows], rows]):
+        write(tmp_path / f"a/{name}.csv", [header, *table])
+    report = inspect(tmp_path)
+    assert (report.samples, report.rejected_lines, report.units) == (4 * 96, 0, ["g"] * 3)
 
 
 def test_a_channel_that_the_first_file_lacks_is_remarked_on(tmp_path, caplog):

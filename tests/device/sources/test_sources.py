@@ -10,6 +10,7 @@ import pytest
 
 from cila.errors import InputError
 from cila.reading import gather
+from cila.reading.options import Hints, ReadOptions
 from cila_cli.main import main
 from cila_device.sources import open_source, record, stream
 from cila_device.sources.feeds import Arrival
@@ -43,7 +44,7 @@ def paced(lines, rate_hz, **first):
 
 
 def heard(*arrivals, signal=None, rate_hz=None, channels=(), baud=115_200):
-    source = stream.Stream(Script(*arrivals, baud=baud), rate_hz, channels)
+    source = stream.Stream(Script(*arrivals, baud=baud), Hints(ReadOptions(channels=channels), None, rate_hz))
     return source, runs(iter(lambda: source.read(signal), None))
 
 
@@ -89,6 +90,37 @@ def test_faults_cost_their_own_lines_and_two_in_a_row_are_a_gap():
     source, found = heard(paced(printed, 50), signal=XYZ)
     assert ([len(run) for run in found], source.rejected_lines, source.breaks) == ([96, 98], 6, 1)
     np.testing.assert_array_equal(np.concatenate(found), np.delete(VALUES, list(faults), axis=0))
+
+
+def test_a_rejected_line_is_shown(caplog):
+    heard(paced([*ROWS[:99], *["I2C timeout"] * 12, *ROWS[99:]], 50))
+    assert caplog.text.count("in 'I2C timeout'") == 5
+    assert "12 lines that are not samples" in caplog.text
+
+
+def test_a_sample_may_be_printed_over_several_lines():
+    pattern = "Acceleration X: {}, Y: {}, Z: {} m/s^2\nTemperature: 24.5 degC\n"
+    printed = "\n".join(pattern.format(*row.split(",")) for row in ROWS).split("\n")[1:]
+    arrivals = paced(printed, 30)
+    source, (samples,) = heard(
+        paced(BANNER, 500), *(arrivals[at : at + 7] for at in range(0, len(arrivals), 7))
+    )
+    assert (source.signal.channels[2:], source.signal.units[2:]) == (
+        ("Acceleration Z", "Temperature"),
+        ("m/s²", "°C"),
+    )
+    assert (source.signal.rate_hz, source.rejected_lines) == (10, 0)
+    np.testing.assert_array_equal(samples[:, :3], VALUES[1:])
+
+
+def test_sensors_that_take_turns_on_a_port_are_refused():
+    with pytest.raises(InputError, match="print them all on one line"):
+        heard(paced([f"{'AG'[index % 2]},{row}" for index, row in enumerate(ROWS)], 50))
+
+
+def test_channels_choose_among_a_lines_values():
+    _, found = heard(paced([f"7,{row}" for row in ROWS], 50), channels=("ax=2", "ay=3", "az=4"), signal=XYZ)
+    np.testing.assert_array_equal(found, [VALUES])
 
 
 def test_blank_lines_and_silence_are_breaks():

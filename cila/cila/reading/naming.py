@@ -1,0 +1,50 @@
+"""Checks the labels that were guessed from the names of files, where takes can be mistaken for classes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from cila.errors import InputError
+from cila.names import listed
+from cila.reading.finding import Entry
+
+_NUMBERED = re.compile(r"(.*?)[\W_]*\d[\d\W_T]*")  # As in walk3, walk (3) and walk_2024-01-01T12.
+
+
+def check_not_takes(named: Sequence[Entry]) -> None:
+    """Refuse names such as open1, open2, shut1 and shut2, since each take would become a class."""
+    by_folder: dict[tuple[str, str], set[str]] = defaultdict(set)
+    by_stem: dict[str, set[str]] = defaultdict(set)
+    for entry in named:
+        label = entry.labelling.label or ""
+        if entry.folder:
+            by_folder[entry.folder, re.sub(r"\d+", "", label)].add(label)
+        if numbered := _NUMBERED.fullmatch(label):
+            by_stem[numbered[1].casefold()].add(label)
+    folders = list(dict.fromkeys(folder for (folder, _), labels in by_folder.items() if len(labels) > 1))
+    if len(folders) > 1:
+        raise InputError(
+            f"{folders[0]} and {folders[1]} hold numbered files. If each folder is a class, give the folder "
+            f"above them; if each file is, give the files, as in {Path(folders[0], '*')}."
+        )
+    takes = max(map(sorted, by_stem.values()), key=len, default=[])
+    if len(by_stem) > 1 and len(takes) > 1:
+        pattern = r"^[^_]+" if "_" in takes[0] else r"^\D*[^\W\d]"
+        example = re.search(pattern, takes[0])
+        raise InputError(
+            f"{takes[0]} and {takes[1]} could be two classes, or two takes of one. Say where the label "
+            f"is in a file's name: --label-pattern '{pattern}' gives {example[0] if example else 'none'}, "
+            f"and '^[^.]+' gives {takes[0]}."
+        )
+
+
+def file_name_warning(named: Sequence[Entry], recordings: int) -> str | None:
+    """A warning that file names became labels, since `data/walk data/run` looks like two classes."""
+    names = list(dict.fromkeys(entry.labelling.label or "" for entry in named))
+    if not names or recordings < 2:
+        return None
+    return (
+        f"These classes come from the names of files: {listed(names)}. If that is not meant, give "
+        "--label-pattern, or keep a folder for each class and give the folder above those."
+    )
