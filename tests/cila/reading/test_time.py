@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cila.errors import InputError
-from cila.reading import gather, inspect, stretches
+from cila.reading import ReadOptions, gather, inspect, stretches
 from cila.resampling import Resampler
-from tables import XYZ, lengths, lines, noise, write
+from tables import XYZ, lengths, lines, noise, samples, write
 
 COUNT = 640
 TICKS = np.arange(COUNT)
@@ -120,14 +120,70 @@ def test_lowering_the_rate_does_not_alias(hertz):
 
 @given(st.floats(0.1, 10), st.lists(st.integers(1, 90), min_size=1, max_size=6))
 def test_resampling_does_not_depend_on_how_the_samples_came(ratio, sizes):
-    samples = noise(sum(sizes)).astype(np.float32)
+    values = noise(sum(sizes)).astype(np.float32)
     whole, parts = Resampler(ratio, 1), Resampler(ratio, 1)
-    expected = np.concatenate([whole.push(samples), whole.finish()])
-    found = np.concatenate([*map(parts.push, np.split(samples, np.cumsum(sizes)[:-1])), parts.finish()])
+    expected = np.concatenate([whole.push(values), whole.finish()])
+    found = np.concatenate([*map(parts.push, np.split(values, np.cumsum(sizes)[:-1])), parts.finish()])
     np.testing.assert_allclose(found, expected, atol=1e-5)
-    assert len(found) == pytest.approx(len(samples) / ratio, abs=1)
+    assert len(found) == pytest.approx(len(values) / ratio, abs=1)
 
 
 def test_a_rate_far_from_the_models_is_refused(tmp_path):
     with pytest.raises(InputError, match="too far"):
         list(stretches(read(tmp_path, TICKS * 20), replace(XYZ, rate_hz=16_000)))
+
+
+def every(step, form, start=datetime(2024, 2, 1, 8, 30)):
+    return [(start + timedelta(seconds=index * step)).strftime(form) for index in range(COUNT)]
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "rate_hz"),
+    [
+        ("time", [f"{seconds:.2E}" for seconds in 90 + TICKS / 3.75], 3.75),
+        ("time", [f"{seconds:.2E}" for seconds in TICKS / 6], 6),
+        ("time_s", (TICKS / 119).round(2), 119),
+        ("time_s", (TICKS / 80).round(2), 80),
+        ("time", (TICKS / 52).round(1), 52),
+        ("time", TICKS // 25, 25),
+        ("time", every(60, "%H:%M"), 1 / 60),
+        ("time", every(300, "%H:%M"), 1 / 300),
+        ("time", every(1, "%M:%S"), 1),
+        ("Time (hh:mm)", every(60, "%H:%M", datetime(2024, 2, 1)), 1 / 60),
+        ("date", every(2, "%d/%m/%Y %H:%M"), 0.5),
+        ("time", every(60, "%I:%M %p"), 1 / 60),
+        ("time", 45_323.5 + TICKS / 50 / 86_400, 50),
+        ("timestamp", (45_323.5 + TICKS / 86_400).round(8), 1),
+        ("Date", 45_323 + TICKS / 24, 1 / 3600),
+        ("time", 0.5 + TICKS / 10 / 86_400, 10),
+        ("time", 43_200 + TICKS / 50, 50),
+    ],
+)
+def test_rounded_and_spreadsheet_times(name, times, rate_hz, tmp_path):
+    signal, found = gather(read(tmp_path, times, header=f"{name},ax,ay,az"))
+    assert (signal.rate_hz, lengths(found)) == (pytest.approx(rate_hz, rel=0.01), [COUNT])
+
+
+@pytest.mark.parametrize(
+    ("times", "unit", "rate_hz"),
+    [
+        (every(60, "%H:%M", datetime(2024, 2, 1)), "min", 1 / 60),
+        (TICKS // 4, "s", 4),
+        (45_323 + TICKS / 96, "days", 1 / 900),
+    ],
+)
+def test_an_ambiguous_time_needs_its_unit(times, unit, rate_hz, tmp_path):
+    path = read(tmp_path, times, header="time,ax,ay,az")
+    with pytest.raises(InputError, match=f"--time-unit {unit}"):
+        gather(path)
+    assert gather(path, options=ReadOptions(time_unit=unit))[0].rate_hz == pytest.approx(rate_hz, rel=0.01)
+
+
+def test_the_serial_monitors_stamps_give_the_rate_and_the_pauses(tmp_path):
+    seconds = np.ceil((TICKS / 119 + TICKS // 160 * 3) / 0.033) * 0.033  # They come in bursts.
+    stamps = [f"{DATES[0] + timedelta(seconds=each):%H:%M:%S.%f}"[:-3] for each in seconds]
+    rows = lines(noise(COUNT), False, None)
+    path = write(tmp_path / "a.txt", [f"{stamp} -> {row}" for stamp, row in zip(stamps, rows, strict=True)])
+    signal, found = gather(path)
+    assert (signal.rate_hz, lengths(found)) == (pytest.approx(119, rel=0.01), [160] * 4)
+    np.testing.assert_array_equal(samples(gather(path, rate_hz=100)[1]), noise(COUNT).astype(np.float32))
