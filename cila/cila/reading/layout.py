@@ -72,6 +72,7 @@ class Layout:
     channels: tuple[Column, ...] = ()
     time: Column | None = None
     label: Column | None = None
+    label_may_yield: bool = False  # Its heading, such as `category`, may mean something else than the class.
     ignored: tuple[str, ...] = ()  # The names of the other columns.
     dated: bool = False  # Whether the time column holds dates rather than numbers.
     stamped: bool = False  # Whether the serial monitor's stamps stand in for a time column.

@@ -13,6 +13,7 @@ from cila.kinds import choose_kind
 from cila.labels import label_key
 from cila.reading.clock import Clock, Timing
 from cila.reading.finding import Entry
+from cila.reading.impulse import Labelling
 from cila.reading.layout import Layout
 from cila.reading.opening import open_files
 from cila.reading.options import Hints
@@ -41,6 +42,10 @@ class Recording:
         with self._named_errors():
             self._contents = contents = open_files(entry.files, hints)
         self.layout = contents.layout
+        if self.layout.label_may_yield and len(cells := set(contents.first.labels)) == 1:
+            has_class_folder = entry.labelling.label and not entry.by_name
+            if has_class_folder or cells == {""}:
+                self.layout = replace(self.layout, label=None)
         self.timing = contents.timing or (None if hints.rate_hz is None else Timing.at_rate(hints.rate_hz))
         self.ambiguity = self.layout.ambiguity
         self._fills_labels = hints.options.fill_labels
@@ -73,14 +78,14 @@ class Recording:
 
     def rows(self, clock: Clock, *, use_file_label: bool = True) -> Iterator[Rows]:
         """All rows, once. With no label column and `use_file_label`, they get the file's label."""
-        labelling, above = self.entry.labelling, ""
+        labelling, above = self.entry.labelling if use_file_label else Labelling(), ""
         with self._named_errors():
             for rows in chain([self._contents.first], self._contents.rest):
                 if self.layout.label and self._fills_labels:
                     last_written = np.maximum.accumulate((rows.labels != "") * np.arange(1, len(rows) + 1))
                     rows.labels[:] = np.concatenate([np.array([above], object), rows.labels])[last_written]
                     above = rows.labels[-1]
-                elif use_file_label and self.layout.label is None:
+                elif self.layout.label is None:
                     rows.labels[:] = labelling.label or ""
                     for span in labelling.labels:
                         lines = np.add([span.start_index, span.end_index + 1], self.layout.preamble + 1)

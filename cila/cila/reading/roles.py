@@ -29,6 +29,7 @@ _METADATA_IF_WHOLE = re.compile(
     r"(subj(ect)?|user|participant|person|patient|volunteer|session|trial|take|run|rep(etition)?|set|frame"
     rf"|exp(eriment)?|recording|file|segment|window|series|seq(uence)?|fold|split|packet|device)({_NUMBERING})?"
 )
+_PLAIN_LABELS = "label", "labels", "class", "activity", "gesture"
 _LABEL_WORDS = "label", "class", "activity", "gesture", "target", "category", "action", "exercise"
 _LABELS = re.compile(rf"({'|'.join(_LABEL_WORDS)})(s|name|label|class|type|code|encoded|{_NUMBERING})?")
 _ENDS_IN_ID = re.compile(r".*([\W_](id|Id|ID)|[a-z]I[dD])")  # Matched against the heading itself.
@@ -57,6 +58,8 @@ def assign_roles(
     text = [column for column in columns if shares[column][1] and column not in (*numeric, label)]
 
     layout = replace(layout, decimal_comma=preview.has_decimal_commas, label=label)
+    if label and not label_is_stated and name_key(label.name) not in _PLAIN_LABELS:
+        layout = replace(layout, label_may_yield=True)
     if time:
         layout = _with_time(layout, time, preview, hints, named)
     if per_line > 1:
@@ -154,7 +157,7 @@ def _find_label(columns: list[Column], numeric: list[Column], preview: Preview) 
             is_varied = len(set(preview.all(column))) > _MOST_CODES and preview.changes(column) > 0.5
             if column.unit or is_varied or not preview.is_whole(column):
                 continue
-        is_plain = key in ("label", "labels", "class", "activity", "gesture")
+        is_plain = key in _PLAIN_LABELS
         ranked.append(
             (not is_plain, column in numeric and not is_plain, _LABEL_WORDS.index(found[1]), column.index)
         )

@@ -46,6 +46,14 @@ def test_a_measurement_is_a_channel_whatever_it_is_called(name, cells, tmp_path)
     assert gather(write(tmp_path / "a.csv", with_column(PLAIN, name, cells)))[0].channels[3] == name
 
 
+def test_a_class_folder_is_preferred_to_a_constant_column_that_might_be_the_label(tmp_path):
+    write(tmp_path / "walk/1.csv", with_column(PLAIN, "category", ["dynamic"] * 96))
+    write(tmp_path / "anna/1.csv", with_column(PLAIN, "target", CODES))
+    write(tmp_path / "run.csv", with_column(PLAIN, "target", [""] * 96))
+    write(tmp_path / "x.csv", with_column(PLAIN, "target", [7] * 96))
+    assert inspect(tmp_path).labels == {"1": 48, "2": 48, "run": 96, "walk": 96, "7": 96}
+
+
 def test_a_name_is_preferred_to_its_code(tmp_path):
     table = with_column(with_column(PLAIN, "activity_id", CODES), "activity_name", ["a"] * 48 + ["b"] * 48)
     report = inspect(write(tmp_path / "x.csv", table))
