@@ -1,24 +1,22 @@
-"""A head's answers for whole recordings, and how often they are right."""
+"""A head's answers for whole recordings."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 from cila.errors import InputError
-from cila.head import Head, Prediction
-from cila.labels import UNKNOWN, spelled
+from cila.evaluation import Answered, Evaluation
+from cila.head import Head
 from cila.monitor import Monitor
-from cila.reading import stretches
-from cila.reading.finding import Paths
+from cila.reading import ReadOptions, stretches
+from cila.reading.finding import Paths, Split
 from cila.signal import Floats, Segment, Signal
+from cila.snapshot import Snapshot
 
 _BATCH_WINDOWS, _BATCH_VALUES = 256, 1_000_000
-
-_Window = tuple[Segment, float, Floats]  # With its segment, and the second at which it starts.
 
 
 class Row(NamedTuple):
@@ -33,68 +31,65 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """`confusion[truth][answer]` counts windows. An answer may be `unknown`, which is a miss."""
+class Recordings:
+    """Which recordings to read, and how. Windows are `hop` samples apart."""
 
-    confusion: dict[str, dict[str, int]]
+    paths: Paths
+    hop: int | None = None
+    rate_hz: float | None = None
+    options: ReadOptions | None = None
 
-    @classmethod
-    def of(cls, pairs: Iterable[tuple[str, str]], labels: Sequence[str]) -> Self:
-        """From each window's true label and its answer. True labels are spelled as in `labels`."""
-        confusion: dict[str, Counter[str]] = defaultdict(Counter)
-        for (truth, answer), count in Counter(pairs).items():
-            confusion[spelled(truth, [*labels, *confusion])][answer] += count
-        return cls({truth: dict(confusion[truth]) for truth in sorted(confusion)})
+    def __post_init__(self) -> None:
+        if self.hop is not None and self.hop < 1:
+            raise InputError(f"A hop is 1 sample or more, not {self.hop}.")
 
-    @property
-    def recall(self) -> dict[str, float]:
-        return {truth: row.get(truth, 0) / sum(row.values()) for truth, row in self.confusion.items()}
-
-    @property
-    def mean_recall(self) -> float:
-        return sum(self.recall.values()) / len(self.confusion)
-
-    @property
-    def answers(self) -> list[str]:
-        """The matrix's columns: the true classes, any others that were answered, then `unknown`."""
-        others = {answer for row in self.confusion.values() for answer in row} - {*self.confusion, UNKNOWN}
-        return [*self.confusion, *sorted(others), UNKNOWN]
+    def segments(self, snapshot: Snapshot, split: Split, *, labelled: bool) -> Iterator[Segment]:
+        """In the snapshot's signal, and with the options that it remembers where none is given."""
+        metadata = snapshot.metadata
+        options = (self.options or ReadOptions()).over(metadata.options)
+        return stretches(
+            self.paths,
+            metadata.signal,
+            rate_hz=self.rate_hz,
+            labelled=labelled,
+            hop=self.hop,
+            options=options,
+            split=split,
+        )
 
 
-def predict(head: Head, paths: Paths, hop: int | None, rate_hz: float | None) -> Iterator[Row]:
-    signal, monitor, source, next_s = head.snapshot.metadata.signal, Monitor(), "", 0.0
-    for (segment, start_s, _), answer in _answers(head, paths, hop, rate_hz, labelled=False):
-        if segment.source != source or start_s > next_s:
+def predict(head: Head, recordings: Recordings) -> Iterator[Row]:
+    signal, monitor, file, next_s = head.snapshot.metadata.signal, Monitor(), "", 0.0
+    for each in _answers(head, recordings, "all", labelled=False):
+        if each.file != file or each.start_s > next_s:
             monitor.restart()
-        source, next_s = segment.source, start_s + 2 * (hop or signal.window) / signal.rate_hz
-        anomaly = monitor.see(answer.anomaly, smooth=head.uses_normal)
-        yield Row(segment.source, start_s, answer.label, answer.nearest, answer.confidence, anomaly)
+        file, next_s = each.file, each.start_s + 2 * (recordings.hop or signal.window) / signal.rate_hz
+        label, nearest, confidence, _, anomaly = each.prediction
+        yield Row(
+            file, each.start_s, label, nearest, confidence, monitor.see(anomaly, smooth=head.uses_normal)
+        )
 
 
-def evaluate(head: Head, paths: Paths, hop: int | None, rate_hz: float | None) -> Evaluation:
-    answers = _answers(head, paths, hop, rate_hz, labelled=True)
-    return Evaluation.of(((str(segment.label), it.label) for (segment, _, _), it in answers), head.labels)
+def evaluate(head: Head, recordings: Recordings) -> Evaluation:
+    """Of a data set that has a test split, only that counts."""
+    return Evaluation.of(_answers(head, recordings, "test", labelled=True), head.labels)
 
 
-def _answers(
-    head: Head, paths: Paths, hop: int | None, rate_hz: float | None, *, labelled: bool
-) -> Iterator[tuple[_Window, Prediction]]:
+def _answers(head: Head, recordings: Recordings, split: Split, *, labelled: bool) -> Iterator[Answered]:
     """Batches run across segments, so that many short ones cost no more than one long one."""
     signal = head.snapshot.metadata.signal
-    hop = checked_hop(hop, signal.window)
-    windows = _windows(stretches(paths, signal, rate_hz=rate_hz, labelled=labelled, hop=hop), signal, hop)
+    segments = recordings.segments(head.snapshot, split, labelled=labelled)
+    windows = _windows(segments, signal, recordings.hop or signal.window)
     size = min(_BATCH_WINDOWS, 1 + _BATCH_VALUES // (len(signal.channels) * signal.window))
     while batch := list(islice(windows, size)):
-        yield from zip(batch, head.classify(np.array([window for _, _, window in batch])), strict=True)
+        outputs = head.snapshot.run(np.array([window for *_, window in batch]))
+        for place, embedding, prediction in zip(batch, outputs.embeddings, head.match(outputs), strict=True):
+            yield Answered(*place, embedding, prediction)
 
 
-def checked_hop(hop: int | None, default: int) -> int:
-    if hop is not None and hop < 1:
-        raise InputError(f"A hop is 1 sample or more, not {hop}.")
-    return hop or default
-
-
-def _windows(segments: Iterable[Segment], signal: Signal, hop: int) -> Iterator[_Window]:
+def _windows(
+    segments: Iterable[Segment], signal: Signal, hop: int
+) -> Iterator[tuple[str, float, str, Floats]]:
     for segment in segments:
         for index, window in enumerate(segment.windows(signal.window, hop)):
-            yield segment, segment.start_s + index * hop / signal.rate_hz, window
+            yield segment.source, segment.start_s + index * hop / signal.rate_hz, segment.label or "", window

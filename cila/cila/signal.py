@@ -22,6 +22,19 @@ def check_window(window: int) -> None:
         raise InputError(f"A window has 1 to {MAX_WINDOW:,} samples, not {window:,}.")
 
 
+def window_samples(window: int | str, rate_hz: float) -> int:
+    """A window's length, given in samples or as a time.
+
+    >>> [window_samples(window, 50) for window in (64, "64", "2s", "500 ms")]
+    [64, 64, 100, 25]
+    """
+    if not (found := re.fullmatch(r"(\d{1,9})|(\d{0,9}\.?\d{1,9}) ?(m?)s", str(window).strip())):
+        raise InputError(f"{window!r} is not a window; give samples, as in 128, or a time, as in 2.5s.")
+    samples = int(found[1]) if found[1] else round(float(found[2]) * rate_hz / (1000 if found[3] else 1))
+    check_window(samples)
+    return samples
+
+
 def find_triads(channels: Sequence[str]) -> list[list[int]]:
     """Positions of the x, y and z of each 3-D sensor: channels whose names differ only in that letter.
 

@@ -1,5 +1,6 @@
 """A snapshot: one ONNX file from raw windows to scores, with its metadata in the metadata."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -10,12 +11,14 @@ import onnxruntime
 from cila.errors import InputError, StateError
 from cila.files import write_atomically
 from cila.formats import Format
+from cila.reading.options import ReadOptions
 from cila.signal import Floats, Signal
 
 FORMAT = Format("snapshot", 1, "make one with `cila export`")
 METADATA_KEY = "cila"
 MAX_SNAPSHOT_BYTES = 8_000_000
 _PRODUCER = b"\x12\x04cila"  # As an ONNX file's first bytes name the program that wrote it.
+_TOO_NEW = re.compile(r"Unsupported model IR version|[Oo]pset \d+ is under development")
 _BATCH_SAMPLES = 200_000  # Keeps a batch's activations in the processor's cache.
 
 
@@ -30,6 +33,7 @@ class Metadata(msgspec.Struct, frozen=True, kw_only=True):
     temperature: float  # Squared distances over this are negative log odds.
     has_centres: bool = False  # Whether `anomaly` also rests on centres among the statistics.
     device_threshold: float = 0.0  # In radii of a device's own centres. It is 0 with no `statistics` output.
+    options: ReadOptions = msgspec.field(default_factory=ReadOptions)  # With which it read its recordings.
     checksum: str = FORMAT.blank_checksum
     format: int = FORMAT.version
 
@@ -73,6 +77,11 @@ class Snapshot:
         except StateError:
             raise
         except Exception as error:  # onnxruntime's errors share no narrower base.
+            if self.begins(data) and _TOO_NEW.search(str(error)):
+                raise StateError(
+                    f"{name} is in a newer ONNX format than onnxruntime {onnxruntime.__version__} reads; "
+                    "upgrade onnxruntime, or export it again with this Cila."
+                ) from error
             raise FORMAT.damaged(name) from error
         self._batch = max(1, _BATCH_SAMPLES // silence.size)
 
@@ -85,13 +94,18 @@ class Snapshot:
         with Path(path).open("rb") as file:
             return cls(file.read(MAX_SNAPSHOT_BYTES + 1), str(path))
 
+    @staticmethod
+    def begins(start: bytes) -> bool:
+        """Whether a file with these first bytes is a snapshot, whole or not."""
+        return _PRODUCER in start[:16]
+
     def save(self, path: Path | str) -> None:
         """Write the ONNX file. It replaces only an earlier snapshot, so that a slip costs no other file."""
         if (path := Path(path)).suffix.lower() != ".onnx":
             raise InputError(f"A snapshot's name ends in .onnx; try {path.with_suffix('.onnx')}.")
         if path.exists() and path.stat().st_size:
             with path.open("rb") as file:
-                if _PRODUCER not in file.read(16):
+                if not self.begins(file.read(16)):
                     raise InputError(f"{path} is not a Cila snapshot; remove it, or choose another name.")
         write_atomically(path, self.data)
 

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
     from cila.reading import ReadOptions
@@ -48,6 +48,24 @@ def add_recordings(parser: argparse.ArgumentParser) -> None:
     _add_read_options(parser, file_names=True)
 
 
+def add_model_and_recordings(parser: argparse.ArgumentParser, *, needs_head: bool = False) -> None:
+    parser.add_argument("snapshot", type=Path, metavar="FILE.onnx")
+    add_recordings(parser)
+    parser.add_argument("--head", type=Path, required=needs_head, metavar="H", help="a file of lessons")
+    parser.add_argument("--hop", type=count, metavar="N", help="samples from one window to the next")
+
+
+def recording_options(args: argparse.Namespace) -> dict[str, Any]:
+    """What `add_model_and_recordings` added, as keywords for the functions of `cila_device.verbs`."""
+    return {"head": args.head, "hop": args.hop, "rate_hz": args.rate, "options": read_options(args)}
+
+
+def add_sensitivity(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sensitivity", type=positive, default=1.0, metavar="X", help="multiplies every anomaly (default: 1)"
+    )
+
+
 def read_options(args: argparse.Namespace) -> "ReadOptions":
     """The options that `add_recordings` or `add_stream` added."""
     from cila.reading import ReadOptions
@@ -63,6 +81,7 @@ def _add_read_options(parser: argparse.ArgumentParser, *, file_names: bool) -> N
     option("--time-unit", metavar="UNIT", help="s, ms, us, ns, min, h, or days for Excel's dates")
     option("--label-column", metavar="COLUMN", help="or none")
     if file_names:
+        option("--label", metavar="NAME", help="of every recording that has no label column")
         option("--label-pattern", metavar="REGEX", help="finds the label in a file's name, as '^[^_]+' does")
         option("--fill-labels", action="store_true", help="a blank label cell repeats the label above it")
     option(

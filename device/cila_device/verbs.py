@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from cila import inference
+from cila.evaluation import Evaluation
 from cila.files import locked
 from cila.head import LESSONS_KEPT, Head
-from cila.inference import Evaluation, Row
+from cila.inference import Recordings, Row
 from cila.labels import spelled
 from cila.plausibility import without_spikes
-from cila.reading import stretches
+from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.signal import Floats
 from cila.snapshot import Snapshot
@@ -26,10 +27,13 @@ def predict(
     head: Path | str | None = None,
     hop: int | None = None,
     rate_hz: float | None = None,
+    options: ReadOptions | None = None,
     sensitivity: float = 1.0,
 ) -> Iterator[Row]:
     """A row for every `hop` samples; by default, for back-to-back windows."""
-    return inference.predict(_open(Snapshot.load(snapshot), head, sensitivity), paths, hop, rate_hz)
+    return inference.predict(
+        _open(Snapshot.load(snapshot), head, sensitivity), Recordings(paths, hop, rate_hz, options)
+    )
 
 
 def evaluate(
@@ -39,10 +43,13 @@ def evaluate(
     head: Path | str | None = None,
     hop: int | None = None,
     rate_hz: float | None = None,
+    options: ReadOptions | None = None,
     sensitivity: float = 1.0,
 ) -> Evaluation:
     """Compare the answers with the recordings' labels."""
-    return inference.evaluate(_open(Snapshot.load(snapshot), head, sensitivity), paths, hop, rate_hz)
+    return inference.evaluate(
+        _open(Snapshot.load(snapshot), head, sensitivity), Recordings(paths, hop, rate_hz, options)
+    )
 
 
 def teach(
@@ -52,6 +59,7 @@ def teach(
     *,
     hop: int | None = None,
     rate_hz: float | None = None,
+    options: ReadOptions | None = None,
 ) -> dict[str, int]:
     """Add labelled recordings to the file `head`, made if need be. Returns each class's count of windows.
 
@@ -59,11 +67,11 @@ def teach(
     """
     loaded = Snapshot.load(snapshot)
     signal = loaded.metadata.signal
-    hop = inference.checked_hop(hop, max(1, signal.window // 2))
+    hop = max(1, signal.window // 2) if hop is None else hop
     drawn: dict[str, list[Floats]] = defaultdict(list)
     seen: Counter[str] = Counter()
     generator = random.Random(0)
-    for recorded in stretches(paths, signal, rate_hz=rate_hz, labelled=True, hop=hop):
+    for recorded in Recordings(paths, hop, rate_hz, options).segments(loaded, "train", labelled=True):
         for segment in without_spikes([recorded], signal):
             for window in segment.windows(signal.window, hop):
                 seen[label := str(segment.label)] += 1
@@ -80,14 +88,19 @@ def teach(
 
 
 def teach_normal(
-    snapshot: Path | str, paths: Paths, head: Path | str, *, rate_hz: float | None = None
+    snapshot: Path | str,
+    paths: Paths,
+    head: Path | str,
+    *,
+    rate_hz: float | None = None,
+    options: ReadOptions | None = None,
 ) -> int:
     """Add recordings, whatever their labels, to what the file `head` takes as normal. Counts the windows."""
     loaded, count = Snapshot.load(snapshot), 0
     signal, path = loaded.metadata.signal, Path(head)
     with locked(path.parent):
         model = _open(loaded, path if path.exists() else None)
-        for recorded in stretches(paths, signal, rate_hz=rate_hz):
+        for recorded in Recordings(paths, None, rate_hz, options).segments(loaded, "train", labelled=False):
             for segment in without_spikes([recorded], signal):
                 model.learn_normal(windows := segment.windows(signal.window, signal.window))
                 count += len(windows)

@@ -11,6 +11,7 @@ from onnx.numpy_helper import to_array
 from torch import Tensor
 
 from cila.errors import StateError
+from cila.reading import ReadOptions
 from cila.signal import Signal
 from cila.snapshot import FORMAT, Metadata, Snapshot, open_session
 from cila_export.graph import feature_model, snapshot_model
@@ -49,6 +50,7 @@ def export(
     regions: Mapping[str, Region],
     new: Examples,
     least: Ranges | None,
+    options: ReadOptions,
 ) -> Export:
     """Calibrate on `new` and on the replay buffer, with ranges no smaller than `least`."""
     encoder, prototypes = learner.encoder, learner.regularised()
@@ -71,6 +73,7 @@ def export(
         encoder_id=hashlib.sha256(model + space.projection.numpy().tobytes()).hexdigest()[:16],
         unknown_threshold=max(MARGIN * distances.quantile(0.99).item(), least.unknown_threshold, 1.0),
         temperature=TEMPERATURE * max(distances.mean().item(), 1.0),
+        options=options,
         has_centres=bool(regions),
         device_threshold=tolerance_of(signal.kind).device_threshold,
     )

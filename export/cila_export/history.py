@@ -52,6 +52,10 @@ def undo(folder: Path) -> str:
     return notes.description
 
 
+def steps_to_undo(folder: Path) -> int:
+    return len(_earlier(folder))
+
+
 def limit_windows(folder: Path, most: int) -> None:
     """Hold the earlier states to the bound on raw windows too."""
     _filter_windows(folder, lambda _, classes: np.arange(len(classes)) < most)

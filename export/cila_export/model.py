@@ -12,17 +12,19 @@ from cila import inference
 from cila.class_edits import checked_edit
 from cila.compatibility import SignalMismatch, channel_order
 from cila.errors import InputError, StateError
+from cila.evaluation import Answered, Evaluation
 from cila.files import locked
 from cila.head import Head, Prediction
-from cila.inference import Evaluation, Row
+from cila.inference import Recordings, Row
 from cila.names import numbered
-from cila.reading import gather
+from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.reading.units import shown_units
-from cila.signal import Floats, Segment, Signal
+from cila.signal import Floats, Segment, Signal, window_samples
 from cila.snapshot import Snapshot
 from cila_export import history
 from cila_export.edits import edited
+from cila_export.increment import learn_increment, read_increment
 from cila_export.state import Report, State
 from cila_train.settings import Settings
 
@@ -34,20 +36,22 @@ class Model:
     The first increment fixes the signal, as far as these arguments do not:
 
     - `rate_hz` is needed for arrays, and for files that have no time column.
-    - `window` is in samples, and `kind` is one of `cila.kinds.KINDS`.
+    - `window` is in samples or a time such as "2s", and `kind` is one of `cila.kinds.KINDS`.
     - `channels` names the rows of an array. Names such as ax, ay and az mark the axes of a 3-D sensor.
     - `replay_windows` is the most raw windows that the model keeps.
+    - `options` say how to read recordings whose columns or labels are ambiguous.
     """
 
     def __init__(
         self,
         rate_hz: float | None = None,
         *,
-        window: int | None = None,
+        window: int | str | None = None,
         kind: str | None = None,
         channels: Sequence[str] | None = None,
         replay_windows: int = Settings.replay_windows,
         seed: int = 0,
+        options: ReadOptions | None = None,
     ) -> None:
         if rate_hz is not None and not 0 < rate_hz < np.inf:
             raise InputError(f"rate_hz must be a positive number, not {rate_hz}.")
@@ -55,6 +59,7 @@ class Model:
             raise InputError(f"replay_windows must be 0 or more, not {replay_windows}.")
         self._rate_hz, self._window, self._kind, self._channels = rate_hz, window, kind, channels
         self._settings = Settings(seed=seed, replay_windows=replay_windows)
+        self._options = options or ReadOptions()
         self._state: State | None = None
 
     @classmethod
@@ -97,16 +102,19 @@ class Model:
         """One increment: new classes, more of old ones, or both. A window labelled None is unlabelled."""
         known = self._state.signal if self._state else None
         if _are_paths(data, labels):
-            signal, segments = gather(
-                data, known, window=self._window, rate_hz=self._rate_hz, kind=self._kind
+            options = self._options.over(self._state.notes.options if self._state else ReadOptions())
+            increment = read_increment(
+                data, known, self.labels, options, kind=self._kind, window=self._window, rate_hz=self._rate_hz
             )
-        else:
-            windows = _array(data, known)
-            signal = self._signal_of(windows, known)
-            segments = [
-                Segment(window.T, label, f"window {number}")
-                for number, (window, label) in enumerate(zip(windows, _names(labels, windows), strict=True))
-            ]
+            state = self._state or State.new(increment.signal, self._settings)
+            self._state, report = learn_increment(state, increment)
+            return report
+        windows = _array(data, known)
+        signal = self._signal_of(windows, known)
+        segments = [
+            Segment(window.T, label, f"window {number}")
+            for number, (window, label) in enumerate(zip(windows, _names(labels, windows), strict=True))
+        ]
         self._state, report = (self._state or State.new(signal, self._settings)).learned(segments)
         return report
 
@@ -117,7 +125,9 @@ class Model:
     def predict(self, data: Paths | ArrayLike) -> list[Row] | list[Prediction]:
         """The int8 snapshot's answer for each window. Those for recordings also say where the window is."""
         if _are_paths(data):
-            return list(inference.predict(Head(self.snapshot), data, None, self._rate_hz))
+            return list(
+                inference.predict(Head(self.snapshot), Recordings(data, None, self._rate_hz, self._options))
+            )
         return Head(self.snapshot).classify(_array(data, self.signal, exact=True))
 
     def probabilities(self, windows: ArrayLike) -> NDArray[np.float64]:
@@ -131,10 +141,24 @@ class Model:
     def evaluate(self, data: Paths | ArrayLike, labels: Iterable[object] | None = None) -> Evaluation:
         """Compare the answers with the true labels. `unknown` counts as a miss."""
         if _are_paths(data, labels):
-            return inference.evaluate(Head(self.snapshot), data, None, self._rate_hz)
+            return inference.evaluate(
+                Head(self.snapshot), Recordings(data, None, self._rate_hz, self._options)
+            )
         windows = _array(data, self.signal, exact=True)
-        pairs = zip(_names(labels, windows), Head(self.snapshot).classify(windows), strict=True)
-        return Evaluation.of(((truth, it.label) for truth, it in pairs if truth is not None), self.labels)
+        outputs = self.snapshot.run(windows)
+        rows = zip(
+            _names(labels, windows),
+            windows,
+            outputs.embeddings,
+            Head(self.snapshot).match(outputs),
+            strict=True,
+        )
+        answers = (
+            Answered(f"window {i}", 0.0, truth, window, embedding, answer)
+            for i, (truth, window, embedding, answer) in enumerate(rows)
+            if truth
+        )
+        return Evaluation.of(answers, self.labels)
 
     def rename(self, old: str, new: str) -> None:
         self._edit(old, new)
@@ -159,7 +183,12 @@ class Model:
             raise InputError(f"These windows have {count} channels, but {len(channels)} were named.")
         shown = shown_units(channels, windows.transpose(0, 2, 1).reshape(-1, count), rate_hz)
         found = Signal(
-            channels, ("",) * count, float(rate_hz), self._window or length, shown, self._kind or ""
+            channels,
+            ("",) * count,
+            float(rate_hz),
+            window_samples(self._window or length, rate_hz),
+            shown,
+            self._kind or "",
         )
         try:
             channel_order(found, known or found)

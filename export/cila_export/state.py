@@ -42,7 +42,7 @@ class Report:
     contrastive_loss: float
     distillation_loss: float
     int8_agreement: float
-    costs: tuple[Cost, Cost]  # Training, then export.
+    costs: tuple[Cost, ...]  # Training, then export.
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,10 @@ class State:
             losses.contrastive, losses.distillation, state.export.agreement, (training.cost, exporting.cost),
         )  # fmt: skip
 
+    def idle_report(self) -> Report:
+        """For an increment that had nothing new to learn."""
+        return Report(self.signal, self.labels, (), 0, self.learner.weight, 0.0, 0.0, 1.0, ())
+
     def with_snapshot(self, new: Examples, least: Ranges | None = None) -> Self:
         """With a snapshot that is calibrated on `new` and on the replay buffer, and covers `least` too."""
         known = self.learner.replay.examples + new if self.learner.replay else new
@@ -116,7 +120,8 @@ class State:
         if not least and self.exported and len(known.classes.unique()) < len(self.labels):
             least = self.exported.ranges  # It must still fit the classes of which no window is left.
         regions = self.regions if _uses_regions(self.signal, self.labels) else {}
-        return replace(self, exported=export(self.learner, self.signal, self.labels, regions, new, least))
+        exported = export(self.learner, self.signal, self.labels, regions, new, least, self.notes.options)
+        return replace(self, exported=exported)
 
     def limited(self, replay_windows: int) -> Self:
         """Keeping at most so many raw windows from now on, and no more than fit in `REPLAY_BYTES`."""

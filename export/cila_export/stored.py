@@ -14,6 +14,7 @@ from cila.errors import StateError
 from cila.files import write_atomically
 from cila.formats import Format
 from cila.plausibility import Scale
+from cila.reading import ReadOptions
 from cila.signal import Signal
 from cila.snapshot import Snapshot
 from cila_train.settings import Settings
@@ -26,8 +27,9 @@ Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True)
 class Notes:
-    """What `cila learn` remembers beside the model. Learning does not read it."""
+    """What `cila learn` remembers beside the model."""
 
+    options: ReadOptions = field(default_factory=ReadOptions)
     step: int = 0  # How many increments and edits have been saved; 0 if nobody counted.
     description: str = ""  # What the last of them did.
     digests: dict[str, bytes] = field(default_factory=dict)  # Of each class's learned segments, end to end.

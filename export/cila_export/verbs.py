@@ -8,9 +8,11 @@ from cila.compatibility import mismatch
 from cila.errors import InputError, StateError
 from cila.files import locked
 from cila.names import listed
-from cila.reading import gather
+from cila.reading import ReadOptions
 from cila.reading.finding import Paths
+from cila.signal import window_samples
 from cila_export import history, stored
+from cila_export.increment import learn_increment, read_increment
 from cila_train.settings import Settings
 
 if TYPE_CHECKING:
@@ -22,10 +24,11 @@ def learn(
     state: Path | str,
     *,
     kind: str | None = None,
-    window: int | None = None,
+    window: int | str | None = None,
     rate_hz: float | None = None,
     replay_windows: int | None = None,
     seed: int | None = None,
+    options: ReadOptions | None = None,
 ) -> "Report":
     """One increment on the recordings at `paths`. The first call creates the folder `state`.
 
@@ -36,29 +39,29 @@ def learn(
     if before:
         for name, given, kept in (
             ("kind", kind, before.signal.kind),
-            ("window", window, before.signal.window),
+            ("window", window and window_samples(window, before.signal.rate_hz), before.signal.window),
             ("seed", seed, before.settings.seed),
         ):
             if given not in (None, kept):
                 raise InputError(
                     f"{folder} has a {name} of {kept}, not {given}; for that, start a new state."
                 )
-    signal, segments = gather(
-        paths, before.signal if before else None, window=window, rate_hz=rate_hz, kind=kind
-    )
+    options = (options or ReadOptions()).over(before.notes.options if before else ReadOptions())
+    signal, labels = (before.signal, before.labels) if before else (None, ())
+    increment = read_increment(paths, signal, labels, options, kind=kind, window=window, rate_hz=rate_hz)
 
     from cila_export.state import State  # Only now, so that bad input is refused before torch has loaded.
 
     with locked(folder):
-        current = State.load(folder) if stored.exists(folder) else State.new(signal, Settings(seed=seed or 0))
-        if mismatch(signal, current.signal):
+        exists = stored.exists(folder)
+        current = State.load(folder) if exists else State.new(increment.signal, Settings(seed=seed or 0))
+        if mismatch(increment.signal, current.signal):
             raise StateError(f"Another command has just made {folder} for other recordings; try again.")
-        if replay_windows is not None:
-            current = current.limited(replay_windows)
-        current, report = current.learned(segments)
-        history.commit(
-            current, folder, f"learned {listed(sorted({it.label for it in segments if it.label}))}"
-        )
+        limited = current if replay_windows is None else current.limited(replay_windows)
+        after, report = learn_increment(limited, increment)
+        if after is not current:
+            learned = listed(sorted({each.label or "unlabelled windows" for each in increment.segments}))
+            history.commit(after, folder, f"learned {learned}")
         if replay_windows is not None:
             history.limit_windows(folder, replay_windows)
     return report

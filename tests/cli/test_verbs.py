@@ -7,12 +7,17 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
 
+import onnx
 import pytest
 
 from cila import Head, Snapshot
 from cila_cli.main import main
 from cila_device.verbs import teach
+from cila_export import verbs
+from cila_train.settings import Settings
 from motions import segment, write_csv
 
 
@@ -100,6 +105,78 @@ def test_commands_import_only_their_own_side(cila, line, heavy):
     imported = subprocess.run(command, check=True, capture_output=True, text=True).stderr.split()
     assert "argparse" in imported
     assert heavy not in imported
+
+
+def test_the_same_files_are_not_learned_twice(cila, tmp_path):
+    cila("learn new --state state")
+    before = (tmp_path / "state/state.safetensors").read_bytes()
+    shutil.copytree("new", "copy")
+    assert "nothing new" in cila("learn copy --state state")
+    assert (tmp_path / "state/state.safetensors").read_bytes() == before
+    write_csv(tmp_path / "copy/spin.ben.csv", segment("spin", 2, seed=7))
+    assert "Learned from 5 windows" in cila("learn copy --state state")
+
+
+@pytest.mark.parametrize("names", [["1", "2"], ["take_1", "take_2"], ["anna", "ben"]])
+def test_one_class_folder_is_refused_until_its_label_is_given(cila, tmp_path, names):
+    for seed, name in enumerate(names):
+        write_csv(tmp_path / f"test/row/{name}.csv", segment("wave", 4, seed))
+    with pytest.raises(SystemExit, match="--label row"):
+        cila("learn test/row --state state")
+    assert "New classes: row." in cila("learn test/row --state state --label row")
+    assert "New classes: spin." in cila("learn new --state state")
+
+
+def test_a_window_in_seconds_and_options_that_the_model_remembers(cila, tmp_path, monkeypatch):
+    monkeypatch.setattr(verbs, "Settings", partial(Settings, steps=2, prototype_views=50))
+    for folder, seed in ("first", 0), ("later", 1):
+        for label in "walk", "shake":
+            write_csv(tmp_path / f"{folder}/{label}_{seed}.csv", segment(label, 4, seed))
+    said = cila("learn first --state fresh --window 1.5s --label-pattern ^[a-z]+ --channels ax,ay,az")
+    assert "75 samples of ax, ay, az" in said
+    cila("export fresh.onnx --state fresh")
+    assert json.loads(cila("evaluate fresh.onnx later --json"))["recall"] == {"shake": 1, "walk": 1}
+    assert "New classes: none" in cila("learn later --state fresh --window 1500ms")
+
+
+def test_evaluate_names_a_mislabelled_file_in_text_and_on_a_page(cila, tmp_path):
+    write_csv(tmp_path / "test/walk/<b>cat.csv", segment("shake", 3, seed=4))
+    assert "<b>cat.csv is labelled 'walk', but looks like 'shake'." in cila(
+        "evaluate model.onnx test --report r.html"
+    )
+    page = (tmp_path / "r.html").read_text()
+    assert (
+        "&lt;b&gt;cat.csv" in page and "<b>cat" not in page and "http:" not in page and "<script" not in page
+    )
+    assert (page.count("<circle"), page.count("<polyline")) == (11, 2 * 6)
+    worst = json.loads(cila("evaluate model.onnx test --json --report r.html"))["worst_files"]
+    assert [(each["file"], each["likely_label"]) for each in worst] == [
+        ("test/walk/<b>cat.csv", "shake"),
+        ("test/spin/ben.csv", None),
+    ]
+    (tmp_path / "index.html").write_text("<!doctype html>\n<title>Mine</title>")
+    with pytest.raises(SystemExit, match="not a Cila report"):
+        cila("evaluate model.onnx test --report index.html")
+
+
+def test_inspect_describes_a_snapshot_a_state_and_a_head(cila):
+    cila("teach model.onnx new --head lessons")
+    snapshot, state, head = (
+        json.loads(cila(f"inspect {each} --json")) for each in ("model.onnx", "state", "lessons")
+    )
+    assert [each["type"] for each in (snapshot, state, head)] == ["snapshot", "state", "head"]
+    assert snapshot["labels"] == state["labels"] == ["still", "walk", "shake"]
+    assert (state["replay_windows"], head["lessons"]) == (60, {"spin": 11, "walk": 11})
+    assert "still, walk, shake" in cila("inspect model.onnx")
+
+
+@pytest.mark.parametrize("field", ["ir_version", "opset"])
+def test_a_snapshot_from_a_newer_onnx_says_so(cila, tmp_path, field):
+    model = onnx.load(Path(__file__).parents[1] / "samples/model/1.onnx")
+    setattr(*((model, field) if field == "ir_version" else (model.opset_import[0], "version")), 99)
+    onnx.save(model, tmp_path / "newer.onnx")
+    with pytest.raises(SystemExit, match="newer ONNX"):
+        cila("inspect newer.onnx")
 
 
 def test_two_teachers_of_one_head_both_leave_their_class(cila, tmp_path, monkeypatch):

@@ -81,6 +81,10 @@ def find(paths: Paths, options: ReadOptions, split: Split = "all") -> list[Entry
     return [entry for entry in entries if not entry.held_out]
 
 
+def as_list(paths: Paths) -> list[Path | str]:
+    return [paths] if isinstance(paths, Path | str) else list(paths)
+
+
 def has_test_split(paths: Paths) -> bool:
     """Whether any of these recordings are in a test or validation split."""
     return any(entry.held_out for entry in _Finder(ReadOptions()).entries(paths))
@@ -105,7 +109,7 @@ class _Finder:
         self._skipped: list[_Place] = []
 
     def entries(self, paths: Paths) -> list[Entry]:
-        roots = [paths] if isinstance(paths, Path | str) else list(paths)
+        roots = as_list(paths)
         names = [Path(root).name.casefold() for root in roots]
         places: dict[tuple[str, str], _Place] = {}
         for root, name in zip(roots, names, strict=True):
@@ -199,6 +203,8 @@ class _Finder:
         self, files: tuple[File, ...], classes: list[str], stated: Labelling | None, is_export: bool
     ) -> tuple[Labelling, bool]:
         """The label, and whether it was guessed from the recording's name."""
+        if self._options.label:
+            return Labelling(self._options.label), False
         *folder, name = files[0].parts
         stem, parent = re.split(r"\.|_MetaWear_", name)[0], folder[-1]
         if len(files) > 1:

@@ -15,7 +15,7 @@ from cila.names import listed
 from cila.reading.finding import Paths, Split
 from cila.reading.options import Hints, ReadOptions
 from cila.reading.reader import Reader, no_window
-from cila.signal import DEFAULT_WINDOW, Block, Segment, Signal, check_window
+from cila.signal import DEFAULT_WINDOW, Block, Segment, Signal, window_samples
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ def gather(
     paths: Paths,
     signal: Signal | None = None,
     *,
-    window: int | None = None,
+    window: int | str | None = None,
     rate_hz: float | None = None,
     kind: str | None = None,
     options: ReadOptions | None = None,
@@ -43,8 +43,8 @@ def gather(
     Test and validation splits are left out. Where `has_test_split`, the `split` "test" gives just those.
     """
     window = signal.window if signal else 1 if kind == "table" and not window else window
-    if window is not None:
-        check_window(window)
+    if window is not None and not str(window).endswith("s"):
+        window = window_samples(window, 1)  # A time must wait for the first recording's rate.
     options = options or ReadOptions()
     reader = Reader(Hints(options, signal, rate_hz, kind or ("table" if window == 1 else "")), window)
     reservoir = _Reservoir(max_bytes)
@@ -56,6 +56,7 @@ def gather(
     if window is None:  # A short clip of sound is padded to fill its window.
         is_sound = choose_kind(reader.signal)[0] == "sound"
         window = reader.signal.window if is_sound else default_window(found, reader.signal.window)
+    window = window_samples(window, reader.signal.rate_hz)
     kept = [segment for segment in found if len(segment.samples) >= window]
     if not kept:
         raise no_window(window, max((len(segment.samples) for segment in found), default=0))

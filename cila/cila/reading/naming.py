@@ -1,13 +1,16 @@
 """Checks the labels that were guessed from the names of files, where takes can be mistaken for classes."""
 
 import re
+import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from cila.errors import InputError
+from cila.labels import label_key
 from cila.names import listed
 from cila.reading.finding import Entry
+from cila.signal import Segment
 
 _NUMBERED = re.compile(r"(.*?)[\W_]*\d[\d\W_T]*")  # As in walk3, walk (3) and walk_2024-01-01T12.
 
@@ -37,6 +40,36 @@ def check_not_takes(named: Sequence[Entry]) -> None:
             f"is in a file's name: --label-pattern '{pattern}' gives {example[0] if example else 'none'}, "
             f"and '^[^.]+' gives {takes[0]}."
         )
+
+
+def check_not_one_class(
+    paths: Sequence[Path | str], segments: Sequence[Segment], known: Collection[str]
+) -> None:
+    """Refuse a folder whose files became classes of their own, if it looks like the folder of one class."""
+    keys = set(map(label_key, known))
+    for folder in filter(Path.is_dir, map(Path, paths)):
+        files = {Path(each.source): label_key(each.label or "") for each in segments}
+        names = {
+            file.name: label
+            for file, label in files.items()
+            if file.parent == folder and label == label_key(file.name.split(".")[0])
+        }
+        if len(labels := set(names.values())) < 2 or labels & keys:
+            continue
+        own = folder.resolve()
+        beside = [each for each in own.parent.glob("[!.]*/") if each != own]
+        if (
+            all(map(_NUMBERED.fullmatch, labels))
+            or any(label_key(each.name) in keys for each in (own, *beside))
+            or (
+                not _NUMBERED.fullmatch(own.name)
+                and any((each / n).exists() for each in beside for n in names)
+            )
+        ):
+            raise InputError(
+                f"Each file in {folder} would become a class: {listed(sorted(labels))}. If they are all of "
+                f"one class, give --label {shlex.quote(own.name)}; if not, give {folder / '*'}."
+            )
 
 
 def file_name_warning(named: Sequence[Entry], recordings: int) -> str | None:

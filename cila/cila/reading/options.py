@@ -21,6 +21,7 @@ class ReadOptions:
     time_column: str = ""  # Or "none".
     time_unit: str = ""  # One of `TIME_UNITS`. Excel's serial dates are in days.
     label_column: str = ""  # Or "none".
+    label: str = ""  # Of every recording that has no label column.
     label_pattern: str = ""  # A regular expression that finds the label in a file's name.
     fill_labels: bool = False  # Whether a blank label cell repeats the label above it.
     channels: tuple[str, ...] = ()  # Each is a column or NAME=COLUMN, or they are new names for all channels.
@@ -55,6 +56,10 @@ class ReadOptions:
             name: value for name in names if not getattr(self, name) and (value := getattr(earlier, name))
         }
         return replace(self, **taken, remembered=(*self.remembered, *taken))
+
+    def to_remember(self) -> Self:
+        """What a model keeps of these options. One call's `label` is not meant for the next."""
+        return replace(self, label="", remembered=())
 
     def insists_on(self, option: str) -> bool:
         """Whether an option was given in this call, so that a file which it does not fit is an error."""

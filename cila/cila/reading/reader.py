@@ -16,7 +16,7 @@ from cila.reading.naming import check_not_takes, file_name_warning
 from cila.reading.options import Hints, ReadOptions
 from cila.reading.recording import Recording, open_each
 from cila.reading.remarks import Remarks, with_progress
-from cila.signal import Block, Segment, Signal, Windower
+from cila.signal import Block, Segment, Signal, Windower, window_samples
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class LabelSpellings:
 class Reader:
     """Reads files into blocks of one signal. With no `signal`, the first file decides it."""
 
-    def __init__(self, hints: Hints, window: int | None = None) -> None:
+    def __init__(self, hints: Hints, window: int | str | None = None) -> None:
         self.signal, self._hints, self._window = hints.signal, hints, window
         self._remarks = Remarks()
 
@@ -102,16 +102,17 @@ class Reader:
 
 
 def new_signal(
-    found: Signal, rate_hz: float | None = None, window: int | None = None, kind: str = ""
+    found: Signal, rate_hz: float | None = None, window: int | str | None = None, kind: str = ""
 ) -> Signal:
     """The signal of a new model whose first recording is `found`. Its kind gives the defaults."""
-    signal = replace(
-        found, rate_hz=rate_hz or found.rate_hz, window=window or found.window, kind=kind or found.kind
-    )
+    signal = replace(found, rate_hz=rate_hz or found.rate_hz, kind=kind or found.kind)
+    signal = replace(signal, window=window_samples(window or found.window, signal.rate_hz))
     kind, _ = choose_kind(signal)
     if kind == "sound" and not rate_hz:
         signal = replace(signal, rate_hz=min(signal.rate_hz, SOUND_HZ))
-    return replace(signal, window=window or usual_window(kind, signal.rate_hz))
+    return replace(
+        signal, window=window_samples(window or usual_window(kind, signal.rate_hz), signal.rate_hz)
+    )
 
 
 def no_window(window: int, longest: int) -> InputError:

@@ -25,7 +25,7 @@ class Remarks:
             self._said.add(remark)
             log.warning("%s %s.", name, remark)
 
-    def assumed_timing(self, name: str, signal: Signal | None, window: int | None = None) -> Timing:
+    def assumed_timing(self, name: str, signal: Signal | None, window: int | str | None = None) -> Timing:
         """The timing of samples that have no time column: the model's, if there is a model."""
         if (signal.window if signal else window) == 1:  # A table's rows need no rate.
             return Timing.at_rate(signal.rate_hz if signal else 1.0)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from cila_cli.arguments import Commands, add_recordings, count, natural
+from cila_cli.arguments import Commands, add_recordings, natural, read_options
 
 
 def register(commands: Commands) -> None:
@@ -14,7 +14,9 @@ def register(commands: Commands) -> None:
     learn.add_argument(
         "--kind", metavar="K", help="activity, vibration, sound, table or csi (default: chosen)"
     )
-    learn.add_argument("--window", type=count, metavar="N", help="samples in a window (default: by the kind)")
+    learn.add_argument(
+        "--window", metavar="N", help="in samples, or a time such as 2s (default: by the kind)"
+    )
     learn.add_argument(
         "--replay-windows", type=natural, metavar="N", help="the most raw windows kept (default 2000)"
     )
@@ -40,7 +42,11 @@ def run_learn(args: Namespace) -> None:
         rate_hz=args.rate,
         replay_windows=args.replay_windows,
         seed=args.seed,
+        options=read_options(args),
     )
+    if not report.windows:
+        print("These recordings hold nothing new, so the model is as it was.")
+        return
     if report.labels == report.new_labels:
         signal = report.signal
         guess, reason = choose_kind(replace(signal, kind=""))
