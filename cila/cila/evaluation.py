@@ -4,7 +4,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from functools import cache
 from typing import NamedTuple, Self
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from cila.head import Prediction
 from cila.labels import UNKNOWN, label_key, spelled
+from cila.names import listed
 from cila.signal import Floats
 
 WORST_FILES = 10
@@ -19,8 +19,8 @@ MAP_WINDOWS = 2000
 # A file is likely mislabelled if this much of it is surely one other class, and this much of its own class's
 # other files is right.
 _MISLABELLED_SHARE, _SURE, _RIGHT_ELSEWHERE = 0.8, 0.9, 0.7
-# Two classes may be one if their names are this alike, and one takes this share of the other's windows.
-_ALIKE_NAMES, _TAKEN_SHARE = 0.75, 0.1
+# Two classes may be one if their names are alike, and one takes this share of the other's windows.
+_TAKEN_SHARE = 0.05
 
 
 class Answered(NamedTuple):
@@ -68,6 +68,7 @@ class Evaluation:
     confusion: dict[str, dict[str, int]]
     worst_files: list[FileResult]  # Likely mislabels first, then those that are most often wrong.
     points: list[tuple[str, str, Floats]]  # The truth, answer and embedding of an even draw of the windows.
+    unlearned: list[str]  # True classes that the model does not have. Their files are not among the worst.
 
     @classmethod
     def of(cls, windows: Iterable[Answered], labels: Sequence[str]) -> Self:
@@ -75,21 +76,22 @@ class Evaluation:
         confusion: dict[str, Counter[str]] = defaultdict(Counter)
         files: dict[tuple[str, str], FileResult] = {}
         points: list[tuple[str, str, Floats]] = []
+        known = set(labels)
         spelling, generator = cache(lambda truth: spelled(truth, [*labels, *confusion])), random.Random(0)
         for seen, answered in enumerate(windows, 1):
             truth, answer = spelling(answered.truth), answered.prediction.label
             confusion[truth][answer] += 1
-            if (key := (answered.file, truth)) not in files:
-                _drop_spare_windows(files)
-                files[key] = FileResult(*key)
-            files[key].add(answered)
+            if truth in known:
+                if (key := (answered.file, truth)) not in files:
+                    _drop_spare_windows(files)
+                    files[key] = FileResult(*key)
+                files[key].add(answered)
             if (place := seen - 1 if seen <= MAP_WINDOWS else generator.randrange(seen)) < MAP_WINDOWS:
                 points[place : place + 1] = [(truth, answer, answered.embedding.copy())]
         for result in files.values():
             result.likely_label = _likely_label(result, confusion[result.label])
-        return cls(
-            {truth: dict(confusion[truth]) for truth in sorted(confusion)}, _worst(files.values()), points
-        )
+        rows = {truth: dict(confusion[truth]) for truth in sorted(confusion)}
+        return cls(rows, _worst(files.values()), points, sorted(confusion.keys() - known))
 
     @property
     def recall(self) -> dict[str, float]:
@@ -107,8 +109,9 @@ class Evaluation:
 
     @property
     def advice(self) -> list[str]:
-        """Sentences about likely mislabels, and about classes that may be one under two spellings."""
-        found = [
+        """Sentences about missing classes, likely mislabels, and one class that may have two spellings."""
+        found = [f"The model has not learned {listed(self.unlearned)}."] if self.unlearned else []
+        found += [
             f"{each.file} is labelled '{each.label}', but looks like '{each.likely_label}'."
             for each in self.worst_files
             if each.likely_label
@@ -126,8 +129,15 @@ class Evaluation:
 
 
 def _is_misspelling(one: str, other: str) -> bool:
-    likeness = SequenceMatcher(None, label_key(one), label_key(other)).ratio()
-    return other not in (one, UNKNOWN) and likeness >= _ALIKE_NAMES
+    """Whether two names differ only in punctuation, in the order of their letters or in one letter.
+
+    >>> [_is_misspelling(*pair.split()) for pair in ("circle cirlce", "walk walks", "gear1 gear2", "up down")]
+    [True, True, False, False]
+    """
+    ours, theirs = (Counter(filter(str.isalnum, label_key(name))) for name in (one, other))
+    extra, missing = ours - theirs, theirs - ours
+    is_slip = max(extra.total(), missing.total()) <= 1 and all(map(str.isalpha, extra + missing))
+    return is_slip and ours.total() >= 4 and other not in (one, UNKNOWN)
 
 
 def _likely_label(result: FileResult, of_class: Counter[str]) -> str | None:

@@ -29,7 +29,7 @@ def write_report(path: Path | str, evaluation: Evaluation, signal: Signal, title
         matrix="".join(_matrix(evaluation)),
         map="".join(_map(evaluation)),
         files="".join(_file(each, signal) for each in evaluation.worst_files)
-        or "<p>No window was wrong.</p>",
+        or "<p>No window of a learned class was wrong.</p>",
     )
     write_atomically(path, page.encode(errors="backslashreplace"))
 

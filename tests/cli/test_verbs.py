@@ -144,15 +144,15 @@ def test_evaluate_names_a_mislabelled_file_in_text_and_on_a_page(cila, tmp_path)
     assert "<b>cat.csv is labelled 'walk', but looks like 'shake'." in cila(
         "evaluate model.onnx test --report r.html"
     )
+    assert "has not learned spin." in cila("evaluate model.onnx test")
     page = (tmp_path / "r.html").read_text()
     assert (
         "&lt;b&gt;cat.csv" in page and "<b>cat" not in page and "http:" not in page and "<script" not in page
     )
-    assert (page.count("<circle"), page.count("<polyline")) == (11, 2 * 6)
+    assert (page.count("<circle"), page.count("<polyline")) == (11, 6)
     worst = json.loads(cila("evaluate model.onnx test --json --report r.html"))["worst_files"]
     assert [(each["file"], each["likely_label"]) for each in worst] == [
         ("test/walk/<b>cat.csv", "shake"),
-        ("test/spin/ben.csv", None),
     ]
     (tmp_path / "index.html").write_text("<!doctype html>\n<title>Mine</title>")
     with pytest.raises(SystemExit, match="not a Cila report"):
