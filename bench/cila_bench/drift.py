@@ -2,6 +2,7 @@
 
 A stream is one wearer's recordings as shuffled bouts, with a change halfway. It passes through the
 device's own statistics and the gateway's own detector. No window is played twice.
+A stream with an alarm is then run again, with the change undone at the moment of the alarm.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,8 +15,8 @@ from scipy.spatial.transform import Rotation
 from tqdm import tqdm
 
 from cila.errors import InputError
-from cila.head import Head, Prediction
-from cila.messages import Span, Statistics
+from cila.head import Head
+from cila.messages import Span
 from cila.signal import Floats, Segment
 from cila.snapshot import Outputs, Snapshot
 from cila_bench.sensors.recordings import read_recordings
@@ -40,6 +41,9 @@ class Finding:
     streams: int
     alarmed: int  # Streams with an alarm after the change. Where it is no drift, each is a false one.
     median_delay_s: float | None
+    lapsed: int  # Of those alarms, the ones that ended although the change was still there.
+    cleared: int  # The ones that ended before the stream did, if the change was undone at the alarm.
+    median_clearing_s: float | None
     watched_s: float  # The median time from the change to a stream's end.
     early_alarms: int  # Before the change, so false.
     hours: float
@@ -61,26 +65,32 @@ def measure_drift(
     ]
 
 
-def _measure(snapshot: Snapshot, change: str, streams: Iterable[tuple[Bouts, Bouts]]) -> Finding:
+def _measure(snapshot: Snapshot, change: str, streams: Iterable[tuple[Bouts, Bouts, Bouts]]) -> Finding:
     signal, head = snapshot.metadata.signal, Head(snapshot)
     window_s = signal.window / signal.rate_hz
-    delays, lengths, hits, early, played = [], [], [], 0, 0
-    for before, after in streams:
-        truth = [label for label, windows in before + after for _ in windows]
-        change_at = sum(len(windows) for _, windows in before)
-        outputs = snapshot.run(np.concatenate([windows for _, windows in before + after]))
-        predictions, detector = head.match(outputs), DriftDetector()
-        alarms = [at for at, block in _blocks(snapshot, predictions, outputs) if detector.see(block) >= 1]
-        early += sum(at <= change_at for at in alarms)
-        delays += [(at - change_at) * window_s for at in alarms if at > change_at][:1]
-        hits += [guess.label == label for guess, label in zip(predictions, truth, strict=True)][change_at:]
-        lengths.append((len(truth) - change_at) * window_s)
-        played += len(truth)
+    delays, clearings, lengths, hits = [], [], [], []
+    early = lapsed = played = 0
+    for before, after, unchanged in streams:
+        windows, change_at = _joined(before + after), len(_joined(before))
+        starts, ends = _alarms(snapshot, windows)
+        early += sum(at <= change_at for at in starts)
+        if alarm_at := next((at for at in starts if at > change_at), None):
+            delays.append((alarm_at - change_at) * window_s)
+            lapsed += any(at > alarm_at for at in ends)
+            put_right = np.concatenate([windows[:alarm_at], _joined(before + unchanged)[alarm_at:]])
+            _, ends = _alarms(snapshot, put_right)
+            clearings += [(at - alarm_at) * window_s for at in ends if at > alarm_at][:1]
+        hits += [guess.label == label for label, own in after for guess in head.classify(own)]
+        lengths.append((len(windows) - change_at) * window_s)
+        played += len(windows)
     return Finding(
         change,
         streams=len(lengths),
         alarmed=len(delays),
         median_delay_s=round(median(delays)) if delays else None,
+        lapsed=lapsed,
+        cleared=len(clearings),
+        median_clearing_s=round(median(clearings)) if clearings else None,
         watched_s=round(median(lengths)),
         early_alarms=early,
         hours=round(played * window_s / 3600, 1),
@@ -90,14 +100,15 @@ def _measure(snapshot: Snapshot, change: str, streams: Iterable[tuple[Bouts, Bou
 
 def _streams(
     data: Stream, change: str, repeats: int, rng: np.random.Generator
-) -> Iterator[tuple[Bouts, Bouts]]:
-    """What comes before and after the change, `repeats` times for each person."""
+) -> Iterator[tuple[Bouts, Bouts, Bouts]]:
+    """What comes before the change, after it, and in its absence, `repeats` times for each person."""
     people = [
         _bouts([segment for segment in data.unseen if segment.source == person], data.signal.window)
         for person in sources(data.unseen)
     ]
     for index, bouts in list(enumerate(people)) * repeats:
         before, after = _halves(bouts, rng, by_activity=change == "other activities")
+        unchanged = after
         mixing = np.eye(len(data.signal.channels), dtype=np.float32)
         if change == "wearer":
             _, after = _halves(people[(index + rng.integers(1, len(people))) % len(people)], rng)
@@ -107,21 +118,27 @@ def _streams(
             mixing[: 3 * triads, : 3 * triads] = np.kron(np.eye(triads), turn.as_matrix())
         elif change == "gain":
             mixing *= GAIN ** rng.choice([-1, 1])
-        yield before, [(label, mixing @ windows) for label, windows in after]
+        yield before, [(label, mixing @ windows) for label, windows in after], unchanged
 
 
-def _blocks(
-    snapshot: Snapshot, predictions: list[Prediction], outputs: Outputs
-) -> Iterator[tuple[int, Statistics]]:
-    """What a device would report, each with the count of windows seen by then."""
-    watch = Watch(session_id=1)
+def _alarms(snapshot: Snapshot, windows: Floats) -> tuple[list[int], list[int]]:
+    """When alarms start and when they end, each as the count of windows seen by then."""
+    watch, detector, outputs = Watch(session_id=1), DriftDetector(), snapshot.run(windows)
     watch.begin(snapshot)
-    for seen, prediction in enumerate(predictions, 1):
+    changes: list[int] = []
+    for seen, prediction in enumerate(Head(snapshot).match(outputs), 1):
         watch.see(
             [prediction], Outputs(*(each[seen - 1 : seen] for each in outputs)), [Span(1, seen - 1, seen)]
         )
         while watch.blocks:
-            yield seen, watch.blocks.popleft()
+            was_alarm = detector.level >= 1
+            if (detector.see(watch.blocks.popleft(), snapshot.deviations) >= 1) != was_alarm:
+                changes.append(seen)
+    return changes[::2], changes[1::2]
+
+
+def _joined(bouts: Bouts) -> Floats:
+    return np.concatenate([windows for _, windows in bouts])
 
 
 def _learn(data: Stream, settings: Settings) -> Snapshot:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cila.centres import Centres
 from cila.head import Head, Prediction
 from cila.labels import UNKNOWN
-from cila.messages import Guess, Span, Statistics
+from cila.messages import MAX_SIGNATURE_BYTES, Guess, Span, Statistics
 from cila.signal import Floats
 from cila.snapshot import Outputs, Snapshot
 
@@ -28,7 +29,7 @@ class Watch:
         self.unknowns: deque[Span] = deque(maxlen=_KEPT)
         self._session_id = session_id
         self._numbers = itertools.count(1)
-        self._filling: dict[str, list[tuple[Prediction, Floats]]] = {}
+        self._filling: dict[str, list[tuple[Prediction, Floats, Floats]]] = {}
         self._run_windows, self._run = 0, Span(session_id, 0, 0)
 
     def begin(self, snapshot: Snapshot) -> None:
@@ -37,10 +38,11 @@ class Watch:
         self.windows = self.unknown = 0
 
     def see(self, predictions: Sequence[Prediction], outputs: Outputs, spans: Sequence[Span]) -> None:
-        for plain, embedding in zip(self._fleet.match(outputs), outputs.embeddings, strict=True):
+        rows = zip(self._fleet.match(outputs), outputs.embeddings, outputs.statistics, strict=True)
+        for plain, embedding, statistics in rows:
             self.windows += 1
             self.unknown += plain.label == UNKNOWN
-            self._tally(plain, embedding)
+            self._tally(plain, embedding, statistics)
         for prediction, span in zip(predictions, spans, strict=True):
             self._follow(prediction, span)
         last = predictions[-1]
@@ -58,23 +60,34 @@ class Watch:
         while self.blocks and self.blocks[0].block <= block:
             self.blocks.popleft()
 
-    def _tally(self, plain: Prediction, embedding: Floats) -> None:
+    def _tally(self, plain: Prediction, embedding: Floats, statistics: Floats) -> None:
         block = self._filling.setdefault(plain.nearest, [])
-        block.append((plain, embedding.copy()))
+        block.append((plain, embedding.copy(), statistics.copy()))
         if len(block) < BLOCK_WINDOWS:
             return
-        del self._filling[plain.nearest]
-        mean = np.mean([embedding for _, embedding in block], axis=0)
-        distance = float(np.mean([plain.distance for plain, _ in block]))
+        predictions, embeddings, rows = zip(*self._filling.pop(plain.nearest), strict=True)
+        mean = np.mean(embeddings, axis=0)
+        distance = float(np.mean([each.distance for each in predictions]))
         if np.isfinite([*mean, distance]).all():  # An overflow must not make every heartbeat malformed.
-            unknown = sum(plain.label == UNKNOWN for plain, _ in block)
-            encoder_id = self._fleet.snapshot.metadata.encoder_id
-            number = next(self._numbers)
             self.blocks.append(
                 Statistics(
-                    number, plain.nearest, encoder_id, len(block), unknown, distance, tuple(mean.tolist())
+                    next(self._numbers),
+                    plain.nearest,
+                    self._fleet.snapshot.metadata.encoder_id,
+                    len(block),
+                    sum(each.label == UNKNOWN for each in predictions),
+                    distance,
+                    tuple(mean.tolist()),
+                    *self._signature_and_spread(np.array(rows)),
                 )
             )
+
+    def _signature_and_spread(self, statistics: Floats) -> tuple[bytes, float]:
+        """There are none where the snapshot gives no statistics, or more than a message may hold."""
+        if not 0 < statistics[0].nbytes <= MAX_SIGNATURE_BYTES or not np.isfinite(statistics.sum(0)).all():
+            return b"", 0.0
+        centre = Centres.around(statistics, self._fleet.snapshot.deviations)
+        return centre.means.astype("<f4").tobytes(), float(centre.scatters[0]) / len(statistics)
 
     def _follow(self, prediction: Prediction, span: Span) -> None:
         """Grow the current run of unknown windows, which is the last of `unknowns` once it is long enough."""
