@@ -23,8 +23,14 @@ class Engine(Protocol):
     `install` comes first at every start. Windows are shaped (count, channels, window).
     """
 
+    sensitivity: float  # It multiplies every anomaly.
+
     @property
     def needs_image(self) -> bool: ...
+
+    @property
+    def has_normal(self) -> bool:
+        """Whether a prediction's anomaly is measured against the device's own normal."""
 
     @property
     def idempotency_key(self) -> str:
@@ -43,8 +49,14 @@ class Engine(Protocol):
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
         """Learn these windows as number `lesson`. They are stored with the key, by `store` at the latest."""
 
+    def learn_normal(self, windows: Floats, *, continues: bool = False) -> None:
+        """Add back-to-back windows to the normal, which is stored by `store` at the latest."""
+
+    def forget_normal(self) -> None:
+        """Measure anomalies against the classes again, also after a restart."""
+
     def store(self) -> None:
-        """Store what has been taught."""
+        """Store what has been taught, and the normal."""
 
     def forget(self, lesson: int) -> None:
         """Unlearn the windows taught as `lesson`, if any are left."""

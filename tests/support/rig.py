@@ -30,8 +30,9 @@ class CountingEngine(HeadEngine):
 
 
 class Rig(ExitStack):
-    def __init__(self, folder, model=None, **settings):
+    def __init__(self, folder, model=None, engine=None, **settings):
         super().__init__()
+        self._engine = engine
         self.folder, self.model, self.settings = folder, model, Settings(**settings)
         self.now = 0.0
         self.gateway = to_device(SECRET)
@@ -40,6 +41,8 @@ class Rig(ExitStack):
         self.problem = ""  # For each Ack.
         self.frames, self.heard, self.taught = [], [], []
         self.windows = {}  # By session and sequence.
+        self.alerts, self.costs = {}, {}  # By id.
+        self.stores_reports = True  # An earlier gateway does not.
         self.loses = lambda message: False
         self.restart()
 
@@ -47,7 +50,7 @@ class Rig(ExitStack):
         self.close()
         self.up = []
         self.store = self.enter_context(Store(self.folder / "runner.sqlite", flush=False))
-        self.engine = CountingEngine(self.folder / "head", self.taught)
+        self.engine = self._engine or CountingEngine(self.folder / "head", self.taught)
         self.device = Device(
             self.store, self.engine, self.settings, public_key(KEY), model=self.model, clock=lambda: self.now
         )
@@ -60,9 +63,12 @@ class Rig(ExitStack):
 
     def play(self, motion, windows=4, *, label=None, seed=0, continues=False):
         samples = motions.segment(motion, windows, seed).samples[: windows * motions.SIGNAL.window]
+        return [prediction.label for prediction in self.hear(samples, label=label, continues=continues)]
+
+    def hear(self, samples, *, label=None, continues=False):
         heard = self.device.hear(Block(samples, label, continues=continues), motions.SIGNAL)
         self.device.work()
-        return [prediction.label for _, prediction in heard]
+        return [prediction for _, prediction in heard]
 
     def run(self, seconds=12.0):
         for _ in range(round(seconds * 4)):
@@ -103,7 +109,11 @@ class Rig(ExitStack):
     def _answer(self, message):
         match message:
             case Heartbeat():
-                return Orders(message.beat, **self.orders)
+                self.alerts |= {alert.id: alert for alert in message.alerts}
+                self.costs |= {row.id: row for row in message.costs}
+                whole = [*message.costs, *(alert for alert in message.alerts if alert.ended)]
+                stored = tuple(each.id for each in whole if self.stores_reports)
+                return Orders(message.beat, stored=stored, **self.orders)
             case Want(digest, offset):
                 return Chunk(digest, offset, self.parts[digest][offset : offset + CHUNK_BYTES])
             case Upload(session_id, windows):

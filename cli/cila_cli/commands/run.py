@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import re
 import signal
 import sys
 from contextlib import AbstractContextManager, ExitStack
@@ -10,7 +11,7 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from cila_cli.arguments import Commands, add_stream, count, positive
-from cila_cli.output import spreadsheet_text
+from cila_cli.output import anomaly_text, spreadsheet_text
 
 if TYPE_CHECKING:
     from cila.snapshot import Snapshot
@@ -33,12 +34,26 @@ def register(commands: Commands) -> None:
     option("--speed", type=positive, help="of a recording, in multiples of real time (default: flat out)")
     option("--loop", action="store_true", help="play a recording again and again")
     option("--hop", type=count, metavar="N", help="samples between predictions (default: a window)")
+    option(
+        "--settle",
+        type=_duration,
+        metavar="DURATION",
+        help="with no normal of its own yet, learn one from this much signal, such as 90s, 10m or 2h",
+    )
+    option("--sensitivity", type=positive, metavar="S", help="multiplies every anomaly (default: 1)")
     option("--private", action="store_true", default=None, help="send only health and statistics")
     option("--announce", action="store_true", default=None, help="publish plain JSON, for Home Assistant too")
     option("--quiet", action="store_true", help="print no predictions")
     option("--config", type=Path, metavar="TOML", help="a file of settings")
     option("--print-config", action="store_true", help="print such a file, with the defaults, and exit")
     parser.set_defaults(run=_run)
+
+
+def _duration(text: str) -> float:
+    """In seconds."""
+    if not (match := re.fullmatch(r"(\d*\.?\d+) *(s|m|min|h|d|)", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"{text} is not a duration such as 90s, 10m, 2h or 1d")
+    return float(match[1]) * {"m": 60, "min": 60, "h": 3600, "d": 86_400}.get(match[2], 1)
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -56,18 +71,25 @@ def _run(args: argparse.Namespace) -> None:
     if not args.source and not args.board:
         raise InputError("Name a source: a serial port, a recording, or - for standard input.")
     settings = load_settings(
-        Settings, args.config, hop=args.hop, private=args.private, announce=args.announce
+        Settings,
+        args.config,
+        hop=args.hop,
+        settle_s=args.settle,
+        sensitivity=args.sensitivity,
+        private=args.private,
+        announce=args.announce,
     )
     model = Snapshot.load(args.model) if args.model else None
     enrolment = Enrolment.load(args.enrolment) if args.enrolment else None
     state = args.state or (args.enrolment.with_suffix(".state") if enrolment else None)
     table = csv.writer(sys.stdout, lineterminator="\n")
-    header = [("start_s", "label", "nearest", "confidence")]
+    header = [("start_s", "label", "nearest", "confidence", "anomaly")]
 
     def show(start_s: float, prediction: Prediction) -> None:
         if not args.quiet:
             labels = map(spreadsheet_text, (prediction.label, prediction.nearest))
-            table.writerows([*header, (f"{start_s:.3f}", *labels, f"{prediction.confidence:.3f}")])
+            scores = f"{prediction.confidence:.3f}", anomaly_text(prediction.anomaly)
+            table.writerows([*header, (f"{start_s:.3f}", *labels, *scores)])
             header.clear()
             sys.stdout.flush()
 

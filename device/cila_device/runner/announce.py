@@ -8,15 +8,21 @@ from cila.identity import Enrolment
 _EXPIRES_S = 120
 
 
-def plain(prediction: Prediction) -> bytes:
-    confidence = round(float(prediction.confidence), 3)
+def plain(prediction: Prediction, is_alerting: bool) -> bytes:
     return msgspec.json.encode(
-        {"label": prediction.label, "nearest": prediction.nearest, "confidence": confidence}
+        {
+            "label": prediction.label,
+            "nearest": prediction.nearest,
+            "confidence": round(float(prediction.confidence), 3),
+            # Rounded down, so that a score just under the threshold does not seem to reach it.
+            "anomaly": int(prediction.anomaly * 1000) / 1000,
+            "alert": is_alerting,
+        }
     )
 
 
 def discovery(enrolment: Enrolment) -> bytes:
-    """A device with two sensors, in Home Assistant's abbreviated keys."""
+    """A device with three sensors and a binary sensor, in Home Assistant's abbreviated keys."""
     identifier = f"cila_{enrolment.topics.fleet}_{enrolment.device}"
 
     def sensor(name: str, value: str, **more: str) -> dict[str, object]:
@@ -38,6 +44,10 @@ def discovery(enrolment: Enrolment) -> bytes:
                 "activity": sensor("activity", "value_json.label"),
                 "confidence": sensor(
                     "confidence", "(100 * value_json.confidence) | round", unit_of_measurement="%"
+                ),
+                "anomaly": sensor("anomaly", "value_json.anomaly", state_class="measurement"),
+                "alert": sensor(
+                    "alert", "'ON' if value_json.alert else 'OFF'", p="binary_sensor", device_class="problem"
                 ),
             },
         }

@@ -5,12 +5,29 @@ import random
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import get_args
+
+from msgspec.structs import replace
 
 from cila.channel import Refused, to_gateway
-from cila.messages import Ack, Chunk, Down, Heartbeat, Hello, Orders, Up, Upload, Want
+from cila.messages import (
+    MAX_COST_ROWS,
+    Ack,
+    Chunk,
+    Command,
+    Down,
+    Fetch,
+    Heartbeat,
+    Hello,
+    Orders,
+    Up,
+    Upload,
+    Want,
+)
 from cila_device.runner.device import Device
 
-_NEWS_S = 1.0  # A changed prediction brings the next heartbeat forward to this.
+_NEWS_S = 1.0  # News, such as a changed prediction, brings the next heartbeat forward to this.
+_COMMANDS = tuple(kind.__name__ for kind in get_args(Command))
 _PATIENCE_S = 2.0
 
 
@@ -34,13 +51,25 @@ class Client:
         self._beats_at = deque([-math.inf], 64)
         self._last_block = 0
         self._told_release: object = None
-        self._told_label: str | None = None
+        self._told_state: object = None
+        self._told_waiting = self._commands = 0
+        self._ended, self._failed, self._ended_after = "", False, 0
         self._upload: _Request | None = None
         self._want: _Request | None = None
 
     def begin(self) -> None:
         """Start over on a new connection, or with a gateway that has restarted."""
         self._due_at, self._upload, self._want = -math.inf, None, None
+
+    def end(self, reason: str, *, failed: bool) -> None:
+        """From now on it only sends heartbeats, which say why the runner ends, and takes their answers."""
+        self._ended, self._failed, self._ended_after = reason[:400], failed, self._beat
+        self._due_at = -math.inf
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the gateway has answered a heartbeat that says why the runner ends."""
+        return bool(self._ended) and self.answered > self._ended_after
 
     def hear(self, frame: bytes) -> None:
         peer = self._channel.peer
@@ -52,13 +81,14 @@ class Client:
             return
         if self._channel.peer != peer:
             self.begin()
-        with self._device.surviving():
-            self._obey(message)
+        if not self._ended or isinstance(message, Orders):
+            with self._device.surviving():
+                self._obey(message)
 
     def speak(self) -> None:
         device = self._device
         self._beat_if_due()
-        if self._channel.peer is None:
+        if self._channel.peer is None or self._ended:
             return
         if not device.settings.private and self._is_over(self._upload):
             with device.surviving():  # Setting a damaged window aside is a write, which can fail.
@@ -76,6 +106,8 @@ class Client:
             case Orders():
                 device.sample_every = message.sample_every
                 device.updates.obey(message)
+                device.alerts.acknowledge(message.stored)
+                device.costs.backlog.remove(message.stored)
                 if self.answered < message.beat <= self._beat:
                     age = min(self._beat - message.beat + 1, len(self._beats_at))
                     self.answered, self.round_trip_s = message.beat, device.clock() - self._beats_at[-age]
@@ -94,6 +126,7 @@ class Client:
                 device.updates.receive(message)
             case _:
                 self._say(device.apply(message))
+                self._commands += not isinstance(message, Fetch)
 
     def _is_over(self, request: _Request | None) -> bool:
         """Whether to ask again. A request counts as lost only once a later heartbeat has been answered."""
@@ -110,41 +143,58 @@ class Client:
 
     def _beat_if_due(self) -> None:
         device, now = self._device, self._device.clock()
-        progress, guess = device.updates.progress, device.watch.guess
+        progress = device.updates.progress
         # A whole fleet fetches at once, and briefly, so fetching does not bring a heartbeat forward.
         stage = progress.stage if progress and progress.stage != "fetching" else None
         release = device.updates.release, stage
-        # The timing of a private device's heartbeats must not reveal when its prediction changes.
-        label = guess.label if guess and not device.settings.private else None
+        state = device.health.sensor.state, device.normal.state, self._commands, self._private_state()
         has_news = release != self._told_release or (
-            label != self._told_label and now >= self._beats_at[-1] + _NEWS_S
+            now >= self._beats_at[-1] + _NEWS_S
+            and (state != self._told_state or (self._told_waiting and not device.outbox.waiting))
         )
         if has_news or now >= self._due_at:
             self._beat += 1
             self._beats_at.append(now)
             self._due_at = now + device.settings.heartbeat_s * random.uniform(0.8, 1.0)
-            self._told_release, self._told_label = release, label
             self._last_block = device.watch.blocks[-1].block if device.watch.blocks else 0
-            self._say(self._heartbeat())
+            heartbeat = self._heartbeat()
+            self._told_release, self._told_state, self._told_waiting = release, state, heartbeat.waiting
+            self._say(heartbeat)
+
+    def _private_state(self) -> object:
+        """The label and the alert. Not even the timing of a private device's heartbeats may reveal them."""
+        guess, alert = self._device.guess, self._device.alerts.current
+        return None if self._device.settings.private else (guess and guess.label, alert and alert.id)
 
     def _heartbeat(self) -> Heartbeat:
         device, watch, private = self._device, self._device.watch, self._device.settings.private
-        recent = device.recent
-        unknowns = tuple(span for span in watch.unknowns if span.stop_s > recent.start_s)
+        unfamiliar = () if private else device.unfamiliar.report()
         return Heartbeat(
             self._beat,
-            recent,
+            device.recent,
             signal=device.signal,
             release=device.updates.release,
             update=device.updates.progress,
-            guess=None if private else watch.guess,
-            unknowns=() if private else unknowns,
-            statistics=tuple(watch.blocks),
-            spent=tuple(device.health.spent.values()),
+            guess=None if private else device.guess,
+            unknowns=tuple(each.span for each in unfamiliar if each.span.session_id == device.session_id),
+            statistics=tuple(
+                replace(it, signature=b"", spread=0.0) if private else it for it in watch.blocks
+            ),
+            spent=tuple(device.costs.spent.values()),
             windows=watch.windows,
             unknown=watch.unknown,
             waiting=device.outbox.waiting,
             dropped=device.health.dropped,
             trouble=device.health.trouble[:400],
             private=private,
+            commands=_COMMANDS,
+            alerts=() if private else device.alerts.report(),
+            unfamiliar=unfamiliar,
+            normal=device.normal.state,
+            settling_s=device.normal.left_s,
+            costs=tuple(device.costs.backlog.oldest(MAX_COST_ROWS)),
+            sensor=device.health.sensor.state,
+            silent_s=device.health.sensor.silent_s,
+            ended=self._ended,
+            failed=self._failed,
         )

@@ -1,5 +1,6 @@
 """One device, apart from any port or network: blocks of samples go in, predictions come out."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,26 +8,45 @@ from dataclasses import replace
 
 from cila.compatibility import mismatch
 from cila.energy import find_meter
-from cila.errors import CilaError, InputError
+from cila.errors import InputError
 from cila.head import Prediction
 from cila.labels import label_key, spelled
-from cila.messages import MAX_SAMPLE_BYTES, Command, Done, Fetch, Label, Samples, Span, Undo, new_id
+from cila.messages import (
+    MAX_UNFAMILIAR,
+    Alert,
+    Command,
+    CostRow,
+    Done,
+    Guess,
+    Samples,
+    Span,
+    Unfamiliar,
+    new_id,
+)
 from cila.signal import Block, Segment, Signal, Windower
 from cila.snapshot import Snapshot
 from cila_device.engine import Engine
+from cila_device.runner import commands
+from cila_device.runner.alerts import ALERTS_KEPT, Alerts
+from cila_device.runner.backlog import Backlog
+from cila_device.runner.costs import COST_ROWS_KEPT, Costs
 from cila_device.runner.health import DeviceHealth
 from cila_device.runner.lessons import Lessons
+from cila_device.runner.normal import Normal
 from cila_device.runner.outbox import Outbox, refusal
 from cila_device.runner.power import is_charging
 from cila_device.runner.recent import Recent
 from cila_device.runner.settings import Settings
 from cila_device.runner.store import Store
+from cila_device.runner.unfamiliar import Seen, UnfamiliarSegments
 from cila_device.runner.updates import Updates
 from cila_device.runner.watch import Watch
 from cila_device.runner.windows import Bouts, cut
 
 _RETRY_S = 1.0
 _SILENT_S = 5.0
+_SAVE_EVERY_S = 30.0  # For alerts and unfamiliar segments that are only growing.
+_JUDGED_WINDOWS = 5  # Of an excerpt, to tell whether it has become familiar.
 
 
 class Device:
@@ -49,23 +69,47 @@ class Device:
         self.settings, self.clock, self.session_id = settings, clock, new_id()
         self.signal: Signal | None = None
         self.sample_every = 0
-        self.health = DeviceHealth(find_meter(), clock)
+        self.announce: Callable[[Prediction, bool], None] | None = None  # Gets whether it is alerting, too.
+        self.held: Recent | None = None  # The recent signal, once any has come.
+        self._end_s, self._heard_at, self._retry_at, self._save_at = 0.0, clock(), 0.0, 0.0
+        self._uploads = bool(release_key) and not settings.private
+        engine.sensitivity = settings.sensitivity
+
+        self.health = DeviceHealth(clock)
         self.watch = Watch(self.session_id)
         self.outbox = Outbox(store, self.session_id, settings.outbox_mb * 1e6)
-        self.updates = Updates(store, engine, self.health, release_key, load)
-        self._uploads = bool(release_key) and not settings.private
-        self._lessons = Lessons(store, engine, self.outbox if self._uploads else None, self.health, clock)
-        self._store, self._engine, self._bouts = store, engine, Bouts()
+        rows = Backlog(store, "costs", CostRow, COST_ROWS_KEPT if release_key else 0, self.session_id, clock)
+        self.costs = Costs(find_meter(), rows)
+        session = self.session_id, self._now_s
+        alerts = Backlog(store, "alerts", Alert, ALERTS_KEPT if self._uploads else 0, *session)
+        self.alerts = Alerts(alerts, self._now_s)
+        segments = Backlog(store, "unfamiliar", Unfamiliar, MAX_UNFAMILIAR if self._uploads else 0, *session)
+        self.unfamiliar = UnfamiliarSegments(store, segments, self._now_s)
+        self.normal = Normal(store, engine, self.health, settings.settle_s)
+        self.updates = Updates(store, engine, self.health, self.costs, release_key, load)
+        outbox = self.outbox if self._uploads else None
+        self.lessons = Lessons(store, engine, outbox, self.health, self.costs, clock)
+
+        self.store, self._engine, self._bouts = store, engine, Bouts()
+        self._last: Prediction | None = None
         self._watched: tuple[Snapshot, bytes] | None = None
-        self._end_s, self._heard_at, self._retry_at = 0.0, clock(), 0.0
-        self._broken, self._unlabelled = True, 0
+        self._normal_state = self.normal.state
+        self._broken, self._unlabelled, self._settled_until_s = True, 0, -math.inf
         self.updates.start(model)
         self.work()
 
     @property
     def recent(self) -> Span:
-        now_s = self._end_s + self.clock() - self._heard_at
-        return Span(self.session_id, min(self._recent.start_s, now_s) if self.signal else now_s, now_s)
+        now_s = self._now_s()
+        return Span(self.session_id, min(self.held.start_s, now_s) if self.held else now_s, now_s)
+
+    @property
+    def guess(self) -> Guess | None:
+        """The live prediction. There is none while the sensor is not working."""
+        if not (last := self._last) or self.health.sensor.state != "ok":
+            return None
+        confidence = last.confidence if math.isfinite(last.confidence) else 0.0
+        return Guess(last.label, last.nearest, confidence, last.anomaly)
 
     def hear(self, block: Block, signal: Signal) -> list[tuple[float, Prediction]]:
         """Classify the windows that `block` completes, each with its start, and then learn from its label."""
@@ -73,43 +117,46 @@ class Device:
         self._broken |= not block.continues
         if not len(block.samples):
             return []
+        if self.health.sensor.state != "ok":
+            self._last = None  # It is from before the fault.
+        self.health.sensor.hear(block.samples, signal)
         timed = self._timed(block, signal)
-        self._recent.add(timed)
-        predictions = []
+        assert self.held
+        self.held.add(timed)
+        if not timed.continues:
+            self.alerts.restart()
+        predictions, whole = [], self._to_keep.join(timed)
         with self.surviving():
             predictions = self._classify(self._to_classify.join(timed), signal)
         with self.surviving():
-            self._keep(self._to_keep.join(timed), signal)
+            self._keep(whole, signal)
+        with self.surviving():
+            self._settle(whole, signal)
         return [(start_s - timed.start_s + block.start_s, prediction) for start_s, prediction in predictions]
 
     def work(self) -> None:
         """Learn lessons and swap releases. This runs between blocks, so it never interrupts a window."""
         if self.clock() >= self._retry_at:
             self._update_and_learn()
+            backlogs = self.alerts.backlog, self.costs.backlog, self.unfamiliar.backlog
+            if self.clock() >= self._save_at or any(each.is_urgent for each in backlogs):
+                self._save_reports()
+        self.health.check_sensor()
         self.health.set_problem("engine", self._engine.damage)
-        self.health.set_problem("store", self._store.damage)
+        self.health.set_problem("store", self.store.damage)
 
     def rest(self) -> None:
         """Store the latest lessons before stopping. Otherwise they are taught again at the next start."""
         if self.updates.snapshot:
             with self.surviving():
-                self._lessons.store()
+                self.lessons.store()
+                self.normal.store()
+        self.updates.close_costs()
+        self._save_reports()
 
     def apply(self, command: Command) -> Done:
         """After an `OSError` the command is not done, and may come again."""
-        try:
-            match command:
-                case Label():
-                    return Done(command.command, windows=self._label(command))
-                case Undo():
-                    self._lessons.undo(command.target, has_model=self.updates.snapshot is not None)
-                    return Done(command.command)
-                case Fetch():
-                    return Done(command.command, samples=self._excerpt(command.span))
-                case _:
-                    raise InputError("This device does not understand that command; upgrade it.")
-        except CilaError as error:
-            return Done(command.command, str(error)[:400])
+        return commands.apply(self, command)
 
     @contextmanager
     def surviving(self) -> Iterator[None]:
@@ -120,15 +167,46 @@ class Device:
             self.health.complain(f"Still running, but: {error}")
             self._retry_at = self.clock() + _RETRY_S
 
+    def _now_s(self) -> float:
+        return self._end_s + self.clock() - self._heard_at
+
     def _update_and_learn(self) -> None:
         with self.surviving():
             self.updates.advance(self._is_convenient)
-        if snapshot := self.updates.snapshot:
-            if self._watched != (snapshot, self.updates.release):
-                self._watched = snapshot, self.updates.release
-                self.watch.begin(snapshot)
-            with self.surviving():
-                self._lessons.teach(snapshot.metadata.signal)
+        if not (snapshot := self.updates.snapshot):
+            return
+        with self.surviving():
+            self.normal.settle_if_asked()
+        before, was_settling = self._watched, self._normal_state == "settling"
+        if before != (snapshot, self.updates.release):
+            self._watched = snapshot, self.updates.release
+            self.watch.begin(snapshot)
+        if self._normal_state != self.normal.state:
+            self._normal_state = self.normal.state
+            self.alerts.restart()
+        with self.surviving():
+            self.lessons.teach(snapshot.metadata.signal)
+            if before and (before != self._watched or (was_settling and self._normal_state == "learned")):
+                self.unfamiliar.save(self.held)
+                new_classes = {*snapshot.metadata.labels} - {*before[0].metadata.labels}
+                self.unfamiliar.drop_if(lambda it: self._is_familiar(it, snapshot, new_classes))
+
+    def _is_familiar(self, excerpt: Samples, snapshot: Snapshot, new_classes: set[str]) -> bool:
+        """Whether most of it is now normal, or of a class that the fleet has just learned."""
+        signal = snapshot.metadata.signal
+        if mismatch(excerpt.signal, signal):
+            return False
+        windows = Segment(excerpt.array).windows(signal.window, signal.window)
+        predictions, outputs = self._engine.classify(windows[:: math.ceil(len(windows) / _JUDGED_WINDOWS)])
+        pairs = zip(predictions, self.normal.anomalies(predictions, outputs), strict=True)
+        return 2 * sum(anomaly < 1 or each.label in new_classes for each, anomaly in pairs) > len(predictions)
+
+    def _save_reports(self) -> None:
+        self._save_at = self.clock() + _SAVE_EVERY_S
+        with self.surviving():
+            self.alerts.backlog.save()
+            self.costs.backlog.save()
+            self.unfamiliar.save(self.held)
 
     def _follow_signal(self, signal: Signal) -> None:
         old, self.signal = self.signal, signal
@@ -137,7 +215,9 @@ class Device:
             self._broken = True
             self._hop = self.settings.hop or signal.window
             self._to_classify, self._to_keep = Windower(signal, self._hop), Windower(signal, signal.window)
-            self._recent = Recent(signal, self.settings.recent_s)
+            self._save_reports()  # The excerpts come from the signal that is about to go.
+            self.unfamiliar.end_run()
+            self.held = Recent(signal, self.settings.recent_s, self.session_id)
 
     def _timed(self, block: Block, signal: Signal) -> Block:
         start_s, length_s = self._end_s, len(block.samples) / signal.rate_hz
@@ -154,28 +234,51 @@ class Device:
         return block
 
     def _classify(self, segment: Segment, signal: Signal) -> list[tuple[float, Prediction]]:
-        if not self.updates.snapshot or len(segment.samples) < signal.window:
+        if not (snapshot := self.updates.snapshot) or len(segment.samples) < signal.window:
             return []
         windows = segment.windows(signal.window, self._hop)
-        with self.health.spending("inference", windows.nbytes, self._engine):
+        with self.costs.measure("inference", windows.nbytes) as here:
             predictions, outputs = self._engine.classify(windows)
-        starts_s = [segment.start_s + index * self._hop / signal.rate_hz for index in range(len(windows))]
-        spans = [
-            Span(self.session_id, start_s, start_s + signal.window / signal.rate_hz) for start_s in starts_s
-        ]
+        self.costs.add_to_totals(self._engine.own_cost("inference", windows.nbytes) or here.cost)
+        hop_s, window_s = self._hop / signal.rate_hz, signal.window / signal.rate_hz
+        starts_s = [segment.start_s + index * hop_s for index in range(len(windows))]
+        spans = [Span(self.session_id, start_s, start_s + window_s) for start_s in starts_s]
         self.watch.see(predictions, outputs, spans)
         self.updates.see(windows, segment.label)
-        return list(zip(starts_s, predictions, strict=True))
+
+        smooth, is_live = self.normal.state == "learned", self.health.sensor.state == "ok"
+        is_offered = self._uploads and is_live and segment.label is None
+        reported = []
+        for index, anomaly in enumerate(self.normal.anomalies(predictions, outputs)):
+            score = self.alerts.see(anomaly, spans[index], smooth=smooth)
+            self._last = prediction = predictions[index]._replace(anomaly=score)
+            if is_offered and min(score, anomaly) >= 1:
+                self.unfamiliar.see(
+                    Seen(spans[index], prediction, outputs.statistics[index]), snapshot, hop_s
+                )
+            if self.announce and is_live:
+                self.announce(prediction, self.alerts.current is not None)
+            reported.append((starts_s[index], prediction))
+        return reported
+
+    def _settle(self, segment: Segment, signal: Signal) -> None:
+        can_learn = self.updates.snapshot and self.health.sensor.state == "ok"
+        if can_learn and self.normal.left_s and len(windows := segment.windows(signal.window, signal.window)):
+            window_s = signal.window / signal.rate_hz
+            continues = segment.start_s < self._settled_until_s + 1 / signal.rate_hz
+            self._settled_until_s = segment.start_s + len(windows) * window_s
+            self.normal.hear(windows, window_s, continues=continues)
 
     def _keep(self, segment: Segment, signal: Signal) -> None:
         if len(segment.samples) < signal.window:
             return
         if segment.label is not None:
             stop_s = segment.start_s + len(segment.samples) / signal.rate_hz
+            has_model = self.updates.snapshot is not None
             number = self._bouts.number(segment.label, segment.start_s, stop_s)
-            windows = cut(segment, signal, segment.label, number)
+            windows = cut(segment, signal, segment.label, number, learned=has_model)
             self.health.dropped += len(windows)  # They count as dropped if the store fails.
-            dropped = self._lessons.from_stream(windows, teach=self.updates.snapshot is not None)
+            dropped = self.lessons.from_stream(windows, teach=has_model)
             self.health.dropped -= len(windows) - dropped
             if dropped:
                 self.health.complain(refusal(windows[0]))
@@ -186,39 +289,10 @@ class Device:
             if chosen:  # Half of the outbox is kept for labelled windows.
                 self.health.dropped += len(chosen) - self.outbox.put(chosen, up_to=0.5)
 
-    def _label(self, command: Label) -> int:
-        if (count := self._lessons.applied(command.command)) is not None:
-            return count
-        label = spelled(command.label)
-        signal, segments = self._held(command.span)
-        windows = [window for segment in segments for window in cut(segment, signal, label, command.command)]
-        if not windows:
-            raise InputError(
-                f"That segment is too short; mark at least {signal.window / signal.rate_hz:.3g} s."
-            )
-        self._lessons.from_command(windows)
-        self.watch.labelled(command.span)
-        return len(windows)
-
-    def _excerpt(self, span: Span) -> Samples:
-        if self.settings.private:
-            raise InputError("This device is private: no signal leaves it.")
-        signal, segments = self._held(span)
-        segment = max(reversed(segments), key=lambda segment: len(segment.samples))
-        skipped = max(0, len(segment.samples) - MAX_SAMPLE_BYTES // segment.samples[0].nbytes)
-        return Samples.of(signal, segment.start_s + skipped / signal.rate_hz, segment.samples[skipped:])
-
-    def _held(self, span: Span) -> tuple[Signal, list[Segment]]:
-        if span.session_id != self.session_id:
-            raise InputError("The device has restarted since, and no longer holds that segment.")
-        if not self.signal or not (segments := list(self._recent.between(span.start_s, span.stop_s))):
-            raise InputError("The device holds no signal from that time; choose a more recent segment.")
-        return self.signal, segments
-
     def _is_convenient(self) -> bool:
         if self.settings.update_when == "charging":
             return is_charging()
         if self.settings.update_when == "idle" and self.clock() - self._heard_at < _SILENT_S:
-            guess = self.watch.guess
+            guess = self._last
             return guess is not None and label_key(guess.label) in map(label_key, self.settings.idle_labels)
         return True

@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 
 from cila.compatibility import SignalMismatch, pooled
-from cila.errors import InputError
+from cila.errors import CilaError, InputError
 from cila.head import Prediction
 from cila.identity import Enrolment
 from cila.signal import Signal
@@ -25,6 +25,7 @@ from cila_device.sources import Source
 log = logging.getLogger(__name__)
 
 _WAIT_S = 0.05
+_STOPPED = "It was stopped."
 
 Show = Callable[[float, Prediction], object]
 
@@ -43,12 +44,11 @@ def run(
     """Call `show` with each window's start in seconds and its prediction, until the source ends or `stop`.
 
     An enrolled device runs `model` only until its first release. With no `state` folder, nothing is kept.
+    A prediction's `anomaly` is the score that alerts follow, which is smoothed under the device's own normal.
     """
     if not model and not enrolment:
         raise InputError("There is nothing to run: give --model FILE.onnx, --enrolment FILE, or both.")
     stop = stop or Event()
-    if model:
-        source.check(model.metadata.signal)
     with ExitStack() as stack:
         store = stack.enter_context(Store(state / "runner.sqlite" if state else None))
         engine = engine or HeadEngine(state / "lessons.head" if state else None)
@@ -56,17 +56,41 @@ def run(
         device = Device(store, engine, settings or Settings(), key, model=model, load=partial(_load, source))
         stack.callback(device.rest)
         if not enrolment:
-            while not stop.is_set() and _listen(source, device, show) is not None:
+            _check(source, model)
+            while not stop.is_set() and _listen(source, device, show):
                 device.work()
             if not device.watch.windows and not stop.is_set():
                 log.warning("%s ended before one whole window had come.", source.name)
             return
         member = Member(device, enrolment)
         stack.enter_context(member.link)
-        _serve(source, member, show, stop, state)
-        _drain(member, stop, 0.0, since=device.clock())
+        try:
+            _check(source, model)
+            _serve(source, member, show, stop, state)
+            _drain(member, stop, 0.0, since=device.clock())
+        except KeyboardInterrupt:
+            _end(member, _STOPPED)
+            raise
+        except Exception as error:
+            # Only Cila's own errors are written for an operator; another might hold anything.
+            is_ours = isinstance(error, CilaError)
+            _end(
+                member, str(error) if is_ours else f"It met {type(error).__name__}; see its log.", failed=True
+            )
+            raise
+        _end(member, _STOPPED if stop.is_set() else "Its source has ended.")
         if waiting := device.outbox.waiting:
             log.warning("%d windows wait in the outbox for the next run.", waiting)
+
+
+def _end(member: Member, reason: str, *, failed: bool = False) -> None:
+    member.device.rest()  # The last lessons' costs go with the farewell.
+    member.say_farewell(reason, failed=failed)
+
+
+def _check(source: Source, model: Snapshot | None) -> None:
+    if model:
+        source.check(model.metadata.signal)
 
 
 def _load(source: Source, data: bytes) -> Snapshot:
@@ -75,18 +99,17 @@ def _load(source: Source, data: bytes) -> Snapshot:
     return snapshot
 
 
-def _listen(source: Source, device: Device, show: Show) -> list[Prediction] | None:
-    """Pass one block through the device. None means that the source has ended."""
+def _listen(source: Source, device: Device, show: Show) -> bool:
+    """Pass one block through the device. False means that the source has ended."""
     snapshot = device.updates.snapshot
     block = source.read(snapshot.metadata.signal if snapshot else None)
     if block is None:
-        return None
-    device.health.sensor_is_away = not source.connected
+        return False
+    device.health.sensor.is_plugged_in = source.connected
     signal = _as_sensed(snapshot.metadata.signal, source) if snapshot else source.signal
-    heard = device.hear(block, signal) if signal else []
-    for start_s, prediction in heard:
+    for start_s, prediction in device.hear(block, signal) if signal else []:
         show(start_s, prediction)
-    return [prediction for _, prediction in heard]
+    return True
 
 
 def _as_sensed(model: Signal, source: Source) -> Signal:
@@ -106,9 +129,8 @@ def _serve(source: Source, member: Member, show: Show, stop: Event, state: Path 
     while not stop.is_set():
         if not source.live:  # A file can wait for the gateway; a sensor cannot.
             _drain(member, stop, 0.5, since=-math.inf)
-        if (predictions := _listen(source, device, show)) is None:
+        if not _listen(source, device, show):
             return
-        member.announce(predictions)
         member.step()
         if member.client.answered and not answered:
             answered = True

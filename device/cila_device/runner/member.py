@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable
+import time
 from functools import partial
 
 from cila.head import Prediction
@@ -13,6 +13,8 @@ from cila_device.runner.client import Client
 from cila_device.runner.device import Device
 
 log = logging.getLogger(__name__)
+
+_FAREWELL_S, _WAIT_S = 2.0, 0.05
 
 
 class Member:
@@ -26,6 +28,8 @@ class Member:
         self._enrolment = enrolment
         self._was_connected = False
         self._answered, self._answered_at = 0, device.clock()
+        if device.settings.announce:
+            device.announce = self._announce
 
     def step(self, timeout_s: float = 0.0) -> None:
         """Listen for up to `timeout_s`, do what is due, and answer."""
@@ -42,11 +46,21 @@ class Member:
             self.client.speak()
         self._warn_if_unanswered()
 
-    def announce(self, predictions: Iterable[Prediction]) -> None:
-        if self.device.settings.announce:
-            topic = self._enrolment.topics.predictions(self._enrolment.device)
-            for prediction in predictions:
-                self.link.publish(topic, announce.plain(prediction))
+    def say_farewell(self, reason: str, *, failed: bool) -> None:
+        """Tell the gateway why the runner ends, and wait briefly for it to store what is still to report."""
+        if not self.link.connected and not failed:  # An early failure may come before the first connection.
+            return
+        self.client.end(reason, failed=failed)
+        until = time.monotonic() + _FAREWELL_S
+        while time.monotonic() < until and not self.client.is_finished:
+            if self.link.connected:
+                self.client.speak()
+            for _, frame in self.link.receive(_WAIT_S):
+                self.client.hear(frame)
+
+    def _announce(self, prediction: Prediction, is_alerting: bool) -> None:
+        topic = self._enrolment.topics.predictions(self._enrolment.device)
+        self.link.publish(topic, announce.plain(prediction, is_alerting))
 
     def _warn_if_unanswered(self) -> None:
         """Warn of a missing gateway or a revoked secret, which show only as unanswered heartbeats."""

@@ -14,7 +14,8 @@ _MAX_BYTES = 16_000_000
 class Recent:
     """A ring of samples, addressed by each block's `start_s`."""
 
-    def __init__(self, signal: Signal, seconds: float) -> None:
+    def __init__(self, signal: Signal, seconds: float, session_id: int = 0) -> None:
+        self.signal, self.session_id = signal, session_id
         self._rate_hz = signal.rate_hz
         length = min(math.ceil(seconds * signal.rate_hz), _MAX_BYTES // (4 * len(signal.channels)))
         self._ring = np.empty((length, len(signal.channels)), np.float32)

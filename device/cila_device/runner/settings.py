@@ -5,15 +5,28 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from cila.messages import MAX_SETTLE_S
+
 
 @dataclass(frozen=True)
 class Settings:
     hop: Annotated[
         int, Meta(ge=0, description="Samples from one prediction to the next; 0 for a window.")
     ] = 0
+    settle_s: Annotated[
+        float,
+        Meta(
+            ge=0,
+            le=MAX_SETTLE_S,
+            description="A device with no normal of its own learns one from so many seconds of signal.",
+        ),
+    ] = 0.0
+    sensitivity: Annotated[
+        float, Meta(gt=0, lt=1e12, description="Multiplies every anomaly, so more than 1 flags more windows.")
+    ] = 1.0
     private: Annotated[
         bool,
-        Meta(description="Send the gateway health and statistics alone: no window and no prediction."),
+        Meta(description="Send the gateway health and statistics alone: no window, prediction or alert."),
     ] = False
     announce: Annotated[
         bool,

@@ -8,6 +8,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -30,7 +31,7 @@ class _StoreFormat(Format):
         return _Damaged(*super().damaged(name).args)
 
 
-FORMAT = _StoreFormat("runner store", 2, "move it away to start afresh")
+FORMAT = _StoreFormat("runner store", 3, "move it away to start afresh")
 _VERSION_1 = """
 CREATE TABLE outbox (sequence INTEGER PRIMARY KEY AUTOINCREMENT, epoch INTEGER, window BLOB);
 CREATE TABLE outbox_size AS SELECT 0 AS windows, 0 AS bytes;
@@ -52,9 +53,23 @@ ALTER TABLE lessons ADD checksum INTEGER;
 ALTER TABLE lessons ADD unusable INTEGER DEFAULT 0;
 CREATE TABLE damaged (origin TEXT, data BLOB);
 """
-_MIGRATIONS = [lambda db: db.run_script(_VERSION_1), lambda db: db.run_script(_VERSION_2)]
+_VALUE_TABLES = "alerts", "costs", "unfamiliar", "excerpts", "normal"  # For `get` and `put`.
+_VERSION_3 = """
+ALTER TABLE commands ADD learned INTEGER;
+CREATE TABLE copies (command INTEGER, class TEXT, window BLOB, checksum INTEGER, UNIQUE (command, checksum));
+CREATE TRIGGER relabelled AFTER UPDATE OF window ON outbox BEGIN
+    UPDATE outbox_size SET bytes = bytes + length(new.window) - length(old.window);
+END;
+""" + "".join(
+    f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, value BLOB, checksum INTEGER);" for table in _VALUE_TABLES
+)
+_MIGRATIONS = [partial(Database.run_script, script=each) for each in (_VERSION_1, _VERSION_2, _VERSION_3)]
 _PRAGMAS = "cache_size = -256", "wal_autocheckpoint = 256"
-_TABLES = "outbox", "lessons", "commands", "chunks", "running", "damaged"
+_TABLES = "outbox", "lessons", "commands", "chunks", "running", "damaged", "copies", *_VALUE_TABLES
+
+
+def packed(value: object) -> bytes:
+    return msgspec.msgpack.encode(value)
 
 
 def checksum(number: int, data: bytes) -> int:
@@ -115,8 +130,27 @@ class Store:
         finally:
             self._depth -= 1
 
+    def get(self, table: str, key: int, kind: type[Value]) -> Value | None:
+        return self.decode(table, key, "id, value", kind)
+
+    def put(self, table: str, key: int, value: object) -> None:
+        """Store `value` for `get`. None deletes it."""
+        if value is None:
+            self.write(f"DELETE FROM {table} WHERE id = ?", key)
+        else:
+            data = packed(value)
+            self.write(f"REPLACE INTO {table} VALUES (?, ?, ?)", key, data, checksum(key, data))
+
+    def erase_deleted(self) -> None:
+        """Deleted rows linger in free pages and in the log, until the file is written anew."""
+        try:
+            self.read("VACUUM")
+            self.read("PRAGMA wal_checkpoint(TRUNCATE)")
+        except DiskError as error:
+            raise OSError(str(error)) from error
+
     def decode(self, table: str, rowid: int, columns: str, kind: type[Value]) -> Value | None:
-        """The windows in a row, or None if it is damaged; then the row moves to the table `damaged`.
+        """The value in a row, or None if it is damaged; then the row moves to the table `damaged`.
 
         `columns` names the two that its checksum covers. Rows from version 1 have no checksum.
         """
@@ -129,7 +163,8 @@ class Store:
             with self.writing():
                 self.write("INSERT INTO damaged VALUES (?, ?)", table, data)
                 self.write(f"DELETE FROM {table} WHERE rowid = ?", rowid)
-            self.damage = f"{self._path} has damaged windows in its {table}; they are kept, but not used."
+            what = "entries" if table in _VALUE_TABLES else "windows"
+            self.damage = f"{self._path} has damaged {what} in its {table}; they are kept, but not used."
         return None
 
     def _open(self) -> None:
@@ -168,8 +203,9 @@ class Store:
 
 def _readable_rows(path: Path, table: str) -> Iterator[sqlite3.Row]:
     """A scan stops at a damaged page, so the table is scanned from both ends."""
+    required = 3 if table == "commands" else 4  # Only the columns that later versions added may be empty.
     for order in "ASC", "DESC":
         with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as old:
             old.row_factory = sqlite3.Row
             rows = old.execute(f"SELECT rowid AS rowid, * FROM {table} ORDER BY rowid {order}")
-            yield from (row for row in rows if None not in row[:4])  # Only later columns may be empty.
+            yield from (row for row in rows if None not in row[:required])

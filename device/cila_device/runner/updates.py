@@ -9,16 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec.structs import replace
-
 from cila.compatibility import mismatch
-from cila.energy import Measurement, measure
+from cila.energy import Cost, Measurement
 from cila.errors import CilaError, StateError
 from cila.messages import Chunk, Orders, Trial, Update, Want
 from cila.release import Manifest, Part, verify
 from cila.signal import Floats
 from cila.snapshot import MAX_SNAPSHOT_BYTES, Snapshot
 from cila_device.engine import Engine
+from cila_device.runner.costs import Costs
 from cila_device.runner.health import DeviceHealth
 from cila_device.runner.shadow import Shadow
 from cila_device.runner.store import Store
@@ -33,7 +32,10 @@ class _Offer:
     trial: bool = False
     stage: Literal["deferred", "fetching", "trial", "refused"] = "fetching"
     reason: str = ""
-    transfer: Measurement | None = None
+    transfer: Measurement | None = None  # While it goes on.
+    transfer_cost: Cost | None = None
+    trial_cost: Cost | None = None  # So far.
+    trial_windows: int = 0
     snapshot: Snapshot | None = None
     shadow: Shadow | None = None
 
@@ -46,13 +48,14 @@ class Updates:
         store: Store,
         engine: Engine,
         health: DeviceHealth,
+        costs: Costs,
         release_key: bytes,
         load: Callable[[bytes], Snapshot],
     ) -> None:
         self.release = b""
         self.snapshot: Snapshot | None = None
         self.want: Want | None = None
-        self._store, self._engine, self._health = store, engine, health
+        self._store, self._engine, self._health, self._costs = store, engine, health, costs
         self._key, self._load = release_key, load
         self._manifest: Manifest | None = None
         self._offer: _Offer | None = None
@@ -80,12 +83,24 @@ class Updates:
         return Update(offer.release, offer.stage, offer.reason[:400], trial)
 
     def obey(self, orders: Orders) -> None:
-        if orders.release in (b"", self.release):
-            self._offer = self.want = None
-        elif self._offer and self._offer.release == orders.release:
+        if self._offer and self._offer.release == orders.release:
             self._offer.trial = orders.trial
-        else:
-            self._offer, self.want = _Offer(orders.release, trial=orders.trial), None
+            return
+        self.close_costs()
+        is_new = orders.release not in (b"", self.release)
+        self._offer, self.want = _Offer(orders.release, trial=orders.trial) if is_new else None, None
+
+    def close_costs(self) -> None:
+        """Write the rows for as much of the offer's transfer and trial as there has been."""
+        if not (offer := self._offer) or not offer.manifest:
+            return
+        if offer.transfer:
+            offer.transfer_cost, offer.transfer = offer.transfer.stop(), None
+            if offer.transfer_cost.bytes:  # Otherwise the device had the parts already.
+                self._costs.add_row(offer.transfer_cost, offer.manifest.counter)
+        if offer.trial_cost:
+            self._costs.add_row(offer.trial_cost, offer.manifest.counter, offer.trial_windows)
+            offer.trial_cost, offer.trial_windows = None, 0
 
     def receive(self, chunk: Chunk) -> None:
         if self._offer and self.want == Want(chunk.digest, chunk.offset):
@@ -95,9 +110,11 @@ class Updates:
                 self._offer.transfer.bytes += len(chunk.data)
 
     def see(self, windows: Floats, label: str | None) -> None:
-        if self._offer and self._offer.shadow:
-            with self._health.spending("shadow", windows.nbytes):
-                self._offer.shadow.see(windows, label)
+        if (offer := self._offer) and offer.shadow and offer.trial:
+            with self._costs.measure("trial", windows.nbytes) as here:
+                offer.shadow.see(windows, label)
+            offer.trial_cost = Cost.total("trial", [*filter(None, [offer.trial_cost]), here.cost])
+            offer.trial_windows += len(windows)
 
     def advance(self, is_convenient: Callable[[], bool]) -> None:
         """Take the offer as far as it can go now. After an `OSError`, call again."""
@@ -107,6 +124,7 @@ class Updates:
                 self._advance(offer, is_convenient)
             except CilaError as error:
                 log.warning("Refused a release. %s", error)
+                self.close_costs()
                 offer.stage, offer.reason = "refused", str(error)
                 offer.snapshot = offer.shadow = self.want = None
         if not self._recorded:
@@ -126,11 +144,12 @@ class Updates:
             if not self.want and self._fetch(offer, offer.manifest):
                 self._advance(offer, is_convenient)
         else:
-            with self._health.spending("swap", len(offer.snapshot.data)):
+            with self._costs.measure("swap", len(offer.snapshot.data)) as swap:
                 self._swap(offer.release, offer.manifest, offer.snapshot)
-                self._health.spent.clear()
-            if offer.transfer:
-                self._health.add(offer.transfer.cost)
+            self.close_costs()
+            self._costs.add_row(swap.cost, offer.manifest.counter)
+            for cost in filter(None, [swap.cost, offer.transfer_cost]):
+                self._costs.add_to_totals(cost)
             self._offer, self._recorded = None, False
 
     def _admit(self, release: bytes) -> Manifest:
@@ -146,7 +165,7 @@ class Updates:
     def _fetch(self, offer: _Offer, manifest: Manifest) -> bool:
         """Set `want` to the next missing chunk. Once none is missing, load the snapshot and return True."""
         if not offer.transfer:
-            offer.transfer = measure(self._health.meter, "transfer")
+            offer.transfer = self._costs.measure("transfer")
         for part in self._parts(manifest):
             [(held,)] = self._store.read(
                 "SELECT total(length(data)) FROM chunks WHERE digest = ?", part.digest
@@ -154,8 +173,7 @@ class Updates:
             if held < part.size:
                 self.want = Want(part.digest, int(held))
                 return False
-        # The transfer is charged to the running release. A swap charges it to the new one instead.
-        self._health.add(replace(offer.transfer.stop(), operation="candidate"))
+        self.close_costs()
         data, *_ = [self._whole(part) for part in self._parts(manifest)]
         offer.snapshot = self._load(data)
         if self.snapshot and not mismatch(self.snapshot.metadata.signal, offer.snapshot.metadata.signal):
@@ -166,6 +184,7 @@ class Updates:
         image = self._whole(manifest.image) if self._engine.needs_image and manifest.image else None
         self._engine.install(snapshot, image)
         self.release, self._manifest, self.snapshot = release, manifest, snapshot
+        self._costs.begin(manifest.counter)
         self._health.set_problem("release", "")
         log.info("Running release %d, which knows %s.", manifest.counter, ", ".join(snapshot.metadata.labels))
 

@@ -14,6 +14,18 @@ from cila.signal import Floats, Segment, Signal
 _PAUSE_S = 60.0  # A label that resumes within this time is still the same bout.
 
 
+class AnySamples(Samples, frozen=True):
+    """Stored samples, which may be too many for a message."""
+
+    data: bytes
+
+
+class AnyWindow(Window, frozen=True):
+    """A window may be too large for a message, and still be learned."""
+
+    samples: AnySamples
+
+
 class Bouts:
     """Gives each bout of a stream's label column a lesson number, by which it can be undone."""
 
@@ -27,13 +39,19 @@ class Bouts:
         return self._number
 
 
-def cut(segment: Segment, signal: Signal, label: str | None, command: int = 0) -> list[Window]:
+def cut(
+    segment: Segment, signal: Signal, label: str | None, command: int = 0, learned: bool | None = None
+) -> list[Window]:
     """Windows end to end. The outbox will give them their sequence numbers."""
     length_s = signal.window / signal.rate_hz
     return [
-        Window(0, Samples.of(signal, segment.start_s + index * length_s, window.T), label, command)
+        Window(0, Samples.of(signal, segment.start_s + index * length_s, window.T), label, command, learned)
         for index, window in enumerate(segment.windows(signal.window, signal.window))
     ]
+
+
+def has_label(window: Window, label: str) -> bool:
+    return window.label is not None and label_key(window.label) == label_key(label)
 
 
 def fitted(lesson: Sequence[Window], wanted: Signal) -> Floats:

@@ -14,7 +14,7 @@ from cila.compatibility import converted
 from cila.errors import StateError
 from cila.head import Head
 from cila.head_file import StoredHead
-from cila.messages import Ack, Fetch, Label, Orders, Samples, Span, Undo, Upload, Window
+from cila.messages import Ack, Done, Fetch, Heartbeat, Label, Orders, Samples, Span, Undo, Upload, Window
 from cila.signal import Block
 from cila_device.runner.lessons import Lessons
 from cila_device.runner.store import Store
@@ -35,6 +35,7 @@ def test_a_device_with_no_model_uploads_what_its_stream_labels(tmp_path):
         assert rig.run().waiting == 0
         sent = np.concatenate([window.samples.array for window in rig.windows.values()])
         assert np.array_equal(sent, motions.segment("walk", 70).samples[: 70 * 128])
+        assert {window.learned for window in rig.windows.values()} == {False}
         assert len(rig.all(Upload)) == 3  # As few as fit in a message each.
 
 
@@ -48,6 +49,13 @@ def test_windows_wait_through_lost_acknowledgements_and_restarts(rig):
     rig.loses = lambda message: False
     assert rig.run().waiting == 0
     assert [window.label for window in rig.windows.values()] == ["walk"] * 3 + ["shake"] * 2
+
+
+def test_a_drained_outbox_is_reported_within_a_second(tmp_path):
+    with Rig(tmp_path, heartbeat_s=60) as rig:
+        rig.play("walk", 3, label="walk")
+        beat = rig.run(1.5)
+        assert (rig.all(Heartbeat)[0].waiting, beat.waiting) == (3, 0)
 
 
 def test_a_silent_gateway_is_not_sent_the_same_windows_again(rig):
@@ -88,9 +96,9 @@ def test_a_label_is_applied_once_and_can_be_undone(rig):
     assert rig.run().unknowns == ()
     rig.restart()
     rig.run()
-    assert rig.command(label).windows == 6
+    assert rig.command(label) == Done(11, windows=6, learned=True)
     assert rig.taught == [("spin", 6)]
-    assert [window.command for window in rig.windows.values()] == [11] * 6
+    assert [(window.command, window.learned) for window in rig.windows.values()] == [(11, True)] * 6
     assert set(rig.play("spin", seed=1)) == {"spin"}
     assert not rig.command(Undo(12, 11)).error
     rig.restart()
@@ -108,7 +116,7 @@ def test_an_undo_that_overtakes_its_label_wins(rig):
 def test_a_label_from_before_the_first_model_is_learned_with_it(tmp_path, snapshot):
     with Rig(tmp_path) as rig:
         rig.play("spin", 6)
-        assert rig.command(Label(11, rig.run().recent, "spin")).windows == 6
+        assert rig.command(Label(11, rig.run().recent, "spin")) == Done(11, windows=6, learned=False)
         rig.offer(1, snapshot.data)
         rig.run()
         assert set(rig.play("spin", seed=1)) == {"spin"}
@@ -125,7 +133,7 @@ def label_before_the_first_model(rig, snapshot, signal, windows):
 def test_a_label_at_another_rate_than_the_first_models_is_resampled(tmp_path, snapshot):
     with Rig(tmp_path) as rig:
         beat = label_before_the_first_model(rig, snapshot, replace(motions.SIGNAL, rate_hz=52.0), 7)
-        assert (rig.taught, beat.trouble) == ([("spin", 6)], "")
+        assert rig.taught == [("spin", 6)] and "lesson" not in beat.trouble
         assert set(rig.play("spin", seed=1)) == {"spin"}
     first = np.frombuffer(Head.load(tmp_path / "head", snapshot).lessons[1].window, "<f4").reshape(6, 128)
     np.testing.assert_allclose(first, motions.windows("spin", 8)[1], atol=0.2)
@@ -138,9 +146,9 @@ def test_a_label_that_the_model_cannot_use_is_kept_with_its_reason(tmp_path, sna
         rig.play("wave", 2, label="wave")
         rig.run(61)
         rig.restart()
-        assert (rig.run(40).trouble, rig.taught) == (beat.trouble, [("wave", 2)])
+        assert "'spin' is kept" in rig.run(40).trouble and rig.taught == [("wave", 2)]
         rig.command(Undo(12, 11))
-        assert rig.run().trouble == ""
+        assert "lesson" not in rig.run().trouble
 
 
 def test_a_problem_at_the_gateway_is_reported_and_does_not_hold_up_the_outbox(rig, caplog):
@@ -172,7 +180,7 @@ def test_an_interrupted_lesson_counts_once(rig, monkeypatch, snapshot, step, cra
         monkeypatch.setattr(Store, "writing", fail)
 
     rig.play("spin", 6)
-    [spin] = rig.device._recent.between(0, 1e9)
+    [spin] = rig.device.held.between(0, 1e9)
     monkeypatch.setattr(StoredHead, "overwrite", fail if step.startswith("before") else save_then_fail)
     assert rig.command(Label(11, rig.device.recent, "spin")).windows == 6
     assert "the disk failed" in rig.run().trouble
@@ -269,7 +277,7 @@ def test_a_window_too_large_to_upload_is_still_learned(rig, monkeypatch):
     assert "cannot be uploaded" in rig.command(Label(11, rig.device.recent, "walk")).error
 
     engine = mock.Mock(idempotency_key="", **{"own_cost.return_value": None})
-    lessons = Lessons(rig.store, engine, None, rig.device.health, lambda: 0)
+    lessons = Lessons(rig.store, engine, None, rig.device.health, rig.device.costs, lambda: 0)
     lessons.from_stream([Window(0, Samples.of(wide, 0, np.ones((4096, 6))), "walk")], teach=True)
     lessons.teach(wide)
     assert engine.teach.call_args.args[0].shape == (1, 6, 4096)
@@ -293,7 +301,8 @@ def test_on_a_full_disk_inference_goes_on_and_nothing_false_is_acknowledged(rig)
 def test_absurd_samples_do_not_silence_a_device(rig):
     with np.errstate(all="ignore"):
         rig.device.hear(Block(np.full((20 * 128, 6), 3e38, np.float32), "walk"), motions.SIGNAL)
-        beat = rig.run()
+        rig.hear(np.full((3 * 128, 6), -3e38, np.float32))
+        beat = rig.run(5)
     assert (beat.guess.label, len(rig.windows)) == ("unknown", 20)
 
 
@@ -304,14 +313,18 @@ def test_a_store_serves_one_runner_and_one_format(rig):
         Store(path)
     rig.close()
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 4")
     with pytest.raises(StateError, match="upgrade"):
         Store(path)
 
 
-@pytest.mark.parametrize("sample", ["runner-1.sqlite", "runner-2.sqlite"])
+@pytest.mark.parametrize("sample", ["runner-1.sqlite", "runner-2.sqlite", "runner-3.sqlite"])
 def test_the_stored_outbox_is_sent(tmp_path, sample):
     shutil.copy(Path(__file__).parents[2] / "samples/runner" / sample, tmp_path / "runner.sqlite")
     with Rig(tmp_path) as rig:
         rig.run()
         assert [window.label for window in rig.windows.values()] == ["walk"]
+        if sample == "runner-3.sqlite":
+            beat = rig.last(Heartbeat)
+            assert (len(rig.alerts), len(rig.costs), beat.settling_s) == (1, 1, 600)
+            assert len(rig.command(Fetch(11, beat.unfamiliar[0].span)).samples.array) == 3 * 128

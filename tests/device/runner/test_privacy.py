@@ -1,10 +1,12 @@
 """What leaves a device, read off a real broker with a login that sees every topic of the fleet."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import msgspec
 import pytest
+from jinja2 import Template
 
 import motions
 from cila.channel import Refused, to_device
@@ -14,10 +16,11 @@ from cila.messages import Ack, Done, Fetch, Heartbeat, Label, Orders, Upload
 from cila.release import public_key
 from cila.signal import Block
 from cila_device.engine import HeadEngine
-from cila_device.runner import Settings
+from cila_device.runner import Settings, run
 from cila_device.runner.device import Device
 from cila_device.runner.member import Member
 from cila_device.runner.store import Store
+from cila_device.sources import open_source
 from cila_edge.brokers import BrokerSettings, open_broker
 from cila_edge.brokers.addresses import spare_port
 from rig import KEY, SECRET
@@ -55,8 +58,7 @@ class Tap(ExitStack):
         self.samples = {motion: motions.segment(motion, 20).samples[:2560] for motion in MOTIONS}
         self.until(lambda: self.member.client.answered and self.other.connected)
         for motion, label in MOTIONS.items():
-            heard = self.device.hear(Block(self.samples[motion], label), motions.SIGNAL)
-            self.member.announce(prediction for _, prediction in heard)
+            self.device.hear(Block(self.samples[motion], label), motions.SIGNAL)
         self.settle()
 
     def settle(self):
@@ -139,8 +141,30 @@ def test_a_private_device_sends_statistics_alone_whatever_it_is_asked(broker, sn
             "windows",
             "unknown",
             "private",
+            "commands",
+            "costs",
+            "settling_s",
+            "silent_s",
         }
+        assert not any(block.signature for beat in tap.all(Heartbeat) for block in beat.statistics)
         assert {block.windows for beat in tap.all(Heartbeat) for block in beat.statistics} == {8}
+
+
+@pytest.mark.parametrize("header", ["p,q", ",".join(motions.SIGNAL.channels)])
+def test_a_runner_says_why_it_ends(broker, snapshot, tmp_path, header):
+    def runner():
+        with open_source(path, rate_hz=50) as source:
+            run(source, lambda *_: None, model=snapshot, enrolment=tap.enrolment)
+
+    is_wrong, row = header == "p,q", ",".join("1" * len(header.split(",")))
+    (path := tmp_path / "a.csv").write_text(f"{header},label\n" + f"{row},walk\n" * 200)
+    with Tap(broker, snapshot) as tap, ThreadPoolExecutor() as pool:
+        tap.member.step = lambda: None  # Its own device falls silent.
+        ending = pool.submit(runner)
+        tap.until(lambda: ending.done() and tap.all(Heartbeat)[-1].ended)
+    last = tap.all(Heartbeat)[-1]
+    assert (last.ended, last.failed) == (str(ending.exception() or "Its source has ended."), is_wrong)
+    assert [row.operation for row in last.costs] == ([] if is_wrong else ["lesson"])
 
 
 def test_announced_predictions_are_where_home_assistant_is_told_to_look(broker, snapshot):
@@ -149,6 +173,14 @@ def test_announced_predictions_are_where_home_assistant_is_told_to_look(broker, 
         notice = json.loads(dict(tap.plain)[tap.enrolment.topics.discovery("wrist")])
         predictions = [json.loads(payload) for topic, payload in tap.plain if topic == notice["state_topic"]]
         assert [prediction["label"] for prediction in predictions[::20]] == ["walk", "still", "unknown"]
-        assert set(predictions[0]) == {"label", "nearest", "confidence"}
-        assert {sensor["p"] for sensor in notice["cmps"].values()} == {"sensor"}
+        assert set(predictions[0]) == {"label", "nearest", "confidence", "anomaly", "alert"}
+        assert [each["anomaly"] >= 1 for each in predictions[39:44]] == [False, True, True, True, True]
+        assert [each["alert"] for each in predictions[39:44]] == [False, False, False, True, True]
+        shown = {
+            name: (entity["p"], Template(entity["value_template"]).render(value_json=predictions[-1]))
+            for name, entity in notice["cmps"].items()
+        }
+        assert shown["anomaly"] == ("sensor", str(predictions[-1]["anomaly"]))
+        assert shown["alert"] == ("binary_sensor", "ON")
+        assert notice["cmps"]["alert"]["device_class"] == "problem"
         assert tap.shown() == {"walk": 20, "still": 0, "spin": 0}

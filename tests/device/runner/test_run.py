@@ -71,6 +71,20 @@ def test_alone_it_prints_a_prediction_for_each_hop(run, model, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv", "model.onnx"]
 
 
+def test_it_settles_and_then_prints_anomalies_against_its_own_normal(run, model, tmp_path):
+    def anomalies(motion, *words, seed=1):
+        path = recording(tmp_path / "a.csv", motion, 20, seed)
+        rows = list(csv.reader(run(path, "--model", model, "--rate", 50, *words).splitlines()))
+        assert rows[0][-1] == "anomaly"
+        return [float(row[-1]) for row in rows[1:]]
+
+    state = "--state", tmp_path / "state"
+    usual = anomalies("spin")
+    assert anomalies("spin", "--sensitivity", 2) == pytest.approx([2 * each for each in usual], abs=0.002)
+    assert anomalies("spin", *state, "--settle", "0.8m")[:19] == usual[:19] and min(usual) > 1
+    assert max(anomalies("spin", *state, "--settle", "1h", seed=2)) < 1 < min(anomalies("walk", *state))
+
+
 def test_a_label_column_teaches_and_the_state_remembers(run, model, tmp_path):
     options = "--model", model, "--rate", 50, "--state", tmp_path / "state"
     later = recording(tmp_path / "b.csv", "spin", seed=1)
@@ -93,7 +107,7 @@ def test_uploads_carry_the_units_that_the_values_showed(tmp_path, snapshot, has_
     assert not any(snapshot.metadata.signal.shown)
     path = recording(tmp_path / "a.csv", "walk", label="walk")
     with Rig(tmp_path, snapshot if has_model else None) as rig, open_source(path, rate_hz=50) as source:
-        while _listen(source, rig.device, lambda *_: None) is not None:
+        while _listen(source, rig.device, lambda *_: None):
             rig.run(1)
     assert {window.samples.signal.shown[:3] for window in rig.windows.values()} == {("m/s²",) * 3}
 
@@ -106,6 +120,7 @@ def test_a_slip_gets_one_line(run, model, tmp_path):
         ([walk, "--rate", 50], "nothing to run"),
         ([tmp_path / "two.csv", "--rate", 50, "--model", model], "channels"),
         ([walk, "--config", tmp_path / "run.toml"], "the closest is 'private'"),
+        ([walk, "--settle", "31d"], "settle_s"),
         ([walk, "--private", "--announce"], "cannot announce"),
         ([walk, "--enrolment", model], "not a Cila enrolment"),
     ]:
