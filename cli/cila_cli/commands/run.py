@@ -10,7 +10,7 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
-from cila_cli.arguments import Commands, add_stream, count, positive
+from cila_cli.arguments import Commands, add_sensitivity, add_stream, count, positive, read_options
 from cila_cli.output import anomaly_text, spreadsheet_text
 
 if TYPE_CHECKING:
@@ -40,13 +40,13 @@ def register(commands: Commands) -> None:
         metavar="DURATION",
         help="with no normal of its own yet, learn one from this much signal, such as 90s, 10m or 2h",
     )
-    option("--sensitivity", type=positive, metavar="S", help="multiplies every anomaly (default: 1)")
+    add_sensitivity(parser)
     option("--private", action="store_true", default=None, help="send only health and statistics")
     option("--announce", action="store_true", default=None, help="publish plain JSON, for Home Assistant too")
     option("--quiet", action="store_true", help="print no predictions")
     option("--config", type=Path, metavar="TOML", help="a file of settings")
     option("--print-config", action="store_true", help="print such a file, with the defaults, and exit")
-    parser.set_defaults(run=_run)
+    parser.set_defaults(run=_run, sensitivity=None)  # Or its default would override the settings file.
 
 
 def _duration(text: str) -> float:
@@ -100,9 +100,15 @@ def _run(args: argparse.Namespace) -> None:
         if engine and args.source in (None, args.board):
             source: Source = engine.sensor()
         else:
-            options = {"baud": args.baud, "rate_hz": args.rate, "channels": args.channels}
+            options = read_options(args).over(model.metadata.options) if model else read_options(args)
             source = open_source(
-                args.source, **options, speed=args.speed, loop=args.loop, absent_ok=bool(enrolment)
+                args.source,
+                baud=args.baud,
+                rate_hz=args.rate,
+                options=options,
+                speed=args.speed,
+                loop=args.loop,
+                absent_ok=bool(enrolment),
             )
         stack.enter_context(source)
         run(
