@@ -62,7 +62,7 @@ class Engine(Protocol):
         """Unlearn the windows taught as `lesson`, if any are left."""
 
     def own_cost(self, operation: str, size: int) -> Cost | None:
-        """What the last `classify` or `teach` cost, if that ran on a processor other than this one."""
+        """What the last `classify`, or the last `teach`'s head step, cost on another processor."""
 
 
 class HeadEngine:

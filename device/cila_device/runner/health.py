@@ -74,7 +74,8 @@ class DeviceHealth:
         return self._trouble if self._clock() < self._trouble_at + _TROUBLE_S else ""
 
     def check_sensor(self) -> None:
-        self.set_problem("sensor", _SENSOR_TROUBLES[self.sensor.state])
+        state = self.sensor.state
+        self.set_problem("sensor", "" if state == "silent" else _SENSOR_TROUBLES[state])
 
     def set_problem(self, subject: str, problem: str) -> None:
         """Report `problem` until another is set for `subject`. An empty one means that all is well."""

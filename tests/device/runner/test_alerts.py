@@ -163,7 +163,6 @@ def test_a_silent_sensor_has_no_live_prediction(rig):
     assert (rig.run(5).guess.label, rig.last(Heartbeat).sensor) == ("walk", "ok")
     beat = rig.run(715)
     assert (beat.guess, beat.sensor, beat.silent_s) == (None, "silent", pytest.approx(720, abs=5))
-    assert "no samples" in beat.trouble
     rig.hear(motions.segment("still", 1).samples[:10])
     beat = rig.run(2)
     assert (beat.guess, beat.sensor, beat.trouble) == (None, "ok", "")

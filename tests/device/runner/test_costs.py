@@ -3,6 +3,8 @@
 import pytest
 
 from cila.messages import MAX_COST_ROWS, Label
+from cila_device.board import open_board
+from cila_export.image import build_image
 from rig import Rig
 
 
@@ -44,6 +46,19 @@ def test_a_lesson_is_its_embedding_its_step_and_its_storing(rig):
     assert (row.operation, row.release, row.windows, row.seconds) == ("lesson", 1, 6, update.seconds)
     assert [part.operation for part in row.parts] == ["embedding", "head step", "storing"]
     assert 0 < sum(part.seconds for part in row.parts) <= row.seconds
+
+
+def test_a_boards_lesson_has_the_same_parts(tmp_path, snapshot):
+    with open_board("qemu-m4", image=build_image(snapshot)) as board, Rig(tmp_path, snapshot, board) as rig:
+        rig.play("spin", 2, label="spin")
+        rig.device.rest()
+        inference = rig.run(1).spent[0]
+    [row] = rig.costs.values()
+    embedding, step, storing = row.parts
+    assert [part.operation for part in row.parts] == ["embedding", "head step", "storing"]
+    assert embedding.seconds == pytest.approx(inference.seconds) and embedding.seconds > 10 * step.seconds > 0
+    assert storing.seconds == pytest.approx(2 * (0.085 + 6 * 128 * 41e-6))
+    assert row.seconds == pytest.approx(embedding.seconds + step.seconds + storing.seconds)
 
 
 def test_lessons_that_are_stored_together_share_a_row(rig):
