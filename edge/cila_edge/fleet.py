@@ -1,9 +1,7 @@
 """All that an operator can see and do. It works through the store, whether or not the gateway is running."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -14,26 +12,31 @@ from cila.messages import Done, Fetch, Samples, Span, new_id
 from cila.reading.finding import Paths
 from cila.release import public_key
 from cila.snapshot import Snapshot
-from cila_edge import backup, labelling
+from cila_edge import backup, labelling, quarantine
+from cila_edge.anomalies import Normal, Queue
 from cila_edge.brokers import open_broker
+from cila_edge.classes import Classes
+from cila_edge.quarantine import Quarantine
 from cila_edge.status import FleetStatus, read_status
 from cila_edge.store import Store
+from cila_edge.store.alerts import Alert
 from cila_edge.store.batches import Batch
+from cila_edge.store.costs import CostRecord
 from cila_edge.store.database import Event
-from cila_edge.store.models import ModelRecord, Release
-
-
-@dataclass(frozen=True)
-class Quarantine:
-    model: ModelRecord  # Its `reason` says why.
-    batches: list[Batch]
+from cila_edge.store.models import ModelRecord, Release, lost_classes
 
 
 class Fleet:
-    """Each call opens the store for itself, so one `Fleet` can serve any number of threads."""
+    """Each call opens the store for itself, so one `Fleet` can serve any number of threads.
+
+    A list that takes `before` is paged: pass the `id` of the last item to get the older ones.
+    """
 
     def __init__(self, folder: Path | str, clock: Callable[[], float] = time.monotonic) -> None:
         self.folder, self._clock = Path(folder), clock
+        self.classes = Classes(self.folder)
+        self.queue = Queue(self.folder)
+        self.normal = Normal(self.folder, clock)
 
     def init(self) -> None:
         """Start an empty fleet, unless the folder has one. `enrol` and `cila gateway` also do this."""
@@ -48,25 +51,29 @@ class Fleet:
         with Store(self.folder, create=True) as store, store.db.transaction():
             if store.devices.is_enrolled(name):
                 raise InputError(f"{name} is enrolled already; revoke it first, or choose another name.")
-            access = open_broker(self.folder / "broker").admit(name)
+            access = open_broker(store.broker_folder()).admit(name)
             enrolment = Enrolment(name, new_secret(), public_key(store.facts.signing_key), access)
             store.devices.enrol(name, enrolment.secret)
+            store.edits.note_caught_up(name)
             if file:
                 enrolment.save(Path(file))
         return enrolment
 
     def revoke(self, name: str) -> None:
         """Shut a device out. What it has labelled stays, until it is withdrawn."""
-        with self._changing() as store:
+        with Store.changing(self.folder) as store:
             store.devices.health(name)
+            if store.has_broker():
+                open_broker(store.broker_folder()).revoke(name)
             store.devices.revoke(name)
-            open_broker(self.folder / "broker").revoke(name)
+            store.alerts.end_all(name)
+            store.unfamiliar.replace(name, [])
             store.db.add_event(f"{name} is revoked.")
 
     def observer(self) -> Access:
         """A broker login for other software, which can read plain predictions and nothing else."""
-        with Store(self.folder):
-            return open_broker(self.folder / "broker").observer()
+        with Store(self.folder) as store:
+            return open_broker(store.broker_folder()).observer()
 
     def status(self) -> FleetStatus:
         with Store(self.folder) as store:
@@ -76,6 +83,18 @@ class Fleet:
         """Newest first."""
         with Store(self.folder) as store:
             return store.db.events(limit)
+
+    def alerts(self, device: str | None = None, limit: int = 50, before: int | None = None) -> list[Alert]:
+        """Newest first, the ended ones too."""
+        with Store(self.folder) as store:
+            return store.alerts.newest(limit, device, before)
+
+    def costs(
+        self, device: str | None = None, model: int | None = None, limit: int = 200, before: int | None = None
+    ) -> list[CostRecord]:
+        """A row for each update, the last to arrive first. Each of `releases` has its totals."""
+        with Store(self.folder) as store:
+            return store.costs.newest(limit, device, model, before)
 
     def drift_summary(
         self, seconds: float, buckets: int, device: str | None = None
@@ -105,7 +124,7 @@ class Fleet:
 
     def snapshot(self) -> bytes:
         """The ONNX file that the fleet runs."""
-        with Store(self.folder) as store, store.db.transaction(write=False):
+        with Store.reading(self.folder) as store:
             if (model := store.models.running()) is None:
                 raise StateError("The fleet has no model; label some windows first.")
             return store.models.parts(model.id)[0]
@@ -114,10 +133,24 @@ class Fleet:
         """Write the ONNX file that the fleet runs. It replaces only an earlier snapshot."""
         Snapshot(self.snapshot()).save(path)
 
-    def batches(self, device: str | None = None, limit: int = 50) -> list[Batch]:
+    def batches(self, device: str | None = None, limit: int = 50, before: int | None = None) -> list[Batch]:
         """Newest first."""
-        with Store(self.folder) as store:
-            return store.batches.newest(limit, device)
+        with Store.reading(self.folder) as store:
+            return store.batches.newest(limit, device, before)
+
+    def batch(self, batch: int) -> Batch:
+        with Store.reading(self.folder) as store:
+            return store.batches.get(batch)
+
+    def signal_of(self, batch: int) -> list[Samples]:
+        """The batch's stored windows as unbroken pieces, up to 4 MB. It needs no device."""
+        with Store.reading(self.folder) as store:
+            return labelling.stored_signal(store, store.batches.get(batch))
+
+    def labels_in(self, device: str, span: Span) -> list[Batch]:
+        """The labels that some of `span` already has."""
+        with Store.reading(self.folder) as store:
+            return store.batches.overlapping(device, span)
 
     def last(self, device: str, seconds: float) -> Span:
         """The last so many seconds of an online device's signal."""
@@ -126,16 +159,16 @@ class Fleet:
 
     def fetch(self, device: str, segment: Span | float = 30.0, timeout_s: float = 10.0) -> Samples:
         """Ask a device for a `Span` of its signal, or for its last so many seconds, and wait for that."""
-        with self._changing() as store:
+        with Store.changing(self.folder) as store:
             request = Fetch(new_id(), labelling.resolve(store, device, segment, self._clock()))
-            store.devices.send(device, request)
+            store.send(device, request)
         if (done := self.wait(request.command, timeout_s)) is None or done.samples is None:
             raise CilaError(f"{device}: {done.error if done else 'no answer yet; try again.'}")
         return done.samples
 
     def label(self, device: str, label: str, segment: Span | float = 10.0) -> Batch:
         """Name a `Span` of a device's signal, or its last so many seconds. `wait` takes its `command`."""
-        with self._changing() as store:
+        with Store.changing(self.folder) as store:
             return labelling.label(
                 store, device, label, labelling.resolve(store, device, segment, self._clock())
             )
@@ -144,7 +177,7 @@ class Fleet:
         """A device's answer to a command, or None if it has not come in time."""
         deadline_s = time.monotonic() + timeout_s
         with Store(self.folder) as store:
-            while (done := store.devices.outcome(command)) is None and time.monotonic() < deadline_s:
+            while (done := store.commands.outcome(command)) is None and time.monotonic() < deadline_s:
                 time.sleep(0.02)
         return done
 
@@ -155,53 +188,44 @@ class Fleet:
 
     def withdraw(self, *batches: int) -> bool:
         """Take labels back, on the devices too. True if the model had learned them, and will be rebuilt."""
-        with self._changing() as store:
+        with Store.changing(self.folder) as store:
             return labelling.withdraw(store, [store.batches.get(batch) for batch in batches])
 
     def train(self) -> None:
         """Start a round on whatever waits, without waiting for a trigger."""
-        with self._changing() as store:
+        with Store.changing(self.folder) as store:
             store.models.request("operator")
 
     def quarantine(self) -> list[Quarantine]:
-        """What was kept from the fleet and can be overruled, newest first."""
-        with Store(self.folder) as store, store.db.transaction(write=False):
-            found, running = store.batches.quarantined(), store.models.running()
-            if running and running.has_withdrawn_labels:  # A rebuild can fail with no batch to blame.
-                failed = [m for m in store.models.newest(50) if m.history.rebuilt]
-                found |= {m.id: found.get(m.id, []) for m in failed[:1] if m.status == "rejected"}
-            shared = [m for m in store.models.newest(50) if m.history.version]
-            found |= {m.id: [] for m in shared[:1] if m.status in ("rejected", "stopped")}
-            return [
-                Quarantine(store.models.get(model), found[model]) for model in sorted(found, reverse=True)
-            ]
+        """What is being kept from the fleet, newest first."""
+        with Store.reading(self.folder) as store:
+            return quarantine.open_quarantines(store)
+
+    def quarantine_of(self, model: int) -> Quarantine:
+        """Any model's, also once all of it is decided. For most models it is empty."""
+        with Store.reading(self.folder) as store:
+            return quarantine.quarantine_of(store, model)
+
+    def accept(self, *batches: int) -> None:
+        """Learn these quarantined batches alone, whatever the gate finds. To discard one, `withdraw` it."""
+        with Store.changing(self.folder) as store:
+            quarantine.accept(store, [store.batches.get(batch) for batch in dict.fromkeys(batches)])
 
     def overrule(self, model: int) -> None:
-        """Learn a quarantine's windows after all, and release the result whatever the gate finds."""
-        if model not in [entry.model.id for entry in self.quarantine()]:
-            raise InputError(f"Nothing is in quarantine with model {model}; see `cila fleet quarantine`.")
-        with self._changing() as store:
-            store.models.request("overrule", model)
-            store.db.add_event(f"The operator overrules the quarantine of model {model}.")
+        """Accept all that is in quarantine with `model`."""
+        with Store.changing(self.folder) as store:
+            quarantine.overrule(store, model)
+
+    def lost_by_rollback(self, to: int | None = None) -> tuple[str, ...]:
+        """The classes that the fleet would no longer know after `rollback(to)`."""
+        with Store.reading(self.folder) as store:
+            return lost_classes(store.models.running(), store.models.rollback_target(to))
 
     def rollback(self, to: int | None = None) -> ModelRecord:
         """Return to an earlier model; by default the one before, or during a trial the running one."""
-        reason = "The operator rolled it back."
-        with self._changing() as store:
-            models = store.models
-            if (running := models.running()) and models.on_trial() and to in (None, running.id):
-                models.roll_back(running, reason)
-                return running
-            earlier = models.fallbacks()
-            if not (chosen := [model for model in earlier if to in (None, model.id)]):
-                choices = ", ".join(str(model.id) for model in earlier)
-                raise InputError(
-                    f"Model {to} cannot be returned to; choose from {choices}."
-                    if earlier
-                    else "There is no earlier model to return to."
-                )
-            models.roll_back(chosen[0], reason)
-            return chosen[0]
+        with Store.changing(self.folder) as store:
+            store.models.roll_back(target := store.models.rollback_target(to), "The operator rolled it back.")
+            return target
 
     def backup(self, archive: Path | str) -> None:
         """Write everything to one private file, keys included. It waits for a round in progress."""
@@ -212,8 +236,3 @@ class Fleet:
     def restore(cls, archive: Path | str, folder: Path | str) -> Self:
         backup.restore(Path(archive), Path(folder))
         return cls(folder)
-
-    @contextmanager
-    def _changing(self) -> Iterator[Store]:
-        with Store(self.folder) as store, store.db.transaction():
-            yield store

@@ -19,9 +19,9 @@ from msgspec.structs import replace
 from cila.errors import StateError
 from cila.files import write_atomically
 from cila.link import Link
-from cila.messages import Command, Done, Heartbeat, Orders, Upload, Want
+from cila.messages import Command, Done, Heartbeat, Orders, Relabel, Upload, Want
 from cila.settings import commented
-from cila_edge import dashboard, intake
+from cila_edge import dashboard, intake, reports
 from cila_edge.brokers import open_broker
 from cila_edge.federation.membership import joined
 from cila_edge.fleet import Fleet
@@ -30,7 +30,7 @@ from cila_edge.rollout import Rollout
 from cila_edge.sessions import Received, Session, Sessions, Transport
 from cila_edge.settings import SETTINGS_FILE, Settings
 from cila_edge.store import Store
-from cila_edge.store.devices import MAX_PENDING_COMMANDS
+from cila_edge.store.commands import TOO_OLD, sendable, understands
 from cila_edge.store.facts import GatewayReport
 from cila_edge.trainer import Trainer
 
@@ -58,6 +58,7 @@ class Gateway:
         self._rollout = Rollout(store, settings.rollout)
         self._triggers = Triggers(settings.triggers, clock(), store.facts.idle_s)
         self._commands: dict[str, list[Command]] = {}
+        self._behind: set[str] = set()  # The devices that may still upload a label from before an edit.
         self._drift: list[tuple[str, float]] = []
         self._version: int | None = None
         self._logged_event = max((event.id for event in store.db.events(1)), default=0)
@@ -85,7 +86,7 @@ class Gateway:
             last_event = max((event.id for event in store.db.events(1)), default=0)
             store.repair()
             for event in reversed(store.db.events(after=last_event)):
-                log.error("%s", event.text)
+                log.error("%s", event)
             if not (folder / SETTINGS_FILE).exists():
                 write_atomically(folder / SETTINGS_FILE, commented(Settings()).encode(), private=True)
             stack.callback((trainer := Trainer(folder, settings)).stop)
@@ -98,7 +99,7 @@ class Gateway:
             if membership := joined(store):
                 stack.callback((site := Trainer(folder, settings, site=True)).stop)
                 log.info("Calling the coordinator at %s, as %s.", membership.address, membership.site)
-            access = stack.enter_context(open_broker(folder / "broker", settings.broker).running())
+            access = stack.enter_context(open_broker(store.broker_folder(), settings.broker).running())
             link = stack.enter_context(Link(access, store.topics.up("+")))
             log.info("Serving %s through the broker at %s:%d.", folder, access.hosts[0], access.port)
             if settings.dashboard.enabled:
@@ -115,9 +116,15 @@ class Gateway:
         with self._surviving_disk_errors():
             self._follow_operator(now_s)
         received = list(self._sessions.authentic(frames, now_s))
-        self._answer(received, now_s)
         with self._surviving_disk_errors():
             self._store_and_acknowledge(received, now_s)
+        heartbeats = [(session, it) for session, _, it in received if isinstance(it, Heartbeat)]
+        for session, heartbeat in heartbeats:
+            self._note(session, heartbeat, now_s)
+        with self._surviving_disk_errors():
+            self._store_reports(heartbeats)
+            self._follow_commands(heartbeats)
+        self._answer(received)
         if now_s >= self._decide_s:
             self._decide_s = now_s + _DECIDE_EVERY_S
             with self._surviving_disk_errors():
@@ -136,22 +143,47 @@ class Gateway:
         self._sessions.refresh()
         self._rollout.refresh(now_s)
         earlier, self._commands = self._commands, self._store.devices.pending()
-        self._version = version
+        self._version, self._behind = version, self._store.edits.devices_behind()
         for session in self._sessions:
             if session.channel.peer and self._commands.get(session.name) != earlier.get(session.name):
                 self._send_commands(session)
 
-    def _answer(self, received: list[Received], now_s: float) -> None:
+    def _answer(self, received: list[Received]) -> None:
         """Answer heartbeats and requests for chunks. That needs no write, so it works on a full disk."""
         for session, peer, message in received:
             if isinstance(message, Want) and (chunk := self._rollout.chunk(message)):
                 self._sessions.send(session, chunk, peer)
             elif isinstance(message, Heartbeat):
-                for block in self._sessions.note(session, message, now_s):
-                    self._note_drift(session, session.detector.see(block))
                 session.orders = self._orders(session)
-                self._sessions.send(session, replace(session.orders, beat=message.beat), peer)
+                stored = reports.to_acknowledge(message) if session.news == reports.news(message) else ()
+                self._sessions.send(session, replace(session.orders, beat=message.beat, stored=stored), peer)
                 self._send_commands(session, peer)
+
+    def _store_reports(self, heartbeats: list[tuple[Session, Heartbeat]]) -> None:
+        if not (changed := [(it, beat) for it, beat in heartbeats if it.news != reports.news(beat)]):
+            return
+        with self._store.db.transaction(flush=any(reports.to_acknowledge(beat) for _, beat in changed)):
+            for session, heartbeat in changed:
+                reports.record(self._store, session.name, heartbeat, cloned=session.health.cloned)
+        for session, heartbeat in changed:
+            session.news = reports.news(heartbeat)
+
+    def _follow_commands(self, heartbeats: list[tuple[Session, Heartbeat]]) -> None:
+        """Refuse what a device turns out not to understand, and note when it has caught up with the edits."""
+        for session, heartbeat in heartbeats:
+            name, pending = session.name, self._commands.get(session.name, [])
+            for command in [it for it in pending if not understands(heartbeat, type(it))]:
+                self._store.commands.answer(name, Done(command.command, error=f"It {TOO_OLD}"))
+                pending.remove(command)
+            if name in self._behind and not heartbeat.waiting:
+                with self._store.db.transaction():
+                    if not any(isinstance(it, Relabel) for it in self._store.devices.pending().get(name, [])):
+                        self._store.edits.note_caught_up(name)
+                        self._behind.remove(name)
+
+    def _note(self, session: Session, heartbeat: Heartbeat, now_s: float) -> None:
+        for block in self._sessions.note(session, heartbeat, now_s):
+            self._note_drift(session, session.detector.see(block))
 
     def _note_drift(self, session: Session, level: float) -> None:
         self._drift.append((session.name, level))
@@ -229,12 +261,13 @@ class Gateway:
         with store.db.transaction(flush=False):
             store.facts.gateway = report
             store.facts.idle_s = self._triggers.idle_s(now_s)
-            self._rollout.record_costs(self._sessions.online(now_s))
             for name, level in drift:
                 store.devices.record_drift(name, level)
+                if level >= 1:
+                    store.db.add_event(f"{name} has drifted.")
         store.erase_learned_windows()
         for event in reversed(store.db.events(after=self._logged_event)):
-            log.info("%s", event.text)
+            log.info("%s", event)
             self._logged_event = event.id
 
     def _orders(self, session: Session) -> Orders:
@@ -242,7 +275,7 @@ class Gateway:
         return Orders(0, release, trial, self._triggers.sample_every(session.name))
 
     def _send_commands(self, session: Session, peer: bytes | None = None) -> None:
-        for command in self._commands.get(session.name, [])[:MAX_PENDING_COMMANDS]:
+        for command in sendable(self._commands.get(session.name, [])):
             self._sessions.send(session, command, peer)
 
     @contextmanager

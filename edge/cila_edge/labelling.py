@@ -3,19 +3,23 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import get_args
 
 from cila.errors import InputError
 from cila.labels import spelled
-from cila.messages import Done, Label, Span, new_id
+from cila.messages import Done, Label, Samples, Span, new_id
 from cila.reading import gather
 from cila.reading.finding import Paths
 from cila.reading.reader import NO_LABELS
 from cila.signal import Segment, Signal
 from cila_edge.store import Store
 from cila_edge.store.batches import Batch
+from cila_edge.store.history import edited_name
 from cila_edge.store.windows import WindowState
 from cila_export.gate.holdout import default_bound
 from cila_export.gate.segments import FILES, StoredSegment
+
+_MOST_SHOWN_BYTES = 4_000_000
 
 
 def resolve(store: Store, device: str, segment: Span | float, now_s: float) -> Span:
@@ -37,22 +41,38 @@ def resolve(store: Store, device: str, segment: Span | float, now_s: float) -> S
 
 
 def label(store: Store, device: str, name: str, span: Span) -> Batch:
-    """The device learns the span and uploads it. If it no longer has it, stored windows get the label."""
+    """The device learns the span and uploads it. If it no longer has it, stored windows get the label.
+
+    It has its recent signal, and an excerpt of each segment that is in the labelling queue.
+    """
     running, heartbeat = store.models.running(), store.devices.health(device).heartbeat
-    name = spelled(name, running.history.labels if running else ())
+    edits = store.edits.unapplied()
+    known = [edited_name(each, edits) for each in running.history.labels] if running else []
+    name = spelled(name, filter(None, known))
     command = Label(new_id(), span, name)
     batch = store.batches.open(device, name, span, command.command)
-    store.devices.send(device, command)
-    if (
+    store.send(device, command)
+    if not store.unfamiliar.overlaps(device, span) and (
         heartbeat is None
         or heartbeat.recent.session_id != span.session_id
         or heartbeat.recent.start_s > span.start_s
     ):
         joined = store.windows.label_late(store.batches.get(batch))
         if joined:
-            store.devices.answer(device, Done(command.command, windows=joined))
+            store.commands.answer(device, Done(command.command, windows=joined, learned=False))
             store.batches.note_not_on_device(store.batches.get(batch))
     return store.batches.get(batch)
+
+
+def stored_signal(store: Store, batch: Batch) -> list[Samples]:
+    """The batch's first stored windows, joined into unbroken pieces, in the order in which they came."""
+    signal, segments = store.facts.signal, list[StoredSegment]()
+    room = max(1, _MOST_SHOWN_BYTES // (4 * len(signal.channels) * signal.window)) if signal else 1
+    for state in get_args(WindowState):
+        if state in batch.windows:
+            segments += store.windows.load(state, batch=batch.id, limit=room - sum(map(len, segments)))
+    segments.sort(key=lambda segment: min(segment.ids))
+    return [Samples.of(segment.signal, segment.start_s, segment.samples) for segment in segments]
 
 
 def withdraw(store: Store, batches: Sequence[Batch]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cila.messages import CHUNK_BYTES, Chunk, Heartbeat, Spent, Update, Want
+from cila.messages import CHUNK_BYTES, Chunk, Heartbeat, Update, Want
 from cila.release import Part
 from cila_edge import settings
 from cila_edge.store import Store
@@ -93,17 +93,6 @@ class Rollout:
         if self._trial:
             self._trial.deadline_s = now_s + self._trial_s()
 
-    def record_costs(self, online: Mapping[str, Health]) -> None:
-        """Sum what the devices that run the live release have spent on it."""
-        if self._live is None:
-            return
-        groups: dict[tuple[str, str], list[Spent]] = {}
-        for beat in (health.heartbeat for health in online.values()):
-            for spent in beat.spent if beat and beat.release == self._live.release.manifest else ():
-                groups.setdefault((spent.operation, spent.basis), []).append(spent)
-        if largest := sorted(groups.values(), key=len, reverse=True)[:16]:
-            self._store.models.record_spent(self._live.release.counter, tuple(map(_total, largest)))
-
     def _trial_s(self) -> float:
         """By default, long enough for a canary to see the windows that a vote needs."""
         if self._limits.trial_s is not None:
@@ -133,7 +122,7 @@ class Rollout:
                 if model:
                     models.sign(model.id)
             db.add_event(
-                f"A device runs release {counter}, which this store lacks; later releases count on from it."
+                "A device runs a model from after the backup. It keeps that until the gateway makes its next."
             )
         self.refresh(now_s)
 
@@ -162,11 +151,9 @@ class Rollout:
             elif len(against) > in_favour:
                 store.models.stop_trial(f"In shadow, {'; '.join(against[:3])}.", "quarantined")
             else:
-                store.models.promote(model)
-                store.db.add_event(
-                    f"Model {model.id} goes to the fleet as release {trial.offer.release.counter}; "
-                    f"canaries: {in_favour} for, {len(against)} against."
-                )
+                outcome = _outcome(len(votes), in_favour, len(against))
+                store.models.promote(model.id, outcome, untried=not in_favour)
+                store.db.add_event(f"Model {model.id} goes to the fleet. {outcome}")
         before = {name: _unknown_share(beat) for name, beat in heartbeats.items() if name not in reports}
         self._probation = _Probation(trial.offer, now_s + self._limits.watch_s, before)
         self.refresh(now_s)
@@ -229,6 +216,13 @@ def _vote(update: Update | None, is_teacher: bool) -> str | None:
     )
 
 
+def _outcome(canaries: int, in_favour: int, against: int) -> str:
+    if in_favour:
+        return f"Canaries tried it: {in_favour} for, {against} against."
+    why = "no canary saw enough windows to judge it" if canaries else "no device was online to try it"
+    return f"It went out untried: {why}."
+
+
 def _unknown_share(heartbeat: Heartbeat) -> float | None:
     return heartbeat.unknown / heartbeat.windows if heartbeat.windows >= _FEWEST_TO_COMPARE else None
 
@@ -238,12 +232,3 @@ def _is_harmed(heartbeat: Heartbeat, offer: SignedModel, unknown_before: float |
         return update.stage == "refused"
     unknown = _unknown_share(heartbeat) if heartbeat.release == offer.release.manifest else None
     return unknown is not None and unknown_before is not None and unknown - unknown_before > 0.5
-
-
-def _total(parts: list[Spent]) -> Spent:
-    """Capped, since the figures are the devices' own."""
-    count, seconds, size, energy_mj = (
-        min(sum(column), 2**53)
-        for column in zip(*((p.count, abs(p.seconds), p.bytes, abs(p.energy_mj)) for p in parts), strict=True)
-    )
-    return Spent(parts[0].operation, int(count), seconds, int(size), energy_mj, parts[0].basis)

@@ -12,6 +12,7 @@ from cila.errors import StateError
 from cila.identity import Topics
 from cila.messages import Heartbeat, Message, Orders, Statistics, Up
 from cila.release import public_key, verify
+from cila_edge import reports
 from cila_edge.learning.drift import DriftDetector
 from cila_edge.store import Store
 from cila_edge.store.devices import Health
@@ -42,6 +43,8 @@ class Session:
     is_saved: bool = False
     bucket_empty_s: float = -float("inf")  # When the leaky bucket that limits its messages will be empty.
     rivals: tuple[int, float] = 0, -float("inf")  # The channel's count, and when that last rose.
+    news: object = None  # What `reports.record` last stored.
+    counted: Heartbeat | None = None  # The last whose totals are in the store.
     block: tuple[int, int] = 0, 0  # The session id and number of the last statistics seen.
 
     def refuse(self, why: str) -> None:
@@ -49,7 +52,10 @@ class Session:
         self.is_saved = False
 
     def count_received(self, windows: int) -> None:
+        """Its outbox is that much shorter now, even if no later heartbeat comes to say so."""
         self.health.received += windows
+        if beat := self.health.heartbeat:
+            self.health.heartbeat = replace(beat, waiting=max(0, beat.waiting - windows))
         self.is_saved = False
 
 
@@ -77,7 +83,7 @@ class Sessions:
             if name not in earlier or earlier[name].secret != secret:
                 health = self._store.devices.last_health(name)
                 health.heard_s = None
-                earlier[name] = Session(name, secret, to_device(secret), health)
+                earlier[name] = Session(name, secret, to_device(secret), health, counted=health.heartbeat)
             sessions[name] = earlier[name]
         self._sessions = sessions
 
@@ -115,7 +121,7 @@ class Sessions:
         if session.channel.rivals > session.rivals[0]:
             session.rivals = session.channel.rivals, now_s
         health.cloned = now_s - session.rivals[1] < _CLONE_REMEMBERED_S
-        health.heartbeat = replace(heartbeat, statistics=())
+        health.heartbeat = replace(heartbeat, statistics=(), alerts=(), unfamiliar=(), costs=())
         health.heard_at, health.heard_s, session.is_saved = self._store.db.clock(), now_s, False
         seen = session.block[1] if session.block[0] == session_id else 0
         fresh = [block for block in heartbeat.statistics if block.block > seen]
@@ -129,9 +135,15 @@ class Sessions:
         changed = [session for session in self if not session.is_saved]
         with self._store.db.transaction(flush=False):
             for session in changed:
-                self._store.devices.report(session.name, session.health)
+                name, health = session.name, session.health
+                self._store.devices.report(name, health)
+                # Together, so that a restarted gateway goes on counting from the heartbeat that it stored.
+                if health.heartbeat and health.counter and not health.cloned:
+                    reports.record_totals(
+                        self._store, name, health.counter, session.counted, health.heartbeat
+                    )
         for session in changed:
-            session.is_saved = True
+            session.is_saved, session.counted = True, session.health.heartbeat
 
 
 def _counter_of(release_key: bytes, manifest: bytes) -> int | None:

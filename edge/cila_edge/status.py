@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass
 
-from cila.messages import Guess, Heartbeat, Span, Spent
+from cila.messages import Guess, Heartbeat, NormalState, SensorState, Span, Spent
 from cila.signal import Signal
+from cila_edge import findings
+from cila_edge.findings import Finding
 from cila_edge.store import Store
+from cila_edge.store.alerts import Alert
+from cila_edge.store.database import Advice
 from cila_edge.store.devices import Health
 from cila_edge.store.facts import GatewayReport
-from cila_edge.store.models import Release
+from cila_edge.store.history import Edit
+from cila_edge.store.models import DECIDE_QUARANTINE
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,8 @@ class DeviceStatus:
     name: str
     revoked: bool
     online: bool
+    findings: tuple[Finding, ...]  # It needs attention if there is any.
+    alert: Alert | None  # The one that is going on. An outage of the link does not end it.
     cloned: bool  # Two devices use this identity.
     heard_at: float | None
     received: int  # Windows.
@@ -24,11 +31,16 @@ class DeviceStatus:
     unusable: dict[str, int]  # Windows that are kept but cannot be learned, by reason.
     quarantined_labels: tuple[str, ...]  # It still uses them, although the fleet has not accepted them.
     drift: float  # 1 or more is an alarm.
-    drifted: bool  # There was one under the release that it runs.
-    release: int | None  # What really runs.
+    drifted: bool  # The alarm lasts until the sensor is put right, or the operator says that this is normal.
+    release: int | None  # The counter of what really runs. Operators see only `model`.
     model: int | None  # None also for a release that this store has no record of.
     update: str  # "deferred", "fetching", "trial", "refused: why", or empty.
-    guess: Guess | None
+    guess: Guess | None  # With its anomaly. There is none unless it is online and its sensor is "ok".
+    sensor: SensorState
+    silent_s: float  # Since its last sample.
+    normal: NormalState
+    settling_s: float  # Of signal that it has still to learn as normal.
+    commands: tuple[str, ...]  # The types that it understands, such as "MarkNormal".
     recent: Span | None  # What can still be fetched or labelled.
     unknowns: tuple[Span, ...]
     windows: int  # Classified under this release...
@@ -41,23 +53,7 @@ class DeviceStatus:
 
     @property
     def concerns(self) -> list[str]:
-        """What its operator should look into."""
-        stage, _, reason = self.update.partition(": ")
-        quarantined = ", ".join(self.quarantined_labels)
-        concerns = [
-            self.trouble,
-            *(
-                f"{count:,} of its windows are kept but not learned: {why}"
-                for why, count in self.unusable.items()
-            ),
-            f"Still uses labels that are in quarantine: {quarantined}" if quarantined else "",
-            f"Refused the new release: {reason}" if stage == "refused" else "",
-            "Two devices use this name" if self.cloned else "",
-            "Runs a release that this gateway has no record of" if self.release and not self.model else "",
-            "Its signal has drifted" if self.drifted else "",
-            f"Its outbox dropped {self.dropped:,} windows" if self.dropped else "",
-        ]
-        return [concern for concern in concerns if concern]
+        return [finding.text for finding in self.findings]
 
 
 @dataclass(frozen=True)
@@ -65,11 +61,15 @@ class FleetStatus:
     gateway_running: bool  # And connected to its broker.
     training: bool
     trouble: str
+    advice: Advice | None  # What the operator should do next, if anything.
     signal: Signal | None
-    release: int | None
+    release: int | None  # A counter. Operators see only `model`.
     model: int | None
+    untried: bool  # That model went out with no canary's vote.
     labels: tuple[str, ...]
+    edits: tuple[Edit, ...]  # Of classes, which the next round releases.
     on_trial: int | None  # A model.
+    quarantined: int  # Batches that wait for the operator's decision.
     windows: dict[str, int]  # By state.
     dropped: dict[str, int]  # By their state when the store had no room, or as "damaged".
     store_bytes: int
@@ -82,70 +82,103 @@ def read_status(store: Store, now_s: float) -> FleetStatus:
     with store.db.transaction(write=False):
         gateway = (store.facts.gateway if served else None) or GatewayReport()
         running, tried = store.models.live(), store.models.on_trial()
-        releases = {release.manifest: release for release in store.models.releases()}
-        problems, quarantined = store.windows.problems(), store.batches.quarantined_but_on_devices()
+        labels, windows = running.history.labels if running else (), store.windows.counts()
+        devices, quarantined = (
+            _Devices(store, gateway.connected, now_s).all(),
+            store.batches.count_undecided(),
+        )
         return FleetStatus(
             gateway_running=gateway.connected,
             training=gateway.training,
             trouble=gateway.trouble,
+            advice=DECIDE_QUARANTINE if quarantined else _next_step(labels, windows, devices),
             signal=store.facts.signal,
             release=store.models.release_of(running).counter if running else None,
             model=running.id if running else None,
-            labels=running.history.labels if running else (),
+            untried=bool(running and running.untried),
+            labels=labels,
+            edits=store.edits.unapplied(),
             on_trial=tried.id if tried else None,
-            windows=store.windows.counts(),
+            quarantined=quarantined,
+            windows=windows,
             dropped=store.facts.dropped or {},
             store_bytes=store.db.size_bytes,
             strangers=gateway.strangers,
-            devices=tuple(
-                _device(
-                    name,
-                    revoked,
-                    gateway.connected and health.is_online(now_s),
-                    health,
-                    releases,
-                    problems.get(name, {}),
-                    quarantined.get(name, []),
-                )
-                for name, revoked, health in store.devices.all()
-            ),
+            devices=devices,
         )
 
 
-def _device(
-    name: str,
-    revoked: bool,
-    online: bool,
-    health: Health,
-    releases: dict[bytes, Release],
-    unusable: dict[str, int],
-    quarantined_labels: list[str],
-) -> DeviceStatus:
-    beat = health.heartbeat or Heartbeat(0, Span(0, 0, 0))
-    release, update = releases.get(beat.release), beat.update
-    return DeviceStatus(
-        name=name,
-        revoked=revoked,
-        online=online and not revoked,
-        cloned=health.cloned,
-        heard_at=health.heard_at,
-        received=health.received,
-        refused=health.refused,
-        unusable=unusable,
-        quarantined_labels=tuple(quarantined_labels),
-        drift=health.drift,
-        drifted=health.drifted,
-        release=health.counter,
-        model=release.model if release else None,
-        update=": ".join(filter(None, (update.stage, update.reason))) if update else "",
-        guess=beat.guess,
-        recent=beat.recent if health.heartbeat else None,
-        unknowns=beat.unknowns,
-        windows=beat.windows,
-        unknown=beat.unknown,
-        waiting=beat.waiting,
-        dropped=beat.dropped,
-        spent=beat.spent,
-        trouble=beat.trouble,
-        private=beat.private,
+def _next_step(
+    labels: tuple[str, ...], windows: dict[str, int], devices: tuple[DeviceStatus, ...]
+) -> Advice | None:
+    if all(device.revoked for device in devices):
+        return Advice("Enrol a device.", "cila fleet enrol NAME")
+    if "waiting" in windows or len(labels) > 1:
+        return None
+    if not labels:
+        return Advice(
+            "Label what a device is sensing, to make the first model.", "cila fleet label NAME LABEL"
+        )
+    return Advice(
+        f"With only '{labels[0]}', the fleet is a monitor: anything unlike it raises an alert and joins the "
+        "labelling queue. To tell classes apart, label a second one.",
+        "cila fleet queue",
     )
+
+
+class _Devices:
+    """Reads once what the store holds for all devices."""
+
+    def __init__(self, store: Store, is_connected: bool, now_s: float) -> None:
+        self._store, self._is_connected, self._now_s = store, is_connected, now_s
+        self._models = {release.manifest: release.model for release in store.models.releases()}
+        self._alerts = {alert.device: alert for alert in store.alerts.going_on()}
+        self._unusable = store.windows.problems()
+        self._quarantined = store.batches.quarantined_but_on_devices()
+
+    def all(self) -> tuple[DeviceStatus, ...]:
+        return tuple(self._device(*each) for each in self._store.devices.all())
+
+    def _device(self, name: str, revoked: bool, health: Health) -> DeviceStatus:
+        beat = health.heartbeat or Heartbeat(0, Span(0, 0, 0))
+        online = self._is_connected and health.is_online(self._now_s) and not revoked
+        model, update, alert = self._models.get(beat.release), beat.update, self._alerts.get(name)
+        unusable, quarantined = self._unusable.get(name, {}), self._quarantined.get(name, [])
+        found = findings.of_store(alert, unusable, quarantined)
+        if online:
+            found = findings.of_online_device(health, runs_known_model=model is not None) + found
+        elif self._is_connected or beat.ended:  # Otherwise its silence is the gateway's own.
+            found.insert(0, findings.of_absent_device(health))
+        return DeviceStatus(
+            name=name,
+            revoked=revoked,
+            online=online,
+            findings=() if revoked else tuple(found),
+            alert=alert,
+            cloned=health.cloned,
+            heard_at=health.heard_at,
+            received=health.received,
+            refused=health.refused,
+            unusable=unusable,
+            quarantined_labels=tuple(quarantined),
+            drift=health.drift,
+            drifted=health.drifted,
+            release=health.counter,
+            model=model,
+            update=": ".join(filter(None, (update.stage, update.reason))) if update else "",
+            guess=beat.guess if online and beat.sensor == "ok" else None,
+            sensor=beat.sensor,
+            silent_s=beat.silent_s,
+            normal=beat.normal,
+            settling_s=beat.settling_s,
+            commands=beat.commands,
+            recent=beat.recent if health.heartbeat else None,
+            unknowns=beat.unknowns,
+            windows=beat.windows,
+            unknown=beat.unknown,
+            waiting=beat.waiting,
+            dropped=beat.dropped,
+            spent=beat.spent,
+            trouble=beat.trouble,
+            private=beat.private,
+        )

@@ -2,7 +2,7 @@
 
 from cila_edge.federation.contribution import offered_candidate
 from cila_edge.learning.candidates import Builder, Candidate
-from cila_edge.learning.round import erase_replay_buffers, judge_and_commit
+from cila_edge.learning.round import commit_nothing_new, erase_replay_buffers, judge_and_commit
 from cila_edge.settings import Settings
 from cila_edge.store import Store
 from cila_edge.store.database import DamagedValue
@@ -15,9 +15,14 @@ def run_round(store: Store, settings: Settings) -> None:
     with store.training():
         if settings.learning.replay_windows == 0 and not store.facts.keeps_no_windows:
             erase_replay_buffers(store)
-        if (request := store.models.next_request()) and not store.models.on_trial():
+        with store.db.transaction(write=False):
+            request = None if store.models.on_trial() else store.models.next_request()
+            revision = store.facts.revision
+        if request:
             try:
-                _serve(Builder(store, settings, request))
+                # An edit that came in between must be served first.
+                if (builder := Builder(store, settings, request)).revision == revision:
+                    _serve(builder)
             except DamagedValue:
                 if not store.windows.drop_damaged():  # If it drops any, the request is served again.
                     raise
@@ -30,18 +35,19 @@ def _serve(builder: Builder) -> None:
     store = builder.store
     if candidate := _build(builder):
         judge_and_commit(builder, candidate)
+    else:
+        commit_nothing_new(builder)
     with store.db.transaction():
         if store.facts.revision != builder.revision:
             return
         for segment in builder.too_short:
             store.windows.set_aside(segment, _TOO_SHORT)
-        if candidate is None:
-            store.models.close_request(builder.request)
-            store.db.add_event("There is nothing to learn from yet.")
 
 
 def _build(builder: Builder) -> Candidate | None:
     request = builder.request
+    if builder.edits:
+        return builder.edited()
     overruled = builder.store.models.get(request.model) if request.model else None
     if request.trigger == "federation" or (overruled and overruled.history.version):
         return offered_candidate(builder)

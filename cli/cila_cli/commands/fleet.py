@@ -1,92 +1,88 @@
 """`cila fleet ...`: each verb is the method of `cila_edge.fleet.Fleet` with the same name."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cila.errors import CilaError
+from cila.errors import CilaError, InputError
 from cila_cli.arguments import Commands, count, positive
-from cila_cli.output import print_json, printable
+from cila_cli.fleet import anomalies, classes
+from cila_cli.fleet.verbs import Verbs, add_paging, write_signal
+from cila_cli.output import printable
 
 if TYPE_CHECKING:
     from cila_edge.fleet import Fleet
 
-Verb = Callable[["Fleet", argparse.Namespace], object]
-
-
-def add_fleet_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--fleet",
-        type=Path,
-        default=Path("fleet"),
-        metavar="DIR",
-        help="the gateway's folder (default: fleet)",
-    )
+_ACCEPTED = "The gateway learns those windows and releases the result, whatever the gate finds."
 
 
 def register(commands: Commands) -> None:
-    fleet = commands.add_parser("fleet", help="operate a gateway's fleet")
-    verbs = fleet.add_subparsers(required=True, metavar="VERB")
+    verbs = Verbs(commands.add_parser("fleet", help="operate a gateway's fleet"))
+    _register_devices(verbs)
+    anomalies.register(verbs)
+    _register_labels(verbs)
+    classes.register(verbs)
+    _register_models(verbs)
+    parser = verbs.add("backup", _backup, "write everything, keys too, to one private file")
+    parser.add_argument("file", type=Path)
+    verbs.add("restore", _restore, "unpack a backup into a new folder").add_argument("file", type=Path)
+    verbs.add("dashboard", _dashboard, "the dashboard's address, with its token")
+    verbs.add("observer", _observer, "a broker login that can only read plain predictions")
 
-    def verb(name: str, act: Verb, summary: str, *, shows: bool = False) -> argparse.ArgumentParser:
-        parser = verbs.add_parser(name, help=summary, description=summary)
-        add_fleet_option(parser)
-        if shows:
-            parser.add_argument("--json", action="store_true")
-        parser.set_defaults(run=lambda args: _run(name, act, args, shows))
-        return parser
 
-    verb("init", _init, "start an empty fleet, to add recordings before there is a gateway or a device")
-    parser = verb("enrol", _enrol, "let a device in, and write the private file that it needs")
+def _register_devices(verbs: Verbs) -> None:
+    verbs.add("init", _init, "start an empty fleet, to add recordings before there is a gateway or a device")
+    parser = verbs.add("enrol", _enrol, "let a device in, and write the private file that it needs")
     parser.add_argument("name")
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: NAME.enrolment")
-    verb("revoke", _revoke, "shut a device out").add_argument("name")
-    verb("status", lambda fleet, _: fleet.status(), "what each device runs, and how it is doing", shows=True)
+    verbs.add("revoke", _revoke, "shut a device out").add_argument("name")
+    summary = "what each device runs, and how it is doing"
+    verbs.add("status", lambda fleet, _: fleet.status(), summary, shows="status")
+    parser = verbs.add("events", lambda fleet, a: fleet.events(a.limit), "what has happened", shows="events")
+    parser.add_argument("--limit", type=count, default=50, help="default: %(default)s")
 
-    parser = verb(
-        "label", _label, "name what a device has just sensed; it learns that, and so does the fleet"
-    )
+
+def _register_labels(verbs: Verbs) -> None:
+    summary = "name what a device has just sensed; it learns that, and so does the fleet"
+    parser = verbs.add("label", _label, summary)
     parser.add_argument("name")
     parser.add_argument("label")
     parser.add_argument("--seconds", type=positive, default=10.0, help="how far back (default: 10)")
-    parser = verb("add", _add, "give the gateway labelled recordings")
+    parser = verbs.add("add", _add, "give the gateway labelled recordings")
     parser.add_argument("paths", type=Path, nargs="+", metavar="PATH")
     parser.add_argument("--hold-out", action="store_true", help="for the gate alone; never learned")
-    parser = verb(
-        "batches", lambda fleet, a: fleet.batches(a.device, a.limit), "the latest labels", shows=True
+    summary = "the latest labels, and how far each has got"
+    add_paging(
+        verbs.add("batches", lambda f, a: f.batches(a.device, a.limit, a.before), summary, shows="batches")
     )
-    parser.add_argument("--device")
-    parser.add_argument("--limit", type=count, default=50)
-    parser = verb("withdraw", _withdraw, "take wrong labels back, and rebuild the model without them")
+    parser = verbs.add("signal", _signal, "write a batch's stored windows as a CSV file")
+    parser.add_argument("batch", type=count, metavar="BATCH")
+    parser.add_argument("file", type=Path, metavar="FILE.csv")
+    parser = verbs.add("withdraw", _withdraw, "take wrong labels back, and rebuild the model without them")
     parser.add_argument("batches", type=count, nargs="+", metavar="BATCH")
 
-    verb("train", _train, "start a round now")
-    verb("models", lambda fleet, _: fleet.models(), "the latest models and their verdicts", shows=True)
-    verb("export", _export, "write the running snapshot").add_argument("file", type=Path, metavar="FILE.onnx")
-    verb(
-        "quarantine", lambda fleet, _: fleet.quarantine(), "what was kept from the fleet, and why", shows=True
+
+def _register_models(verbs: Verbs) -> None:
+    verbs.add("train", _train, "start a round now")
+    verbs.add(
+        "models", lambda fleet, _: fleet.models(), "the latest models and their verdicts", shows="models"
     )
-    parser = verb("overrule", _overrule, "learn and release a quarantine's windows after all")
+    summary = "the time, bytes and energy of each update"
+    parser = verbs.add(
+        "costs", lambda f, a: f.costs(a.device, a.model, a.limit, a.before), summary, shows="costs"
+    )
+    add_paging(parser)
+    parser.add_argument("--model", type=count)
+    parser = verbs.add("export", _export, "write the running snapshot")
+    parser.add_argument("file", type=Path, metavar="FILE.onnx")
+    summary = "what was kept from the fleet, and why"
+    verbs.add("quarantine", lambda fleet, _: fleet.quarantine(), summary, shows="quarantine")
+    parser = verbs.add("accept", _accept, "learn and release these quarantined batches after all")
+    parser.add_argument("batches", type=count, nargs="+", metavar="BATCH")
+    parser = verbs.add("overrule", _overrule, "accept all that is in quarantine with a model")
     parser.add_argument("model", type=count)
-    parser = verb("rollback", _rollback, "release an earlier model again")
+    parser = verbs.add("rollback", _rollback, "release an earlier model again")
     parser.add_argument("--to", type=count, metavar="MODEL", help="default: the one before")
-
-    verb("backup", _backup, "write everything, keys too, to one private file").add_argument("file", type=Path)
-    verb("restore", _restore, "unpack a backup into a new folder").add_argument("file", type=Path)
-    verb("dashboard", _dashboard, "the dashboard's address, with its token")
-    verb("observer", _observer, "a broker login that can only read plain predictions")
-
-
-def _run(name: str, act: Verb, args: argparse.Namespace, shows: bool) -> None:
-    from cila_cli import fleet_text
-    from cila_edge.fleet import Fleet
-
-    result = act(Fleet(args.fleet), args)
-    if shows and args.json:
-        print_json(result)
-    else:
-        print(getattr(fleet_text, name)(result) if shows else result)
 
 
 def _init(fleet: "Fleet", _: argparse.Namespace) -> str:
@@ -116,7 +112,20 @@ def _label(fleet: "Fleet", args: argparse.Namespace) -> str:
         return f"{args.name} has not answered yet; it gets batch {batch.id} when it does."
     if done.error:
         raise CilaError(f"{args.name}: {printable(done.error)}")
-    return f"{args.name} labelled {done.windows} windows. To undo that: cila fleet withdraw {batch.id}"
+    others = [each for each in fleet.labels_in(args.name, batch.span) if each.id != batch.id]
+    return "\n".join(
+        [
+            f"{args.name} labelled {done.windows} windows. To undo that: cila fleet withdraw {batch.id}",
+            *(f"Some of that signal is also labelled '{each.label}', in batch {each.id}." for each in others),
+        ]
+    )
+
+
+def _signal(fleet: "Fleet", args: argparse.Namespace) -> str:
+    if not (pieces := fleet.signal_of(args.batch)):
+        raise InputError(f"No window of batch {args.batch} is stored. {fleet.batch(args.batch).summary}")
+    write_signal(args.file, pieces)
+    return f"Wrote {args.file}."
 
 
 def _add(fleet: "Fleet", args: argparse.Namespace) -> str:
@@ -140,15 +149,21 @@ def _export(fleet: "Fleet", args: argparse.Namespace) -> str:
     return f"Wrote {args.file} ({args.file.stat().st_size:,} bytes)."
 
 
+def _accept(fleet: "Fleet", args: argparse.Namespace) -> str:
+    fleet.accept(*args.batches)
+    return _ACCEPTED
+
+
 def _overrule(fleet: "Fleet", args: argparse.Namespace) -> str:
     fleet.overrule(args.model)
-    return "The gateway learns those windows and releases the result, whatever the gate finds."
+    return _ACCEPTED
 
 
 def _rollback(fleet: "Fleet", args: argparse.Namespace) -> str:
-    model = fleet.rollback(args.to)
+    lost, model = ", ".join(fleet.lost_by_rollback(args.to)), fleet.rollback(args.to)
     return (
-        f"The fleet runs model {model.id}. The labels learned since are in `cila fleet quarantine`, "
+        f"The fleet runs model {model.id}{f', which does not know {lost}' if lost else ''}. "
+        "The labels learned since are in `cila fleet quarantine`, "
         "and their devices are told to forget them."
     )
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cila_cli.arguments import Commands, natural
-from cila_cli.commands.fleet import add_fleet_option
+from cila_cli.fleet.verbs import add_fleet_option
 
 
 def register(commands: Commands) -> None:

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from cila.errors import InputError
 from cila.formats import Format
@@ -75,7 +75,7 @@ class Shared(Struct, frozen=True):
     encoder: bytes
     others: Labelled | None  # The sum of all other sites' classes.
     peaks: tuple[Size, ...]
-    reach: Size
+    unknown_threshold: Size = field(name="reach")
 
 
 class Validate(Message, frozen=True):
@@ -84,7 +84,7 @@ class Validate(Message, frozen=True):
 
 class Vote(Message, frozen=True):
     objection: Sentence  # Empty if the site's gate would pass the candidate.
-    reach: Size  # That its own classes need.
+    unknown_threshold: Size = field(name="reach")  # That its own classes need.
 
 
 class Offer(Message, frozen=True):

@@ -47,4 +47,6 @@ def unpack_classes(packed: Labelled) -> Classes:
 
 def unpack_global_model(shared: Shared) -> GlobalModel:
     others = unpack_classes(shared.others) if shared.others else None
-    return GlobalModel(unpack(shared.encoder), others, Ranges(torch.tensor(shared.peaks), shared.reach))
+    return GlobalModel(
+        unpack(shared.encoder), others, Ranges(torch.tensor(shared.peaks), shared.unknown_threshold)
+    )

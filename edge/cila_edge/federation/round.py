@@ -201,7 +201,9 @@ class Round:
             log.warning("A candidate is dropped. %s", reasons or "No site voted on it.")
             return None
         contributions = {
-            site: structs.replace(it, unknown_threshold=votes[site].reach) if site in votes else it
+            site: structs.replace(it, unknown_threshold=votes[site].unknown_threshold)
+            if site in votes
+            else it
             for site, it in candidate.contributions.items()
         }
         story = f"{candidate.story} Passed by {len(votes) - len(objections)} of {len(votes)} gates."

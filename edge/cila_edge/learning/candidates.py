@@ -7,14 +7,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from msgspec.structs import replace as amended
 
+from cila.energy import Cost
 from cila.errors import CilaError, InputError
 from cila.labels import spelled
 from cila.signal import Segment, Signal
 from cila_edge.settings import Settings
 from cila_edge.store import Store
-from cila_edge.store.history import History, Training
+from cila_edge.store.history import History, Training, edited_name
 from cila_edge.store.models import ModelRecord, Request
 from cila_export import sharing
+from cila_export.edits import edited
 from cila_export.gate import holdout
 from cila_export.gate.holdout import Split
 from cila_export.gate.segments import StoredSegment
@@ -35,6 +37,7 @@ class Candidate:
     replayed: list[StoredSegment]  # The base's replay buffer, for classes that have no hold-out.
     segments: list[StoredSegment] = field(default_factory=list)  # All that is new in this round...
     split: Split = field(default_factory=Split)  # ...and what is done with it.
+    costs: list[Cost] = field(default_factory=list)  # A rebuild may train and export several times.
     error: CilaError | None = None  # Why the model could not be built.
     is_blank: bool = False
 
@@ -51,8 +54,9 @@ class Builder:
         self.too_short: list[StoredSegment] = []  # Less than one window, once they are converted.
         with store.db.transaction(write=False):
             self.revision, self._signal = store.facts.revision, store.facts.signal
-            self.running = store.models.running()
-            self._spellings = list(self.running.history.labels) if self.running else []
+            self.running, self.edits = store.models.running(), store.edits.unapplied()
+            known = self.running.history.labels if self.running else ()
+            self._spellings = list(filter(None, (edited_name(label, self.edits) for label in known)))
             self.held = self._respelled(store.windows.load("held"))
 
     @property
@@ -72,9 +76,40 @@ class Builder:
         return self._trained(self.running, segments) if segments else None
 
     def overruled(self, model: int) -> Candidate | None:
-        """The running model, after it has learned the windows that are in quarantine with `model`."""
-        segments = self.store.windows.load("quarantined", models=range(model, model + 1))
+        """The running model, after it has learned the accepted batches in quarantine with `model`."""
+        load, own = self.store.windows.load, range(model, model + 1)
+        accepted = [it.id for it in self.store.batches.ever_quarantined(model) if it.stage == "accepted"]
+        segments = [segment for batch in accepted for segment in load("quarantined", models=own, batch=batch)]
         return self._trained(self.running, segments) if segments else None
+
+    def edited(self) -> Candidate | None:
+        """The running model with the edits that wait, unless they leave it as it is."""
+        if self.running is None or not self._is_edited(self.running):
+            return None
+        candidate = self._copy_of(self.running)
+        candidate.history = amended(candidate.history, edits=self.edits)
+        if model := self._with_edits(candidate.model):
+            candidate.model, candidate.replayed = model, _replayed(model)
+        else:
+            candidate.model, candidate.replayed, candidate.is_blank = _blank_model(self.signal), [], True
+        return candidate
+
+    def edited_states(self) -> Iterator[tuple[ModelRecord, State | None]]:
+        """Each kept model that the edits change, and its new state; None if it is damaged or has no class."""
+        for record in filter(self._is_edited, self.store.models.with_states()):
+            is_intact = record.state and self.store.states.is_intact(record.state)
+            yield record, self._with_edits(self._load(record)) if is_intact else None
+
+    def _is_edited(self, record: ModelRecord) -> bool:
+        return any(edited_name(label, self.edits) != label for label in record.history.labels)
+
+    def _with_edits(self, model: State) -> State | None:
+        for edit in self.edits:
+            if (label := spelled(edit.old, model.labels)) in model.labels:
+                if edit.new is None and set(model.labels) - sharing.remote_labels(model) == {label}:
+                    return None  # It was the only class that this fleet had taught it.
+                model = edited(model, label, edit.new)
+        return model
 
     def rebuild(self) -> Candidate | None:
         """The last model from before a withdrawn batch, after it has learned everything else again."""
@@ -145,6 +180,7 @@ class Builder:
         except InputError as error:
             candidate.error = error
             return
+        candidate.costs += report.costs
         losses = report.contrastive_loss, report.distillation_loss
         training = Training(report.weight, *losses, report.int8_agreement, report.costs)
         candidate.history = amended(candidate.history, training=training)

@@ -14,8 +14,9 @@ from cila.labels import label_key
 from cila.snapshot import Snapshot
 from cila_edge.learning.candidates import Builder, Candidate
 from cila_edge.store import Store
-from cila_edge.store.history import History
-from cila_edge.store.models import Artifacts
+from cila_edge.store.database import Advice
+from cila_edge.store.history import History, edited_name
+from cila_edge.store.models import DECIDE_QUARANTINE, Artifacts, ModelRecord, Scale
 from cila_export import sharing
 from cila_export.gate import holdout, judgement
 from cila_export.gate.evidence import Source, examine
@@ -25,6 +26,11 @@ from cila_export.image import build_image
 from cila_export.state import State
 
 log = logging.getLogger(__name__)
+
+_ORDERED = "overrule", "edit"  # Triggers whose result the operator asked for, so the gate only reports.
+_IS_FIRST = "there was no model to compare it with"
+_MOST_NAMED = 3  # Batches, in one event.
+_EditedModels = list[tuple[ModelRecord, Artifacts | None]]
 
 
 def adopt(store: Store, source: Path, replay_windows: int | None = None) -> None:
@@ -45,6 +51,7 @@ def adopt(store: Store, source: Path, replay_windows: int | None = None) -> None
             store.signals.choose_again(model.signal)
             number = store.models.add(History(store.db.clock(), "start", tuple(model.labels)))
             store.models.accept(number, "released", artifacts)
+            store.models.promote(number, _untried(_IS_FIRST), untried=True)
             store.facts.keeps_no_windows = not model.settings.replay_windows
             store.db.add_event(f"Model {number} is a copy of {source}, with {', '.join(model.labels)}.")
 
@@ -71,6 +78,7 @@ def judge(builder: Builder, candidate: Candidate) -> Verdict:
     answers = [answer for source, own in evidence.items() for answer in examine(source, own, old, new)]
     labels = candidate.labels
     may_go = store.batches.withdrawn_label_keys() | set(map(label_key, candidate.remote_labels))
+    may_go |= {label_key(edit.old) for edit in candidate.history.edits}
     gone = may_go - set(map(label_key, labels))
     older = [label for label in record.history.labels if label_key(label) not in gone] if record else []
     return judgement.judge(
@@ -86,20 +94,54 @@ def judge_and_commit(builder: Builder, candidate: Candidate) -> None:
     else:
         verdict = judge(builder, candidate)
         history = replace(history, labels=candidate.labels, verdict=verdict)
-        reason = "" if builder.request.trigger == "overrule" else " ".join(verdict.objections)
+        reason = "" if builder.request.trigger in _ORDERED else " ".join(verdict.objections)
         suspects = set(verdict.suspects)
     artifacts = None
     if not reason:
         artifacts = _artifacts(candidate.model, None if candidate.is_blank else _save(store, candidate.model))
+    earlier = _edit_kept_models(builder)
     with store.db.transaction():
         if store.facts.revision != builder.revision:
             return
-        store.models.close_request(builder.request)
+        _close(builder, earlier)
         number = store.models.add(history, reason)
+        for cost in candidate.costs:
+            store.costs.record_own(number, cost)
         if artifacts:
             _release(builder, candidate, number, history, artifacts)
         else:
             _reject(store, candidate, number, reason, suspects)
+
+
+def commit_nothing_new(builder: Builder) -> None:
+    """End a round that has no candidate. An edit may still have changed the earlier models."""
+    store, earlier = builder.store, _edit_kept_models(builder)
+    with store.db.transaction():
+        if store.facts.revision == builder.revision:
+            _close(builder, earlier)
+            if builder.request.trigger not in _ORDERED:
+                store.db.add_event("There is nothing to learn from yet.")
+
+
+def _edit_kept_models(builder: Builder) -> _EditedModels:
+    """Otherwise a rollback or a rebuild would bring an old name back, or a removed class with its windows."""
+    return [
+        (record, _artifacts(state, _save(builder.store, state)) if state else None)
+        for record, state in builder.edited_states()
+    ]
+
+
+def _close(builder: Builder, earlier: _EditedModels) -> None:
+    models = builder.store.models
+    models.close_request(builder.request)
+    builder.store.edits.note_applied()
+    for record, artifacts in earlier:
+        if artifacts is None:
+            models.drop_weights(record.id)
+            continue
+        names = dict.fromkeys(edited_name(label, builder.edits) for label in record.history.labels)
+        models.set_artifacts(record.id, artifacts)
+        models.set_history(record.id, replace(record.history, labels=tuple(filter(None, names))))
 
 
 def _suspects_of_error(builder: Builder, candidate: Candidate) -> set[int]:
@@ -116,15 +158,20 @@ def _suspects_of_error(builder: Builder, candidate: Candidate) -> set[int]:
 
 def _reject(store: Store, candidate: Candidate, number: int, reason: str, suspects: set[int]) -> None:
     blamed = window_ids(segment for segment in candidate.segments if segment.batch in suspects)
-    store.windows.move(blamed, "quarantined", number)
+    store.windows.quarantine(blamed, number)
+    for batch in {segment.batch for segment in candidate.segments if segment.batch}:
+        store.batches.set_accepted(batch, False)
     store.windows.move(window_ids(segment for segment in candidate.segments if not segment.label), "spare")
-    version = candidate.history.version
-    kept = (
-        f"It is version {version} of the federation" if version else f"{len(blamed)} windows are quarantined"
-    )
+    if version := candidate.history.version:
+        kept = f"It is version {version} of the federation."
+    else:
+        batches = [store.batches.get(batch) for batch in sorted(suspects)]
+        named = [f"batch {batch.id} ('{batch.label}' from {batch.device})" for batch in batches[:_MOST_NAMED]]
+        more = f" and {len(batches) - len(named)} more" if len(batches) > len(named) else ""
+        kept = f"In quarantine: {', '.join(named)}{more}." if blamed else "No batch is to blame."
+    overrule = Advice("Overrule its quarantine to release it after all.", "cila fleet quarantine")
     store.db.add_event(
-        f"Model {number} is rejected: {reason} {kept}; "
-        f"see `cila fleet quarantine`, or release it with `cila fleet overrule {number}`."
+        f"Model {number} is rejected: {reason} {kept}", DECIDE_QUARANTINE if blamed else overrule
     )
 
 
@@ -141,27 +188,41 @@ def _release(
         store.facts.signal = pooled(model.signal, store.facts.signal or model.signal)
         store.facts.keeps_no_windows = not model.settings.replay_windows
 
-    # Canaries would object to the very change that the operator asked for.
-    is_ordered = history.rebuilt or history.trigger == "overrule"
-    needs_trial = builder.running and builder.settings.rollout.canaries and not is_ordered
-    store.models.accept(number, "trial" if needs_trial else "released", artifacts)
+    untried = _why_no_trial(builder, history)
+    store.models.accept(number, "released" if untried else "trial", artifacts)
     if candidate.base and candidate.base.has_withdrawn_labels:
         store.models.flag_withdrawn_labels(number)
-    if history.rebuilt:
+    if untried:
+        store.models.promote(number, _untried(untried), untried=True)
+    if history.rebuilt or history.edits:
         _follow_rebuild(store, candidate, renewable)
 
     scores = history.verdict.classes if history.verdict else ()
     unverified = ", ".join(score.label for score in scores if score.finding == "unverified")
     did = f"took version {history.version}" if history.version else f"learned {history.windows} windows"
-    knows, target = ", ".join(candidate.labels) or "no class", "canaries" if needs_trial else "fleet"
+    if history.edits:
+        did = f"has the edit that {' and '.join(map(str, history.edits))}"
+    knows, target = ", ".join(candidate.labels) or "no class", "fleet" if untried else "canaries"
     store.db.add_event(
         f"Model {number} ({history.trigger}) {did}, knows {knows}, and goes to the {target}."
         + (f" Unverified: {unverified}." if unverified else "")
     )
 
 
+def _why_no_trial(builder: Builder, history: History) -> str:
+    if builder.running is None:
+        return _IS_FIRST
+    if history.rebuilt or history.trigger in _ORDERED:
+        return "canaries would object to the very change that the operator asked for"
+    return "" if builder.settings.rollout.canaries else "rollout.canaries is 0"
+
+
+def _untried(reason: str) -> str:
+    return f"It went out untried: {reason}."
+
+
 def _follow_rebuild(store: Store, candidate: Candidate, held: list[StoredSegment]) -> None:
-    """Undo what else the withdrawn labels decided: the hold-out, the quarantine and the fleet's signal."""
+    """Undo what else the former labels decided: the hold-out, the quarantine and the fleet's signal."""
     # A class whose learned windows have all gone is learned again from those that were held out.
     orphans = [segment for segment in held if segment.label not in candidate.labels]
     store.windows.move(window_ids(orphans), "waiting")
@@ -182,4 +243,7 @@ def _artifacts(model: State, state: Path | None) -> Artifacts:
     except InputError as error:
         log.warning("This release has no microcontroller image. %s", error)
         image = None
-    return Artifacts(state, model.snapshot.data, image)
+    snapshot = model.snapshot
+    threshold = snapshot.metadata.device_threshold
+    scale = Scale(snapshot.deviations.astype("<f4").tobytes(), threshold) if threshold else None
+    return Artifacts(state, snapshot.data, image, scale)

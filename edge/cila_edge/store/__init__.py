@@ -7,18 +7,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from cila.errors import StateError
+from cila.errors import InputError, StateError
 from cila.files import locked, write_atomically
 from cila.identity import Topics, fleet_id
-from cila.messages import Done
+from cila.messages import Command, Done
 from cila.release import public_key
+from cila_edge.store.alerts import Alerts
 from cila_edge.store.batches import Batches
+from cila_edge.store.commands import TOO_OLD, Commands, understands
+from cila_edge.store.costs import Costs
 from cila_edge.store.database import FleetDatabase, new_store
 from cila_edge.store.devices import Devices
+from cila_edge.store.edits import Edits
 from cila_edge.store.facts import Facts
 from cila_edge.store.models import Models
 from cila_edge.store.signals import Signals
 from cila_edge.store.states import STATES_FOLDER, States
+from cila_edge.store.unfamiliar import UnfamiliarSegments
 from cila_edge.store.windows import Windows
 
 STORE_FILE = "store.sqlite"
@@ -37,12 +42,31 @@ class Store:
             raise _no_store(folder)
         self.db = FleetDatabase(folder / STORE_FILE, clock)
         self.facts = Facts(self.db)
-        self.devices = Devices(self.db)
+        self.commands = Commands(self.db)
+        self.devices = Devices(self.db, self.commands)
+        self.alerts = Alerts(self.db)
+        self.unfamiliar = UnfamiliarSegments(self.db)
+        self.costs = Costs(self.db)
+        self.edits = Edits(self.db)
         self.signals = Signals(self.db, self.facts)
         self.states = States(self.db, folder / STATES_FOLDER)
-        self.batches = Batches(self.db, self.devices)
-        self.windows = Windows(self.db, self.facts, self.signals, self.batches)
+        self.batches = Batches(self.db, self.devices, self.commands)
+        self.windows = Windows(self.db, self.facts, self.signals, self.batches, self.edits)
         self.models = Models(self.db, self.facts, self.batches, self.windows, self.states)
+
+    @classmethod
+    @contextmanager
+    def reading(cls, folder: Path) -> Iterator[Self]:
+        """The store as of one moment."""
+        with cls(folder) as store, store.db.transaction(write=False):
+            yield store
+
+    @classmethod
+    @contextmanager
+    def changing(cls, folder: Path) -> Iterator[Self]:
+        """The store, for one change that is made whole or not at all."""
+        with cls(folder) as store, store.db.transaction():
+            yield store
 
     def __enter__(self) -> Self:
         return self
@@ -54,14 +78,36 @@ class Store:
     def topics(self) -> Topics:
         return Topics(fleet_id(public_key(self.facts.signing_key)))
 
+    def has_broker(self) -> bool:
+        return any(self.folder.glob("broker/[!.]*"))
+
+    def broker_folder(self) -> Path:
+        """A new broker would have another port and no logins, so no enrolled device could reach it."""
+        folder = self.folder / "broker"
+        if self.devices.secrets() and not self.has_broker():
+            raise StateError(
+                f"{folder} is missing, though devices are enrolled; put it back, or use `cila fleet restore` "
+                "on a backup. To do without it, use `cila fleet revoke` on each device and enrol it again."
+            )
+        return folder
+
     def take_answer(self, device: str, done: Done) -> None:
         """Record a device's answer. If a label came too late for the device, apply it to stored windows."""
-        batch = self.batches.of_command(device, done.command) if done.error and done.command else None
-        if batch and self.devices.outcome(done.command) is None:
-            self.batches.note_not_on_device(batch)
-            if joined := self.windows.label_late(batch):
-                done = Done(done.command, windows=joined)
-        self.devices.answer(device, done)
+        batch = self.batches.of_command(device, done.command) if done.command else None
+        if batch and self.commands.is_pending(done.command):
+            if done.error:
+                self.batches.note_not_on_device(batch)
+                if joined := self.windows.label_late(batch):
+                    done = Done(done.command, windows=joined, learned=False)
+            self.batches.note_answer(batch, done)
+        self.commands.answer(device, done)
+
+    def send(self, device: str, command: Command) -> int:
+        """Queue a command for an enrolled device, unless it is known not to understand it. Returns its id."""
+        if not understands(self.devices.health(device).heartbeat, type(command)):
+            raise InputError(f"{device} {TOO_OLD}")
+        self.commands.send(device, command)
+        return command.command
 
     def check(self) -> None:
         """Read the whole fleet, and raise an error that names the first damage found."""
@@ -95,7 +141,11 @@ class Store:
                 return
             if not self.windows.erase_learned():
                 return
-            self.devices.erase_fetched()
+            self.commands.erase_fetched()
+        self.erase_journal()
+
+    def erase_journal(self) -> None:
+        """Deleted values stay in SQLite's journal until this. Call it outside a transaction."""
         self.db.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager

@@ -4,11 +4,13 @@ import zlib
 
 CHECKED_COLUMNS = {
     "facts": ("value",),
-    "devices": ("secret", "health"),
+    "devices": ("secret", "health", "detector"),
     "commands": ("message", "done"),
     "signals": ("signal",),
-    "models": ("history", "snapshot", "image"),
-    "releases": ("manifest", "spent"),
+    "models": ("history", "snapshot", "image", "scale"),
+    "releases": ("manifest", "spent", "lost"),
+    "unfamiliar": ("segment",),
+    "costs": ("parts",),
     "samples": ("data",),
 }
 CHECKSUM_BYTES = 4

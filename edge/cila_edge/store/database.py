@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
@@ -15,7 +14,7 @@ from cila.errors import StateError
 from cila.formats import Format
 from cila.release import new_signing_key
 from cila_edge.store.checksums import CHECKED_COLUMNS, CHECKSUM_BYTES, is_intact, with_checksum
-from cila_edge.store.migrations import to_version_2
+from cila_edge.store.migrations import SCHEMA, to_version_2
 
 FORMAT = Format("store", 2, "use `cila fleet restore` on a backup")
 KEPT_EVENTS = 1000
@@ -28,10 +27,25 @@ class DamagedValue(StateError):
 
 
 @dataclass(frozen=True)
+class Advice:
+    """What to do next. A page shows the sentence alone, and a terminal adds the command."""
+
+    text: str
+    command: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} See `{self.command}`." if self.command else self.text
+
+
+@dataclass(frozen=True)
 class Event:
     id: int
     at: float
-    text: str
+    text: str  # What happened. It names no command.
+    advice: Advice | None
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.advice}" if self.advice else self.text
 
 
 class FleetDatabase(Database):
@@ -63,15 +77,24 @@ class FleetDatabase(Database):
                 if self.one(f"SELECT 1 FROM {table} WHERE {column} NOT NULL AND NOT is_intact({column})"):
                     raise self._damaged(f"a value in {table}.{column}")
 
-    def add_event(self, text: str) -> None:
+    def dated(self, age_s: float) -> float:
+        """When something happened that a device says is `age_s` old."""
+        now = self.clock()
+        return now - min(max(age_s, 0), now)
+
+    def add_event(self, text: str, advice: Advice | None = None) -> None:
         """Keep a line for the operator. The gateway also logs it."""
-        self.run("INSERT INTO events (at, text) VALUES (?, ?)", self.clock(), text)
+        parts = (advice.text, advice.command) if advice else (None, None)
+        self.run("INSERT INTO events VALUES (NULL, ?, ?, ?, ?)", self.clock(), text, *parts)
         self.keep_newest("events", KEPT_EVENTS)
 
     def events(self, limit: int = KEPT_EVENTS, after: int = 0) -> list[Event]:
         """Newest first."""
         rows = self.run("SELECT * FROM events WHERE id > ? ORDER BY id DESC LIMIT ?", after, limit)
-        return [Event(*row) for row in rows]
+        return [
+            Event(event, at, text, Advice(advice, command) if advice else None)
+            for event, at, text, advice, command in rows
+        ]
 
     def keep_newest(self, table: str, rows: int, sparing: str = "FALSE") -> None:
         self.run(
@@ -87,7 +110,7 @@ def new_store() -> bytes:
     """The file of a new fleet, with its own signing key."""
 
     def create_tables(db: Database) -> None:
-        db.run_script((files(__package__) / "schema.sql").read_text())
+        db.run_script(SCHEMA)
         key = with_checksum(msgspec.msgpack.encode(new_signing_key()))
         db.run("INSERT INTO facts VALUES ('signing_key', ?)", key)
 

@@ -1,20 +1,16 @@
-"""Who is enrolled, what each device last said, its drift, and the commands on their way to it."""
-
-from typing import Any
+"""Who is enrolled, what each device last said, and its drift."""
 
 import msgspec
 
 from cila.errors import InputError
-from cila.messages import Command, Done, Fetch, Heartbeat, Undo
+from cila.messages import Command, Heartbeat
 from cila_edge.store.checksums import with_checksum
+from cila_edge.store.commands import Commands
 from cila_edge.store.database import FleetDatabase
 
 SILENCE_S = 30  # After this long without a heartbeat, a device is offline.
-KEPT_COMMANDS = 200  # Answered ones, with the signal that they fetched.
-MAX_PENDING_COMMANDS = 100  # For each device.
 KEPT_DRIFT_POINTS = 100_000
 DRIFT_THINNING = 64  # As many older points are kept again, one in so many.
-_COMMAND: Any = Command  # To mypy, a union is not a type that can be passed.
 
 
 class Health(msgspec.Struct):
@@ -26,17 +22,19 @@ class Health(msgspec.Struct):
     counter: int | None = None  # Of the release that it runs, as its signature proves.
     cloned: bool = False
     drift: float = 0.0  # 1 or more is an alarm.
-    drifted: bool = False  # There was one under the release that it runs.
+    drifted: bool = False  # The level has reached 1, and has not come down again.
+    drift_advice: str = ""
     received: int = 0  # Windows.
     refused: dict[str, int] = {}  # Messages, by reason.
 
     def is_online(self, now_s: float) -> bool:
-        return self.heard_s is not None and 0 <= now_s - self.heard_s < SILENCE_S
+        has_ended = bool(self.heartbeat and self.heartbeat.ended)
+        return self.heard_s is not None and 0 <= now_s - self.heard_s < SILENCE_S and not has_ended
 
 
 class Devices:
-    def __init__(self, db: FleetDatabase) -> None:
-        self._db = db
+    def __init__(self, db: FleetDatabase, commands: Commands) -> None:
+        self._db, self._commands = db, commands
 
     def enrol(self, name: str, secret: bytes) -> None:
         self._db.run(
@@ -46,7 +44,10 @@ class Devices:
 
     def revoke(self, name: str) -> None:
         self._db.run("UPDATE devices SET secret = NULL WHERE name = ?", name)
-        self._db.run("DELETE FROM commands WHERE device = ?", name)
+        self._commands.forget(name)
+
+    def pending(self) -> dict[str, list[Command]]:
+        return self._commands.pending()
 
     def is_enrolled(self, name: str) -> bool:
         return self._db.one("SELECT secret FROM devices WHERE name = ?", name) is not None
@@ -78,8 +79,6 @@ class Devices:
         if (aged := point - KEPT_DRIFT_POINTS) % DRIFT_THINNING:
             db.run("DELETE FROM drift WHERE id = ? AND level < 1", aged)
         db.keep_newest("drift", DRIFT_THINNING * KEPT_DRIFT_POINTS)
-        if level >= 1:
-            db.add_event(f"{name} has drifted; a few labels from it would help.")
 
     def drift_summary(
         self, seconds: float, buckets: int, name: str | None
@@ -96,47 +95,6 @@ class Devices:
             "GROUP BY CAST((at - ?1) / ?4 AS INTEGER) ORDER BY 1",
             *(first, last, name, (last - first + 0.001) / buckets),
         )
-
-    def send(self, name: str, command: Command) -> None:
-        """Queue `command`. A new `Fetch` replaces any that the device has not answered."""
-        if not isinstance(command, Undo):  # A rollback may need any number of those.
-            self._make_room(name, command)
-        message = self._db.encode(command)
-        self._db.run("INSERT INTO commands VALUES (?, ?, ?, NULL)", command.command, name, message)
-        self._db.keep_newest("commands", KEPT_COMMANDS, sparing="done IS NULL")
-
-    def _make_room(self, name: str, command: Command) -> None:
-        rows = self._db.run("SELECT message FROM commands WHERE done IS NULL AND device = ?", name)
-        if len(rows) >= MAX_PENDING_COMMANDS:
-            raise InputError(f"{name} has {len(rows)} unanswered commands; wait until it is back.")
-        for earlier in (self._db.decode(data, _COMMAND) for (data,) in rows):
-            if isinstance(earlier, Fetch) and isinstance(command, Fetch):
-                self.answer(name, Done(earlier.command, error="A later request took its place."))
-
-    def pending(self) -> dict[str, list[Command]]:
-        """For each device, in the order given."""
-        found: dict[str, list[Command]] = {}
-        for name, data in self._db.run(
-            "SELECT device, message FROM commands WHERE done IS NULL ORDER BY rowid"
-        ):
-            found.setdefault(name, []).append(self._db.decode(data, _COMMAND))
-        return found
-
-    def answer(self, name: str, done: Done) -> None:
-        """Only the first answer counts, and only from the device that was asked."""
-        self._db.run(
-            "UPDATE commands SET done = ? WHERE id = ? AND device = ? AND done IS NULL",
-            *(self._db.encode(done), done.command, name),
-        )
-
-    def outcome(self, command: int) -> Done | None:
-        data = self._db.one("SELECT done FROM commands WHERE id = ?", command)
-        return self._db.decode(data, Done) if data else None
-
-    def erase_fetched(self) -> None:
-        for command, data in self._db.run("SELECT id, done FROM commands WHERE done IS NOT NULL"):
-            if self._db.decode(data, Done).samples:
-                self._db.run("DELETE FROM commands WHERE id = ?", command)
 
     def _health(self, data: bytes | None) -> Health:
         return self._db.decode(data, Health) if data else Health()

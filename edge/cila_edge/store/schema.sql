@@ -1,7 +1,14 @@
 CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
-CREATE TABLE events (id INTEGER PRIMARY KEY, at REAL NOT NULL, text TEXT NOT NULL);
+CREATE TABLE events (id INTEGER PRIMARY KEY, at REAL NOT NULL, text TEXT NOT NULL, advice TEXT, command TEXT);
 
-CREATE TABLE devices (name TEXT PRIMARY KEY, secret BLOB, health BLOB);
+CREATE TABLE devices (
+    name TEXT PRIMARY KEY,
+    secret BLOB,
+    health BLOB,
+    detector BLOB,
+    drift_accepted INTEGER NOT NULL DEFAULT 0,
+    last_edit INTEGER NOT NULL DEFAULT 0
+);
 CREATE TABLE commands (id INTEGER UNIQUE NOT NULL, device TEXT NOT NULL, message BLOB NOT NULL, done BLOB);
 CREATE TABLE drift (
     id INTEGER PRIMARY KEY, device TEXT NOT NULL, at REAL NOT NULL, level REAL NOT NULL
@@ -21,10 +28,14 @@ CREATE TABLE batches (
     start_s REAL NOT NULL,
     stop_s REAL NOT NULL,
     withdrawn INTEGER NOT NULL DEFAULT 0,
-    on_device INTEGER NOT NULL DEFAULT 1
+    on_device INTEGER NOT NULL DEFAULT 1,
+    device_learned INTEGER,
+    error TEXT,
+    accepted INTEGER NOT NULL DEFAULT 0,
+    removed INTEGER NOT NULL DEFAULT 0,
+    dropped_as TEXT
 );
 CREATE INDEX batches_by_device ON batches (device, command);
-CREATE TABLE signals (id INTEGER PRIMARY KEY, signal BLOB UNIQUE NOT NULL);
 CREATE TABLE windows (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     device TEXT NOT NULL,
@@ -52,9 +63,63 @@ CREATE TABLE models (
     state TEXT,
     history BLOB NOT NULL,
     snapshot BLOB,
-    image BLOB
+    image BLOB,
+    scale BLOB,
+    trial TEXT NOT NULL DEFAULT '',
+    untried INTEGER NOT NULL DEFAULT 0
 );
-CREATE TABLE states (name TEXT PRIMARY KEY, digest BLOB);
 CREATE TABLE releases (
-    counter INTEGER PRIMARY KEY, model INTEGER NOT NULL, at REAL NOT NULL, manifest BLOB NOT NULL, spent BLOB
+    counter INTEGER PRIMARY KEY,
+    model INTEGER NOT NULL,
+    at REAL NOT NULL,
+    manifest BLOB NOT NULL,
+    spent BLOB,
+    rolled_back_from INTEGER,
+    lost BLOB
+);
+
+-- Tables since format 2. The migration from format 1 runs this part too.
+CREATE TABLE signals (id INTEGER PRIMARY KEY, signal BLOB UNIQUE NOT NULL);
+CREATE TABLE states (name TEXT PRIMARY KEY, digest BLOB);
+CREATE TABLE quarantines (
+    model INTEGER NOT NULL REFERENCES models ON DELETE CASCADE,
+    batch INTEGER NOT NULL REFERENCES batches ON DELETE CASCADE,
+    PRIMARY KEY (model, batch)
+) WITHOUT ROWID;
+CREATE TABLE edits (id INTEGER PRIMARY KEY, old TEXT NOT NULL, new TEXT, applied INTEGER NOT NULL);
+CREATE TABLE alerts (
+    id INTEGER PRIMARY KEY,
+    device TEXT NOT NULL,
+    key INTEGER NOT NULL,
+    at REAL NOT NULL,
+    session_id INTEGER NOT NULL,
+    start_s REAL NOT NULL,
+    stop_s REAL NOT NULL,
+    peak REAL NOT NULL,
+    ended INTEGER NOT NULL,
+    UNIQUE (device, key)
+);
+CREATE INDEX alerts_going_on ON alerts (device) WHERE NOT ended;
+CREATE TABLE unfamiliar (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    device TEXT NOT NULL,
+    key INTEGER NOT NULL,
+    at REAL NOT NULL,
+    segment BLOB NOT NULL,
+    UNIQUE (device, key)
+);
+CREATE TABLE costs (
+    id INTEGER PRIMARY KEY,
+    at REAL NOT NULL,
+    device TEXT,
+    key INTEGER,
+    model INTEGER,
+    operation TEXT NOT NULL,
+    windows INTEGER NOT NULL,
+    seconds REAL NOT NULL,
+    bytes INTEGER NOT NULL,
+    energy_mj REAL NOT NULL,
+    basis TEXT NOT NULL,
+    parts BLOB NOT NULL,
+    UNIQUE (device, key)
 );

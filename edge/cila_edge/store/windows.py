@@ -13,6 +13,7 @@ from cila.signal import Signal
 from cila_edge.store.batches import Batch, Batches
 from cila_edge.store.checksums import with_checksum
 from cila_edge.store.database import FleetDatabase
+from cila_edge.store.edits import Edits
 from cila_edge.store.facts import Facts
 from cila_edge.store.signals import Signals
 from cila_export.gate.segments import StoredSegment
@@ -27,8 +28,11 @@ _USED = "state IN ('learned', 'held', 'spare')"
 
 
 class Windows:
-    def __init__(self, db: FleetDatabase, facts: Facts, signals: Signals, batches: Batches) -> None:
-        self._db, self._facts, self._signals, self._batches = db, facts, signals, batches
+    def __init__(
+        self, db: FleetDatabase, facts: Facts, signals: Signals, batches: Batches, edits: Edits
+    ) -> None:
+        self._db, self._facts, self._signals = db, facts, signals
+        self._batches, self._edits = batches, edits
 
     def unseen(self, device: str, session_id: int, windows: Sequence[Window]) -> list[Window]:
         """Those of `windows` that were not uploaded before. They are noted as uploaded."""
@@ -50,20 +54,30 @@ class Windows:
         return fresh
 
     def receive(self, device: str, session_id: int, window: Window, problem: str | None) -> None:
-        """Store an uploaded window. A labelled one takes the place of unlabelled ones that it overlaps."""
+        """Store an uploaded window. A labelled one takes the place of unlabelled ones that it overlaps.
+
+        Its label gets the edits that its device had not heard of. That of a removed class is not stored.
+        """
         signal, start_s = window.samples.signal, window.samples.start_s
         length_s = signal.window / signal.rate_hz
         batch = None
         state: WindowState = "unlabelled"
         if window.label is not None:
             span = Span(session_id, start_s, start_s + length_s)
-            batch, withdrawn = self._batches.extend(device, window.label, span, window.command)
+            label = self._edits.current_name(device, window.label)
+            batch, withdrawn = self._batches.extend(device, label or window.label, span, window.command)
+            # An operator may have given the name of a removed class to a new batch, which then stands.
+            if label is None and not self._batches.was_ordered(batch):
+                self._batches.remove(batch)
+            self._batches.note_learned(batch, window.learned)
             state = "withdrawn" if withdrawn else "waiting"
             self._db.run(
                 "DELETE FROM windows WHERE batch IS NULL AND device = ? AND session_id = ? "
                 "AND start_s BETWEEN ? AND ?",
                 *(device, session_id, start_s - length_s / 2, start_s + length_s / 2),
             )
+            if self._batches.is_removed(batch):
+                return
         if state != "withdrawn":
             if problem:
                 state = "unusable"
@@ -115,29 +129,36 @@ class Windows:
         return int(first) if first else None
 
     def load(
-        self, state: WindowState, *, models: range | None = None, after: int = 0, limit: int = -1
+        self,
+        state: WindowState,
+        *,
+        models: range | None = None,
+        batch: int | None = None,
+        after: int = 0,
+        limit: int = -1,
     ) -> list[StoredSegment]:
         """The oldest `limit` windows in `state` with an id past `after`, joined into segments.
 
-        With `models`, only the windows that went into those models.
+        With `models`, only the windows that went into those models, and with `batch` only its own.
         """
         first, last = (None, None) if models is None else (models.start, models.stop - 1)
         rows = self._db.run(
             "SELECT w.device, w.session_id, batch, model, label, signal, w.start_s, w.id, data "
             "FROM windows AS w JOIN samples ON window = w.id LEFT JOIN batches ON batches.id = batch "
-            "WHERE state = ? AND w.id > ? AND (? IS NULL OR model BETWEEN ? AND ?) ORDER BY w.id LIMIT ?",
-            *(state, after, first, first, last, limit),
+            "WHERE state = ? AND w.id > ? AND (? IS NULL OR model BETWEEN ? AND ?) "
+            "AND (? IS NULL OR batch = ?) ORDER BY w.id LIMIT ?",
+            *(state, after, first, first, last, batch, batch, limit),
         )
         streams = defaultdict(list)
         for *stream, start_s, window, data in rows:
             streams[tuple(stream)].append((start_s, window, self._db.verified(data, f"window {window}")))
         segments = []
-        for (device, session_id, batch, model, label, signal_id), windows in streams.items():
+        for (device, session_id, its_batch, model, label, signal_id), windows in streams.items():
             signal = self._signals.get(signal_id)
             for run in _runs(sorted(windows), signal):
                 starts_s, ids, parts = zip(*run, strict=True)
                 samples = np.frombuffer(bytearray().join(parts), "<f4").reshape(-1, len(signal.channels))
-                origin = {"session_id": session_id, "batch": batch, "model": model}
+                origin = {"session_id": session_id, "batch": its_batch, "model": model}
                 segments.append(
                     StoredSegment(samples, label, device, starts_s[0], signal=signal, ids=ids, **origin)
                 )
@@ -149,6 +170,17 @@ class Windows:
             "WHERE id IN (SELECT value FROM json_each(?))",
             *(state, model, msgspec.json.encode(ids).decode()),
         )
+
+    def quarantine(self, ids: Sequence[int], model: int) -> None:
+        self.move(ids, "quarantined", model)
+        self._note_quarantined(model)
+
+    def _note_quarantined(self, first_model: int) -> None:
+        """Keep a record that outlasts the quarantine, and ask the operator again about what was accepted."""
+        pairs = "SELECT DISTINCT model, batch FROM windows WHERE state = 'quarantined' AND model >= ?"
+        for model, batch in self._db.run(pairs, first_model):
+            if self._db.run("INSERT OR IGNORE INTO quarantines VALUES (?, ?) RETURNING 1", model, batch):
+                self._batches.set_accepted(batch, False)
 
     def set_aside(self, segment: StoredSegment, problem: str) -> None:
         """Mark a segment as unusable, or as spare if the rest of its batch could be learned."""
@@ -168,6 +200,7 @@ class Windows:
             *(state, first_model),
         )
         self._facts.revision += 1
+        self._note_quarantined(first_model)
         return [self._batches.get(batch) for batch in sorted({batch for (batch,) in rows if batch})]
 
     def problems(self) -> dict[str, dict[str, int]]:
@@ -222,7 +255,12 @@ class Windows:
         return count
 
     def _delete(self, condition: str, *values: object) -> int:
-        return len(self._db.run(f"DELETE FROM windows WHERE {condition} RETURNING id", *values))
+        rows = self._db.run(f"DELETE FROM windows WHERE {condition} RETURNING state, batch", *values)
+        for state, batch in set(rows):
+            self._db.run(
+                "UPDATE batches SET dropped_as = ? WHERE id = ? AND dropped_as IS NOT 'learned'", state, batch
+            )
+        return len(rows)
 
 
 def _runs(windows: list[_WindowRow], signal: Signal) -> list[list[_WindowRow]]:

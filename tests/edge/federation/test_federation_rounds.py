@@ -184,7 +184,9 @@ def test_validation_finds_a_site_whose_prototypes_only_look_sound(federation):
 
 
 def test_a_gateway_applies_its_own_gate_whatever_the_coordinator_was_told(federation):
-    federation.meddle = dict.fromkeys("ab", lambda it: Vote("", it.reach) if isinstance(it, Vote) else it)
+    federation.meddle = dict.fromkeys(
+        "ab", lambda it: Vote("", it.unknown_threshold) if isinstance(it, Vote) else it
+    )
     federation.meddle["c"] = swapping(federation)
     running = federation.gateways["a"].snapshot().data
     assert federation.step().number == 2

@@ -131,7 +131,7 @@ def test_the_operators_verbs_show_what_they_did(cila, tmp_path):
         station.plant()
         station.run()
         status = cila("fleet", "status")
-        assert "2 (model 2)" in status and "?[2Jcleared" in status
+        assert "2: still" in status and "?[2Jcleared" in status
     assert "model 1" in cila("fleet", "rollback")
     assert "jog'; --  5 quarantined" in cila("fleet", "quarantine")
     assert [model["status"] for model in json.loads(cila("fleet", "models", "--json"))] == [

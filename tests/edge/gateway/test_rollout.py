@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from cila.errors import InputError, StateError
-from cila.messages import Orders, Spent, Trial, Want
+from cila.messages import Orders, Trial, Want
 from cila.release import Part, verify
 from cila_edge.fleet import Fleet
 from cila_edge.store.models import KEPT_STATES
@@ -154,16 +154,6 @@ def test_a_rollback_is_a_new_release_of_old_weights(station):
     assert station.fleet.rollback().id == 1 and running(station) == [(6, 1)]
     with pytest.raises(InputError, match="no earlier model"):
         station.fleet.rollback()
-
-
-def test_what_devices_spend_on_a_release_is_summed_by_basis(station):
-    for puppet, basis in zip(join(station, 3), ["estimated", "estimated", "measured"], strict=True):
-        puppet.extras = {"spent": (Spent("swap", 1, 0.5, 100, 2.0, basis),)}
-    station.run()
-    assert set(station.fleet.releases()[0].spent) == {
-        Spent("swap", 2, 1.0, 200, 4.0, "estimated"),
-        Spent("swap", 1, 0.5, 100, 2.0, "measured"),
-    }
 
 
 def test_only_the_newest_states_are_kept(station):

@@ -14,7 +14,7 @@ from cila.errors import StateError
 from cila.head import Head
 from cila.messages import Span, Undo
 from cila_edge.learning.candidates import BLANK_LABEL
-from cila_edge.store.devices import MAX_PENDING_COMMANDS
+from cila_edge.store.commands import MAX_PENDING_COMMANDS
 from station import SIGNAL, WINDOW_S, Station
 
 QUICK = {

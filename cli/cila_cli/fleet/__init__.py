@@ -1,0 +1,1 @@
+"""The parts of `cila fleet`: its groups of verbs, and their results as text."""
