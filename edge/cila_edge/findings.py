@@ -35,7 +35,10 @@ def of_absent_device(health: Health) -> Finding:
     if health.heartbeat is None:
         return Finding("never_connected", "Has never connected")
     if not (reason := health.heartbeat.ended):
-        return Finding("offline", "Has gone silent")
+        trouble = health.heartbeat.trouble
+        return Finding(
+            "offline", f"Has gone silent. It last said: {trouble}" if trouble else "Has gone silent"
+        )
     if health.heartbeat.failed:
         return Finding("failed", f"Ended with an error: {reason}")
     return Finding("stopped", f"Has stopped: {reason}")

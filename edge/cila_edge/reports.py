@@ -10,6 +10,7 @@ from cila_edge.store import Store
 
 # An older runner sends no rows, only totals. These are the totals that rows can be made from.
 _OPERATIONS_OF_TOTALS = {"update": "lesson", "transfer": "transfer", "swap": "swap"}
+_OF_ANOTHER_RELEASE = "shadow", "candidate"  # It counts a trial under the release before the one tried.
 
 
 def news(heartbeat: Heartbeat) -> object:
@@ -44,7 +45,7 @@ def record_totals(store: Store, device: str, counter: int, earlier: Heartbeat | 
         now.release,
     )
     for spent in _growth(earlier.spent if earlier and continues else (), now.spent):
-        if spent.operation == "inference":
+        if spent.operation not in (*_OPERATIONS_OF_TOTALS, *_OF_ANOTHER_RELEASE):
             store.costs.add_to_totals(counter, [spent])
         elif now.commands == FIRST_COMMANDS and (operation := _OPERATIONS_OF_TOTALS.get(spent.operation)):
             figures = spent.seconds, spent.bytes, spent.energy_mj, spent.basis

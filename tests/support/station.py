@@ -13,6 +13,7 @@ from cila_device.runner.client import Client
 from cila_device.runner.device import Device
 from cila_device.runner.settings import Settings as RunnerSettings
 from cila_device.runner.store import Store as RunnerStore
+from cila_edge.brokers import open_broker
 from cila_edge.fleet import Fleet
 from cila_edge.gateway import Gateway
 from cila_edge.settings import Settings
@@ -61,6 +62,7 @@ class Station(ExitStack):
         self.store = self.enter_context(Store(self.folder, create=True))
         self.enter_context(self.store.serving())
         self.store.repair()
+        open_broker(self.store.broker_folder())
         trainer = InlineTrainer(self.folder, self.settings, self.trains)
         self.gateway = Gateway(self.store, self.settings, self, trainer, lambda: self.now)
 

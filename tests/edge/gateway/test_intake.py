@@ -189,7 +189,7 @@ def test_a_late_label_is_counted_once_whether_the_device_can_or_cannot_apply_it(
     anna.upload(anna.windows("still", 3, command=applied.command))
     failed = station.fleet.label("anna", "still", Span(anna.session_id, 8 * WINDOW_S, 10 * WINDOW_S))
     anna.say(Done(failed.command, error="I have restarted since."))
-    assert station.fleet.wait(failed.command) == Done(failed.command, windows=2)
+    assert station.fleet.wait(failed.command) == Done(failed.command, windows=2, learned=False)
     assert station.status().windows == {"waiting": 5, "unlabelled": 5}
 
 
