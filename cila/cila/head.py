@@ -56,7 +56,7 @@ class Head:
         self.snapshot, self.normal, self.sensitivity = snapshot, normal, sensitivity
         self.idempotency_key = idempotency_key  # Of the last lesson, so that a runner teaches none twice.
         self.lessons = list(lessons)
-        self._outputs: dict[bytes, Outputs] = {}  # By window, for the lessons in use.
+        self._features: dict[bytes, Floats] = {}  # By window, for the lessons in use: see `_features_of`.
         # These two are made when needed, since each lesson changes them.
         self._layer: tuple[Floats, Floats] | None
         self._lesson_centres: tuple[Floats, NDArray[np.float64]] | None
@@ -111,9 +111,9 @@ class Head:
 
     def _centres_of_lessons(self) -> tuple[Floats, NDArray[np.float64]]:
         """A mean and a radius for each taught class."""
-        classes = defaultdict(list)
+        classes, dimensions = defaultdict(list), self._prototypes.shape[1]
         for lesson in _kept_and_in_use(self.lessons)[1]:
-            classes[label_key(lesson.label)].append(self._outputs[lesson.window].statistics)
+            classes[label_key(lesson.label)].append(self._features[lesson.window][dimensions:])
         centres = [Centres.around(np.vstack(each), self.snapshot.deviations) for each in classes.values()]
         return np.vstack([each.means for each in centres]), np.hstack([each.radii for each in centres])
 
@@ -148,7 +148,7 @@ class Head:
             )
         for index, window in enumerate(windows):
             self.lessons.append(Lesson(label, window.astype("<f4").tobytes(), lesson))
-            self._outputs[self.lessons[-1].window] = Outputs(*(each[index : index + 1] for each in outputs))
+            self._features[self.lessons[-1].window] = _features_of(outputs, index)
         if sum(label_key(each.label) == label_key(label) for each in self.lessons) > LESSONS_KEPT:
             self._relearn()  # A step cannot be taken back, so the superseded lessons are left out this way.
         else:
@@ -168,16 +168,16 @@ class Head:
         self._layer = self._lesson_centres = None
 
         self.lessons, in_use = _kept_and_in_use(self.lessons)
-        signal, known = self.snapshot.metadata.signal, self._outputs
+        signal, known = self.snapshot.metadata.signal, self._features
         for window in {each.window for each in in_use} - known.keys():
             # One at a time, since onnxruntime never gives back the memory of a large batch.
-            known[window] = self.snapshot.run(np.frombuffer(window, "<f4").reshape(1, -1, signal.window))
-        self._outputs = {each.window: known[each.window] for each in in_use}
+            outputs = self.snapshot.run(np.frombuffer(window, "<f4").reshape(1, -1, signal.window))
+            known[window] = _features_of(outputs, 0)
+        self._features = {each.window: known[each.window] for each in in_use}
         spellings = {label_key(label): label for label in self.labels}
         for each in in_use:
-            self.update(
-                known[each.window].embeddings[0], spellings.setdefault(label_key(each.label), each.label)
-            )
+            embedding = known[each.window][: self._prototypes.shape[1]]
+            self.update(embedding, spellings.setdefault(label_key(each.label), each.label))
 
     def update(self, embedding: Floats, label: str) -> None:
         """One lesson: the personal prototype's running mean, then a contrastive step.
@@ -252,6 +252,11 @@ class Head:
         ):
             raise StateError(f"{name} learned its normal under another kind of model. Start a new head.")
         return cls(snapshot, stored.lessons, stored.idempotency_key, normal, sensitivity)
+
+
+def _features_of(outputs: Outputs, index: int) -> Floats:
+    """One window's embedding and then its statistics. onnxruntime's own arrays take far more memory."""
+    return np.concatenate([outputs.embeddings[index], outputs.statistics[index]])
 
 
 def _kept_and_in_use(lessons: list[Lesson]) -> tuple[list[Lesson], list[Lesson]]:
