@@ -1,22 +1,25 @@
 """The file that holds a head's lessons. docs/formats/head.md has the layout."""
 
+import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 import msgspec
 import numpy as np
 
 from cila.centres import Centres
 from cila.errors import CilaError, StateError
-from cila.files import write_atomically
+from cila.files import _draft
 from cila.formats import Format
 from cila.labels import label_key, spelled
 from cila.signal import Signal
 
 FORMAT = Format("head", 2, "teach a new one with `cila teach`")
+_EMPTY_ARRAY, _LONG_ARRAY = b"\x90", b"\xdd"  # In MessagePack. A 32-bit length follows the second.
 
 
 class DamagedHead(StateError):
@@ -102,12 +105,23 @@ class StoredHead(msgspec.Struct, frozen=True):
 
     def overwrite(self, path: Path) -> None:
         """For a caller that has already checked what is at `path`."""
-        preamble = _Preamble(FORMAT.version, FORMAT.blank_checksum)
-        fields = msgspec.to_builtins(preamble) | msgspec.to_builtins(self, builtin_types=[bytes])
-        msgspec.msgpack.Encoder().encode_into(fields, data := bytearray())
-        start, digest = FORMAT.digest(data)  # Filled in place, since a runner has no room for a copy.
-        data[start : start + len(digest)] = digest
-        write_atomically(path, cast(bytes, data), private=True)
+        checksum = hashlib.sha256()
+        for piece in self._pieces(FORMAT.blank_checksum):
+            checksum.update(piece)
+        with _draft(path, b"", private=True) as draft:
+            with draft.open("wb") as file:
+                file.writelines(self._pieces(FORMAT.blank_checksum.rstrip("?") + checksum.hexdigest()))
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+
+    def _pieces(self, checksum: str) -> Iterator[bytes]:
+        """The file, a lesson at a time, since a runner has no room for a second copy of them all."""
+        fields = {"format": FORMAT.version, "checksum": checksum, "signal": self.signal}
+        fields |= {"mark": self.idempotency_key, "normal": self.normal, "lessons": []}
+        yield msgspec.msgpack.encode(fields).removesuffix(_EMPTY_ARRAY)
+        yield _LONG_ARRAY + len(self.lessons).to_bytes(4, "big")
+        yield from map(msgspec.msgpack.encode, self.lessons)
 
 
 def _verified(path: Path) -> bytes:

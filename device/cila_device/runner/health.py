@@ -17,7 +17,7 @@ _LEAST_WINDOWS = 2  # A slow sensor is given this long, where that is more than 
 _ROUNDING = 1e-6  # Resampling leaves a constant with a relative ripple below this.
 _SENSOR_TROUBLES: dict[SensorState, str] = {
     "ok": "",
-    "silent": "The sensor is sending no samples.",
+    "silent": "The sensor has sent no samples for {}.",
     "unplugged": "The sensor is unplugged.",
     "constant": "The sensor's values never change; check its wiring.",
 }
@@ -45,6 +45,12 @@ class Sensor:
             return "silent"
         return "constant" if self._constant_s >= max(_CONSTANT_S, least_s) else "ok"
 
+    @property
+    def trouble(self) -> str:
+        seconds = int(self.silent_s)
+        length = f"{seconds} s" if seconds < 120 else f"{seconds // 60:,} min"
+        return _SENSOR_TROUBLES[self.state].format(length)
+
     def hear(self, samples: Floats, signal: Signal) -> None:
         self._heard_at, self._window_s = self._clock(), signal.window / signal.rate_hz
         if self._value.shape != samples[-1].shape or not _all_equal(samples, self._value):
@@ -61,21 +67,25 @@ class DeviceHealth:
     def __init__(self, clock: Callable[[], float]) -> None:
         self.dropped = 0
         self.sensor = Sensor(clock)
+        self._sensor_state = self.sensor.state
         self._clock = clock
         self._lasting: dict[str, str] = {}
         self._trouble, self._trouble_at = "", -math.inf
 
     @property
     def trouble(self) -> str:
-        return " ".join(filter(None, [self._complaint, *self._lasting.values()]))
+        return " ".join(filter(None, [self.sensor.trouble, self._complaint, *self._lasting.values()]))
 
     @property
     def _complaint(self) -> str:
         return self._trouble if self._clock() < self._trouble_at + _TROUBLE_S else ""
 
     def check_sensor(self) -> None:
-        state = self.sensor.state
-        self.set_problem("sensor", "" if state == "silent" else _SENSOR_TROUBLES[state])
+        """Log each change. A silence's sentence changes as it grows, and is logged only once."""
+        state, trouble = self.sensor.state, self.sensor.trouble
+        if trouble and state != self._sensor_state:
+            log.warning("%s", trouble)
+        self._sensor_state = state
 
     def set_problem(self, subject: str, problem: str) -> None:
         """Report `problem` until another is set for `subject`. An empty one means that all is well."""

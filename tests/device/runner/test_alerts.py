@@ -161,8 +161,9 @@ def test_the_normal_survives_another_writer_of_the_head(tmp_path, snapshot, othe
 def test_a_silent_sensor_has_no_live_prediction(rig):
     rig.play("walk")
     assert (rig.run(5).guess.label, rig.last(Heartbeat).sensor) == ("walk", "ok")
-    beat = rig.run(715)
-    assert (beat.guess, beat.sensor, beat.silent_s) == (None, "silent", pytest.approx(720, abs=5))
+    beat = rig.run(720)
+    assert (beat.guess, beat.sensor, beat.silent_s) == (None, "silent", pytest.approx(723, abs=3))
+    assert "no samples for 12 min" in beat.trouble
     rig.hear(motions.segment("still", 1).samples[:10])
     beat = rig.run(2)
     assert (beat.guess, beat.sensor, beat.trouble) == (None, "ok", "")
