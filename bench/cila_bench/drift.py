@@ -16,7 +16,6 @@ from tqdm import tqdm
 
 from cila.errors import InputError
 from cila.head import Head
-from cila.messages import Span
 from cila.signal import Floats, Segment
 from cila.snapshot import Outputs, Snapshot
 from cila_bench.sensors.recordings import read_recordings
@@ -123,13 +122,11 @@ def _streams(
 
 def _alarms(snapshot: Snapshot, windows: Floats) -> tuple[list[int], list[int]]:
     """When alarms start and when they end, each as the count of windows seen by then."""
-    watch, detector, outputs = Watch(session_id=1), DriftDetector(), snapshot.run(windows)
+    watch, detector, outputs = Watch(), DriftDetector(), snapshot.run(windows)
     watch.begin(snapshot)
     changes: list[int] = []
     for seen, prediction in enumerate(Head(snapshot).match(outputs), 1):
-        watch.see(
-            [prediction], Outputs(*(each[seen - 1 : seen] for each in outputs)), [Span(1, seen - 1, seen)]
-        )
+        watch.see([prediction], Outputs(*(each[seen - 1 : seen] for each in outputs)))
         while watch.blocks:
             was_alarm = detector.level >= 1
             if (detector.see(watch.blocks.popleft(), snapshot.deviations) >= 1) != was_alarm:

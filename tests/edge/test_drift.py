@@ -6,7 +6,7 @@ import pytest
 
 import motions
 from cila.head import Head
-from cila.messages import Span, Statistics
+from cila.messages import Statistics
 from cila_device.runner.watch import BLOCK_WINDOWS, Watch
 from cila_edge.learning.drift import MAX_CLASSES, DriftDetector
 
@@ -120,9 +120,9 @@ def test_one_wild_block_is_no_alarm_and_hides_none(device, wild):
 def test_a_block_carries_the_mean_and_spread_of_its_windows_statistics(snapshot):
     window = snapshot.metadata.signal.window
     outputs = snapshot.run(motions.segment("walk", BLOCK_WINDOWS).windows(window, window))
-    watch = Watch(session_id=1)
+    watch = Watch()
     watch.begin(snapshot)
-    watch.see(Head(snapshot).match(outputs), outputs, [Span(1, i, i + 1) for i in range(BLOCK_WINDOWS)])
+    watch.see(Head(snapshot).match(outputs), outputs)
     [block] = watch.blocks
     assert np.frombuffer(block.signature, "<f4") == pytest.approx(outputs.statistics.mean(0))
     assert block.spread == pytest.approx(np.mean(outputs.statistics.var(0) / snapshot.deviations**2), 1e-3)

@@ -1,4 +1,4 @@
-"""Statistics and unknown segments for the heartbeat, which reveal no single window."""
+"""Counts and statistics for the heartbeat, which reveal no single window."""
 
 import itertools
 import math
@@ -15,46 +15,34 @@ from cila.signal import Floats
 from cila.snapshot import Outputs, Snapshot
 
 BLOCK_WINDOWS = 8  # A short activity fills a block, and its mean still hides each window.
-_KEPT = 16  # Of blocks and of unknown segments; older ones make way.
-_MIN_UNKNOWN_WINDOWS = 2  # A lone unknown window is mostly a change from one class to another.
+_KEPT = 16  # Older blocks make way.
 
 
 class Watch:
     """Counts and statistics use the fleet's prototypes alone, since the device's lessons would mask drift."""
 
-    def __init__(self, session_id: int) -> None:
+    def __init__(self, _session_id: int = 0) -> None:
         self.guess: Guess | None = None
         self.windows = self.unknown = 0
         self.blocks: deque[Statistics] = deque(maxlen=_KEPT)
-        self.unknowns: deque[Span] = deque(maxlen=_KEPT)
-        self._session_id = session_id
         self._numbers = itertools.count(1)
         self._filling: dict[str, list[tuple[Prediction, Floats, Floats]]] = {}
-        self._run_windows, self._run = 0, Span(session_id, 0, 0)
 
     def begin(self, snapshot: Snapshot) -> None:
         self._fleet = Head(snapshot)
         self._filling = {}
         self.windows = self.unknown = 0
 
-    def see(self, predictions: Sequence[Prediction], outputs: Outputs, spans: Sequence[Span]) -> None:
+    def see(self, predictions: Sequence[Prediction], outputs: Outputs, _spans: Sequence[Span] = ()) -> None:
         rows = zip(self._fleet.match(outputs), outputs.embeddings, outputs.statistics, strict=True)
         for plain, embedding, statistics in rows:
             self.windows += 1
             self.unknown += plain.label == UNKNOWN
             self._tally(plain, embedding, statistics)
-        for prediction, span in zip(predictions, spans, strict=True):
-            self._follow(prediction, span)
         last = predictions[-1]
         self.guess = Guess(
             last.label, last.nearest, last.confidence if math.isfinite(last.confidence) else 0.0
         )
-
-    def labelled(self, span: Span) -> None:
-        """Stop offering the unknown segments that `span` touches."""
-        apart = [old for old in self.unknowns if old.stop_s <= span.start_s or span.stop_s <= old.start_s]
-        self.unknowns = deque(apart, _KEPT)
-        self._run_windows = 0
 
     def reported(self, block: int) -> None:
         while self.blocks and self.blocks[0].block <= block:
@@ -88,17 +76,3 @@ class Watch:
             return b"", 0.0
         centre = Centres.around(statistics, self._fleet.snapshot.deviations)
         return centre.means.astype("<f4").tobytes(), float(centre.scatters[0]) / len(statistics)
-
-    def _follow(self, prediction: Prediction, span: Span) -> None:
-        """Grow the current run of unknown windows, which is the last of `unknowns` once it is long enough."""
-        if prediction.label != UNKNOWN:
-            self._run_windows = 0
-            return
-        if not self._run_windows or span.start_s > self._run.stop_s + (span.stop_s - span.start_s):
-            self._run_windows, self._run = 0, span
-        self._run_windows += 1
-        self._run = Span(self._session_id, self._run.start_s, span.stop_s)
-        if self._run_windows > _MIN_UNKNOWN_WINDOWS:
-            self.unknowns.pop()
-        if self._run_windows >= _MIN_UNKNOWN_WINDOWS:
-            self.unknowns.append(self._run)
