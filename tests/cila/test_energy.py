@@ -190,3 +190,9 @@ def test_an_unusable_trace_is_refused(tmp_path, text, complaint):
     (tmp_path / "trace.csv").write_bytes(text)
     with pytest.raises(InputError, match=complaint):
         read_ppk2(tmp_path / "trace.csv", volts=3)
+
+
+def test_an_operation_in_parts_is_measured_only_if_every_part_was():
+    measured, estimated = Cost("a", 1.0, 10, 2.0, "measured"), Cost("b", 0.5, 5, 1.0, "estimated")
+    assert Cost.total("both", [measured, estimated]) == Cost("both", 1.5, 15, 3.0, "estimated")
+    assert Cost.total("twice", [measured, measured]).basis == "measured"
