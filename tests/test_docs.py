@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cila_cli.main import main, parser
-from cila_export import verbs
+from cila_export import model, verbs
 from cila_train.settings import Settings
 from motions import segment, write_csv
 
@@ -33,15 +33,18 @@ def commands(page):
 def test_the_pages_on_data_models_and_the_runner_run(tmp_path, monkeypatch, capsys):
     """A recording stands in for the port and the pipe. tests/device runs those, and fleets."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(verbs, "Settings", partial(Settings, steps=4, prototype_views=100, carry_views=400))
+    for module in model, verbs:
+        monkeypatch.setattr(
+            module, "Settings", partial(Settings, steps=4, prototype_views=100, carry_views=400)
+        )
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     folders = {"recordings": ["still", "walk"], "more": ["shake"], "unseen": ["walk", "shake"]}
     for seed, (folder, labels) in enumerate(folders.items()):
         for label in labels:
             write_csv(tmp_path / folder / label / "1.csv", segment(label, 10, seed))
     write_csv(tmp_path / "new.csv", segment("walk", 3))
-    for name, printed in [
-        ("models", "{'shake': 1.0, 'walk': 1.0}"),
+    for name, *printed in [
+        ("models", "{'shake': 1.0, 'walk': 1.0}", "label='violent'", "['calm', 'busy', 'unknown']"),
         ("runner", "5.120,walk,walk"),
         ("data", "recordings/wave/wave.001.csv"),
     ]:
@@ -49,9 +52,9 @@ def test_the_pages_on_data_models_and_the_runner_run(tmp_path, monkeypatch, caps
         for words in commands(page):
             if "--enrolment" not in words:
                 main(["new.csv" if word in (PORT, "-") else word for word in words])
-        for code in blocks(page, "python"):
-            exec(code.replace(PORT, "new.csv"), {})
-        assert printed in capsys.readouterr().out
+        exec("".join(blocks(page, "python")).replace(PORT, "new.csv"), {})
+        output = capsys.readouterr().out
+        assert all(each in output for each in printed)
 
 
 @pytest.mark.parametrize(
