@@ -3,13 +3,13 @@
 import fcntl
 import os
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
-def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
-    """Replace `path` with `data`, durably. Only its owner can read a private file."""
+def write_atomically(path: Path, data: bytes | Iterable[bytes], *, private: bool = False) -> None:
+    """Replace `path` with `data` or its pieces, durably. Only its owner can read a private file."""
     with _draft(path, data, private) as draft:
         draft.replace(path)
 
@@ -35,13 +35,14 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _draft(path: Path, data: bytes, private: bool) -> Iterator[Path]:
+def _draft(path: Path, data: bytes | Iterable[bytes], private: bool) -> Iterator[Path]:
     """A whole copy of `data` beside `path`. Any name that it is given meanwhile is made durable."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         draft.touch(0o600 if private else 0o666, exist_ok=False)
-        draft.write_bytes(data)
+        with draft.open("wb") as file:
+            file.writelines([data] if isinstance(data, bytes) else data)
         _sync(draft)
         yield draft
     finally:

@@ -1,7 +1,6 @@
 """The file that holds a head's lessons. docs/formats/head.md has the layout."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import numpy as np
 
 from cila.centres import Centres
 from cila.errors import CilaError, StateError
-from cila.files import _draft
+from cila.files import write_atomically
 from cila.formats import Format
 from cila.labels import label_key, spelled
 from cila.signal import Signal
@@ -108,12 +107,8 @@ class StoredHead(msgspec.Struct, frozen=True):
         checksum = hashlib.sha256()
         for piece in self._pieces(FORMAT.blank_checksum):
             checksum.update(piece)
-        with _draft(path, b"", private=True) as draft:
-            with draft.open("wb") as file:
-                file.writelines(self._pieces(FORMAT.blank_checksum.rstrip("?") + checksum.hexdigest()))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        pieces = self._pieces(FORMAT.blank_checksum.rstrip("?") + checksum.hexdigest())
+        write_atomically(path, pieces, private=True)
 
     def _pieces(self, checksum: str) -> Iterator[bytes]:
         """The file, a lesson at a time, since a runner has no room for a second copy of them all."""

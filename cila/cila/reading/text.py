@@ -4,8 +4,6 @@ import io
 import re
 from collections.abc import Iterator
 
-from charset_normalizer import from_bytes
-
 from cila.errors import InputError
 from cila.reading.files import File, check_unpacked
 
@@ -22,6 +20,8 @@ class NoTableError(InputError):
 
 
 def encoding_of(data: bytes) -> str:
+    from charset_normalizer import from_bytes  # Here, to spare a runner on a port its memory.
+
     head = data[:1_000_000].rstrip(bytes(range(128, 256)))  # Half a character would rule out UTF-8.
     # A table's text is no prose to judge by, so this takes the first of the encodings that fits.
     match = from_bytes(head, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=100).best()

@@ -7,7 +7,6 @@ import math
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from cila.errors import InputError
 from cila.labels import spelled
@@ -57,6 +56,8 @@ class _RecordingFile:
         self._writer = csv.writer(self._file, lineterminator="\n")
         columns = zip(signal.channels, signal.units, strict=True)
         self._writer.writerow(["time_s", *(f"{name} ({unit})" if unit else name for name, unit in columns)])
+        from tqdm import tqdm  # Here, to spare a runner its memory.
+
         self._progress = tqdm(
             desc=f"Recording {folder.name}", total=self._wanted, unit=" samples", disable=None
         )
