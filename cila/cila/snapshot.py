@@ -11,6 +11,7 @@ import onnxruntime
 from cila.errors import InputError, StateError
 from cila.files import write_atomically
 from cila.formats import Format
+from cila.kinds import TAKE_KINDS
 from cila.reading.options import ReadOptions
 from cila.signal import Floats, Signal
 
@@ -44,6 +45,8 @@ class Outputs(NamedTuple):
     embeddings: Floats
     statistics: Floats  # The features that no training changes.
     anomalies: Floats  # At 1 or more, a window is like no class of the snapshot.
+    # The log odds that a window's middle holds a whole gesture or word. Empty for the other kinds.
+    presences: Floats = np.empty(0, np.float32)
 
 
 def open_session(model: bytes) -> onnxruntime.InferenceSession:
@@ -118,7 +121,8 @@ class Snapshot:
             return Outputs(self.prototypes[:0], self.deviations[None][:0], self.deviations[:0])
         inputs = {"windows": np.ascontiguousarray(windows)}
         if self.metadata.device_threshold:
-            return Outputs(*self._session.run(["embedding", "statistics", "anomaly"], inputs))
+            presence = ["presence"] if self.metadata.signal.kind in TAKE_KINDS else []
+            return Outputs(*self._session.run(["embedding", "statistics", "anomaly", *presence], inputs))
         # The first snapshots have neither of the other two outputs.
         [embeddings] = self._session.run(["embedding"], inputs)
         distances = np.square(embeddings[:, None] - self.prototypes).sum(2).min(1)

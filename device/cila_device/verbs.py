@@ -1,4 +1,4 @@
-"""`predict`, `teach` and `evaluate`: a device's own inference and learning, from files."""
+"""`predict`, `events`, `teach` and `evaluate`: a device's own inference and learning, from files."""
 
 import random
 from collections import Counter, defaultdict
@@ -11,7 +11,8 @@ from cila import inference
 from cila.evaluation import Evaluation
 from cila.files import locked
 from cila.head import LESSONS_KEPT, Head
-from cila.inference import Recordings, Row
+from cila.inference import EventRow, Recordings, Row
+from cila.kinds import TAKE_KINDS
 from cila.labels import spelled
 from cila.plausibility import without_spikes
 from cila.reading import ReadOptions
@@ -30,8 +31,24 @@ def predict(
     options: ReadOptions | None = None,
     sensitivity: float = 1.0,
 ) -> Iterator[Row]:
-    """A row for every `hop` samples; by default, for back-to-back windows."""
+    """A row for every `hop` samples; by default, for each take or else for back-to-back windows."""
     return inference.predict(
+        _open(Snapshot.load(snapshot), head, sensitivity), Recordings(paths, hop, rate_hz, options)
+    )
+
+
+def events(
+    snapshot: Path | str,
+    paths: Paths,
+    *,
+    head: Path | str | None = None,
+    hop: int | None = None,
+    rate_hz: float | None = None,
+    options: ReadOptions | None = None,
+    sensitivity: float = 1.0,
+) -> Iterator[EventRow]:
+    """A row for each gesture or word, or else for each steady run of one class."""
+    return inference.events(
         _open(Snapshot.load(snapshot), head, sensitivity), Recordings(paths, hop, rate_hz, options)
     )
 
@@ -64,16 +81,20 @@ def teach(
     """Add labelled recordings to the file `head`, made if need be. Returns each class's count of windows.
 
     Of a class with more windows than a head keeps, an even draw is taught. By default they overlap by half.
+    A gesture or a keyword has one window for each take.
     """
     loaded = Snapshot.load(snapshot)
     signal = loaded.metadata.signal
-    hop = max(1, signal.window // 2) if hop is None else hop
+    if signal.kind in TAKE_KINDS:
+        hop = None  # A window that holds part of a take is no example of it.
+    elif hop is None:
+        hop = max(1, signal.window // 2)
     drawn: dict[str, list[Floats]] = defaultdict(list)
     seen: Counter[str] = Counter()
     generator = random.Random(0)
     for recorded in Recordings(paths, hop, rate_hz, options).segments(loaded, "train", labelled=True):
         for segment in without_spikes([recorded], signal):
-            for window in segment.windows(signal.window, hop):
+            for window in segment.windows(signal.window, hop or signal.window):
                 seen[label := str(segment.label)] += 1
                 if seen[label] <= LESSONS_KEPT:
                     drawn[label].append(window.copy())

@@ -11,6 +11,7 @@ from onnx.numpy_helper import to_array
 from torch import Tensor
 
 from cila.errors import StateError
+from cila.kinds import TAKE_KINDS, is_background
 from cila.reading import ReadOptions
 from cila.signal import Signal
 from cila.snapshot import FORMAT, Metadata, Snapshot, open_session
@@ -19,7 +20,9 @@ from cila_export.quantise import activation_peaks, quantise
 from cila_train.encoder import SensorEncoder, batches
 from cila_train.examples import Examples
 from cila_train.learner import Learner
+from cila_train.presence import Presence
 from cila_train.regions import Region, tolerance_of, usual_deviations
+from cila_train.signals.takes import PROFILE, TakeViews
 from cila_train.space import Fault, Space
 
 CALIBRATION_VIEWS = 1500
@@ -28,6 +31,12 @@ FAULT_WINDOWS = 96
 MARGIN = 1.1  # Times the distance within which 99% of the views lie.
 TEMPERATURE = 0.3  # Times the views' mean distance.
 TOLERANCE = 0.05  # The most accuracy that int8 may lose before a snapshot is refused.
+CHECKED_WINDOWS = 300
+MADE_UP_TAKES = 1200
+TAKE_MARGIN = 1.5  # As `MARGIN`. Takes are few, and the network knows them by heart.
+# A take is unknown beyond this share of the usual distance to the next class, unless that were to
+# leave fewer than `LEAST_KNOWN` of the views known.
+TOWARD_NEXT_CLASS, LEAST_KNOWN = 0.65, 0.8
 
 
 class Ranges(NamedTuple):
@@ -59,19 +68,27 @@ def export(
     least = least or Ranges(torch.zeros(()), 0.0)
     peaks = activation_peaks(encoder, views.inputs).maximum(least.peaks)
     layers = quantise(encoder, peaks)
-    model = feature_model(signal, encoder.frontend, layers)
+    model = feature_model(views.inputs.shape[1:], encoder.frontend, layers)
     exact, rounded = encoder.features(views.inputs), _run(model, views.inputs)
     if not (exact.isfinite().all() and prototypes.covariance.isfinite().all()):
         raise StateError("These recordings hold values too large to learn from; nothing was changed.")
 
-    space = Space(prototypes.carried(exact, rounded), _faults(encoder, views.inputs, learner.generator))
+    known = learner.replay.examples + new if learner.replay else new
+    space = Space(prototypes.carried(exact, rounded), _faults(encoder, known.inputs, learner.generator))
+    to_classes = space.distances(rounded)
     # The views lie closer than fresh windows will, the more so the fewer windows the prototypes have seen.
-    distances = space.distances(rounded).amin(1) * (1 + (FEW_WINDOWS / prototypes.counts.sum()).sqrt())
+    distances = to_classes.amin(1) * (1 + (FEW_WINDOWS / prototypes.counts.sum()).sqrt())
+    threshold, presence = MARGIN * distances.quantile(0.99).item(), None
+    if signal.kind in TAKE_KINDS:
+        is_take = torch.tensor([not is_background(label) for label in labels])[views.classes]
+        presence = _presence(learner, model, views.inputs, rounded, is_take)
+        if is_take.any():
+            threshold = _take_threshold(distances[is_take], to_classes[is_take])
     metadata = Metadata(
         signal=signal,
         labels=tuple(labels),
         encoder_id=hashlib.sha256(model + space.projection.numpy().tobytes()).hexdigest()[:16],
-        unknown_threshold=max(MARGIN * distances.quantile(0.99).item(), least.unknown_threshold, 1.0),
+        unknown_threshold=max(threshold, least.unknown_threshold, 1.0),
         temperature=TEMPERATURE * max(distances.mean().item(), 1.0),
         options=options,
         has_centres=bool(regions),
@@ -79,17 +96,15 @@ def export(
     )
     in_order = [regions.get(label) for label in labels]
     deviations = usual_deviations(regions.values(), prototypes, encoder.pooled, tolerance_of(signal.kind))
-    model = snapshot_model(metadata, encoder.frontend, layers, space, in_order, deviations)
+    model = snapshot_model(metadata, encoder.frontend, layers, space, in_order, deviations, presence)
     snapshot = Snapshot(model, "The new model")
 
-    embeddings = torch.from_numpy(snapshot.embed(views.inputs.numpy()))
-    ours = torch.cdist(embeddings, torch.tensor(snapshot.prototypes)).argmin(1)
-    floats = Space(prototypes).distances(exact).argmin(1)
-    if (lost := ((floats == views.classes).sum() - (ours == views.classes).sum()) / len(views)) > TOLERANCE:
-        raise StateError(
-            f"The int8 model is {100 * lost:.0f} points worse than the float one; nothing was changed."
-        )
-    return Export(snapshot, Ranges(peaks, metadata.unknown_threshold), (ours == floats).float().mean().item())
+    floats = Space(prototypes)
+    if views.inputs.shape[1:] != known.inputs.shape[1:]:  # A snapshot takes windows, and these are frames.
+        views = known[known.balanced_rows(CHECKED_WINDOWS, learner.generator)]
+    _check(snapshot, encoder, floats, views)
+    agreement = (to_classes.argmin(1) == floats.distances(exact).argmin(1)).float().mean().item()
+    return Export(snapshot, Ranges(peaks, metadata.unknown_threshold), agreement)
 
 
 def reclassed(
@@ -97,8 +112,9 @@ def reclassed(
 ) -> Export:
     """The snapshot `before`, in which class `c` has become `numbers[c]`, or has gone if that is -1.
 
-    It keeps its space and thresholds, so this needs no window.
+    It keeps its space and thresholds, so this needs no window. The templates of `learner` are renumbered too.
     """
+    learner.renumber_templates(numbers)
     encoder, prototypes, old = learner.encoder, learner.regularised(), before.snapshot
     assert isinstance(encoder, SensorEncoder)
     constants = {each.name: to_array(each) for each in onnx.load_from_string(old.data).graph.initializer}
@@ -120,8 +136,51 @@ def reclassed(
     )
     deviations = usual_deviations(regions.values(), prototypes, encoder.pooled, tolerance)
     layers, in_order = quantise(encoder, before.ranges.peaks), [regions.get(label) for label in labels]
-    model = snapshot_model(metadata, encoder.frontend, layers, space, in_order, deviations)
+    presence = None
+    if old.metadata.signal.kind in TAKE_KINDS:
+        presence = Presence(*(torch.tensor(constants[f"presence_{part}"]) for part in ("weights", "bias")))
+    model = snapshot_model(metadata, encoder.frontend, layers, space, in_order, deviations, presence)
     return before._replace(snapshot=Snapshot(model, "The edited model"))
+
+
+def _check(snapshot: Snapshot, encoder: SensorEncoder, floats: Space, windows: Examples) -> None:
+    embeddings = torch.from_numpy(snapshot.embed(windows.inputs.numpy()))
+    ours = torch.cdist(embeddings, torch.tensor(snapshot.prototypes)).argmin(1)
+    theirs = floats.distances(encoder.features(windows.inputs)).argmin(1)
+    if (
+        lost := ((theirs == windows.classes).sum() - (ours == windows.classes).sum()) / len(windows)
+    ) > TOLERANCE:
+        raise StateError(
+            f"The int8 model is {100 * lost:.0f} points worse than the float one; nothing was changed."
+        )
+
+
+def _presence(learner: Learner, model: bytes, frames: Tensor, features: Tensor, is_take: Tensor) -> Presence:
+    """Takes, both real and made up, against the user's background, rest and parts of takes."""
+    views, generator = learner.views, learner.generator
+    assert isinstance(views, TakeViews)
+    plain = slice(len(frames) // 4)  # These are as they were recorded.
+    if not len(takes := frames[plain][is_take[plain]]):
+        return Presence(torch.zeros(features.shape[1]), torch.tensor(-1.0))
+    takes = takes[torch.randint(len(takes), (MADE_UP_TAKES,), generator=generator)]
+    made_up = views.made_up(takes, generator)
+    events = [_run(model, views(batch, generator)) for batch in batches(made_up)]
+    others = [
+        _run(model, views.non_events(batch, generator)) for batch in batches(torch.cat([takes, made_up]))
+    ]
+    profile = slice(-learner.encoder.pooled - PROFILE, -learner.encoder.pooled)
+    return Presence.fitted(
+        torch.cat([features[is_take], *events]), torch.cat([features[~is_take], *others]), profile
+    )
+
+
+def _take_threshold(distances: Tensor, to_classes: Tensor) -> float:
+    """A take that nobody taught lies among the known ones, so the room between them sets a limit."""
+    widest = TAKE_MARGIN * distances.quantile(0.99).item()
+    if to_classes.shape[1] < 2:
+        return widest
+    limit = TOWARD_NEXT_CLASS * to_classes.kthvalue(2).values.median().item()
+    return min(widest, max(limit, distances.quantile(LEAST_KNOWN).item()))
 
 
 def _faults(encoder: SensorEncoder, windows: Tensor, generator: torch.Generator) -> list[Fault]:
@@ -135,8 +194,8 @@ def _faults(encoder: SensorEncoder, windows: Tensor, generator: torch.Generator)
     return [Fault(encoder.features(noise), 2.0), Fault(encoder.features(stuck), 1.0)]
 
 
-def _run(model: bytes, windows: Tensor) -> Tensor:
+def _run(model: bytes, frames: Tensor) -> Tensor:
     session = open_session(model)
     return torch.cat(
-        [torch.from_numpy(session.run(None, {"windows": each.numpy()})[0]) for each in batches(windows)]
+        [torch.from_numpy(session.run(None, {"frames": each.numpy()})[0]) for each in batches(frames)]
     )

@@ -13,16 +13,17 @@ from cila_export.convolution import Convolution
 from cila_export.novelty import anomaly
 from cila_export.tracing import traced
 from cila_train.encoder import POOL_FLOOR
+from cila_train.presence import Presence
 from cila_train.regions import Region
 from cila_train.signals.base import Frontend
 from cila_train.space import Space
 
 
-def feature_model(signal: Signal, frontend: Frontend, layers: list[Convolution]) -> bytes:
-    """From `windows` to `features`, as `SensorEncoder.describe` but in int8."""
+def feature_model(shape: Sequence[int], frontend: Frontend, layers: list[Convolution]) -> bytes:
+    """From each window's `frames`, of this `shape`, to `features`: `SensorEncoder.describe` in int8."""
     graph = Builder()
-    _features(graph, frontend, layers)
-    return graph.model(_windows(signal), {"features": ["count", "features"]})
+    _features(graph, "frames", frontend, layers)
+    return graph.model({"frames": ["count", *shape]}, {"features": ["count", "features"]})
 
 
 def snapshot_model(
@@ -32,10 +33,12 @@ def snapshot_model(
     space: Space,
     regions: Sequence[Region | None],
     deviations: Floats,
+    presence: Presence | None,
 ) -> bytes:
     """docs/formats/model.md describes its outputs."""
     graph = Builder()
-    graph.rename(traced(graph, space, _features(graph, frontend, layers)), "embedding")
+    features = _features(graph, traced(graph, frontend.framing, "windows"), frontend, layers)
+    graph.rename(traced(graph, space, features), "embedding")
     prototypes = graph.constant(space.prototypes, "prototypes")
     lengths, inverse = space.prototypes.square().sum(1), 1 / metadata.temperature
     graph.node(
@@ -52,6 +55,9 @@ def snapshot_model(
         "statistics": ["count", len(deviations)],
         "deviations": [len(deviations)],
     }
+    if presence:
+        graph.rename(traced(graph, presence, features), "presence")
+        shapes["presence"] = ["count"]
     properties = {METADATA_KEY: msgspec.json.encode(metadata).decode()}
     return FORMAT.with_checksum(graph.model(_windows(metadata.signal), shapes, properties))
 
@@ -60,8 +66,8 @@ def _windows(signal: Signal) -> Shapes:
     return {"windows": ["count", len(signal.channels), signal.window]}
 
 
-def _features(graph: Builder, frontend: Frontend, layers: list[Convolution]) -> str:
-    statistics, trace = traced(graph, frontend, "windows")
+def _features(graph: Builder, frames: str, frontend: Frontend, layers: list[Convolution]) -> str:
+    statistics, trace = traced(graph, frontend, frames)
     graph.rename(statistics, "statistics")
     scale = graph.constant(layers[0].input_scale, "input_scale")
     zero = graph.constant(np.uint8(layers[0].input_zero), "input_zero")

@@ -9,12 +9,13 @@ import torch
 
 from cila.energy import Cost, find_meter, measure
 from cila.errors import InputError, StateError
-from cila.kinds import check_kind, choose_kind
+from cila.kinds import TAKE_KINDS, check_kind, choose_kind
 from cila.labels import spelled
 from cila.plausibility import Scale, without_spikes
 from cila.reading.layout import LARGEST_VALUE
 from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
+from cila.takes import all_takes, cuts
 from cila_export import stored
 from cila_export.calibrate import Export, Ranges, export
 from cila_train import checkpoint
@@ -43,6 +44,8 @@ class Report:
     distillation_loss: float
     int8_agreement: float
     costs: tuple[Cost, ...]  # Training, then export.
+    # For each recording that was cut into takes, the second at which each starts and stops.
+    cuts: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,9 @@ class State:
 
     def learned(self, segments: Sequence[Segment], *, freeze_encoder: bool = False) -> tuple[Self, Report]:
         """The state after one increment, with its snapshot."""
+        segments = without_spikes(segments, self.signal)
+        if self.signal.kind in TAKE_KINDS:
+            segments = list(all_takes(segments, self.signal))
         labels, new = self._examples(segments)
         if new.inputs.abs().max() > LARGEST_VALUE:
             raise InputError(f"These recordings hold values too large to learn from, over {LARGEST_VALUE:g}.")
@@ -106,6 +112,7 @@ class State:
         return state, Report(
             self.signal, labels, labels[len(self.labels) :], len(new), self.learner.weight,
             losses.contrastive, losses.distillation, state.export.agreement, (training.cost, exporting.cost),
+            cuts(segments),
         )  # fmt: skip
 
     def idle_report(self) -> Report:
@@ -116,8 +123,9 @@ class State:
         """With a snapshot that is calibrated on `new` and on the replay buffer, and covers `least` too."""
         known = self.learner.replay.examples + new if self.learner.replay else new
         if not known:
-            return self  # Unlabelled windows change nothing in a frozen encoder.
-        if not least and self.exported and len(known.classes.unique()) < len(self.labels):
+            return self  # With no replay, unlabelled windows alone leave the encoder as it was.
+        classes = torch.cat([known.classes, (self.learner.templates or known).classes])
+        if not least and self.exported and len(classes.unique()) < len(self.labels):
             least = self.exported.ranges  # It must still fit the classes of which no window is left.
         regions = self.regions if _uses_regions(self.signal, self.labels) else {}
         exported = export(self.learner, self.signal, self.labels, regions, new, least, self.notes.options)
@@ -151,7 +159,7 @@ class State:
     def _examples(self, segments: Sequence[Segment]) -> tuple[tuple[str, ...], Examples]:
         """The labels with those that are new, and the windows of `segments`."""
         window = self.signal.window
-        usable = [each for each in without_spikes(segments, self.signal) if len(each.samples) >= window]
+        usable = [each for each in segments if len(each.samples) >= window]
         if not usable:
             raise InputError(
                 f"Every segment is shorter than the window of {window} samples; give a shorter --window."
@@ -195,7 +203,8 @@ class State:
 
 
 def _uses_regions(signal: Signal, labels: Sequence[str]) -> bool:
-    return signal.kind == "vibration" or len(labels) <= MAX_REGIONS
+    """A take's statistics depend on the rest around it, which only a live stream shows."""
+    return signal.kind == "vibration" or (signal.kind not in TAKE_KINDS and len(labels) <= MAX_REGIONS)
 
 
 def _scales(new: Examples, labels: Sequence[str], known: Mapping[str, Scale]) -> dict[str, Scale]:

@@ -46,7 +46,9 @@ def csi(path, number, random):
     write_table(path, [f"sub{i}" for i in range(24)], 30 + 4 * sway + random.normal(0, 0.3, sway.shape), 100)
 
 
-@pytest.mark.parametrize(("write", "options"), [(sound, ""), (table, "--window 1"), (csi, "--window 40")])
+@pytest.mark.parametrize(
+    ("write", "options"), [(sound, "--kind sound"), (table, "--window 1"), (csi, "--window 40")]
+)
 def test_a_signal_goes_through_every_verb(write, options, tmp_path, monkeypatch, capsys):
     def answers(line):
         main(line.split())

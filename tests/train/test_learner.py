@@ -41,10 +41,10 @@ def default():
     return through_four_increments(QUICK)
 
 
-def test_with_no_replay_nothing_is_forgotten_and_the_encoder_trains_once():
+def test_with_no_replay_nothing_is_forgotten_and_the_encoder_keeps_learning():
     first = sensor_learner(SIGNAL, settings := replace(QUICK, replay_windows=0))
     first.learn(examples("still"))
-    assert weights(through_four_increments(settings)).equal(weights(first))
+    assert not weights(through_four_increments(settings)).equal(weights(first))
 
 
 @pytest.mark.parametrize(

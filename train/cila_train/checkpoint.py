@@ -31,6 +31,11 @@ def tensors(learner: Learner) -> dict[str, Tensor]:
             "replay.sources": kept.sources,
             "replay.lots": learner.replay.keys,
         }
+    if learner.templates:
+        found |= {
+            "templates.frames": learner.templates.inputs,
+            "templates.classes": learner.templates.classes,
+        }
     return {name: tensor.cpu().contiguous() for name, tensor in found.items()}
 
 
@@ -43,6 +48,8 @@ def restore(learner: Learner, saved: dict[str, Tensor]) -> None:
     learner.past_losses = Losses(*saved["past_losses"].tolist())
     learner.prototypes = restored_prototypes(saved) if "means" in saved else None
     learner.remote = restored_prototypes(saved, "borrowed.") if "borrowed.means" in saved else None
+    if (classes := saved.get("templates.classes")) is not None:
+        learner.templates = Examples(saved["templates.frames"], classes, torch.zeros_like(classes))
     if "replay.levels" in saved:
         inputs = saved["replay.levels"]
         if "replay.step" in saved:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +10,16 @@ from torch.nn.functional import normalize
 
 from cila_train.signals.base import Frontend
 
-WIDTHS = (16, 32, 48, 40)
-KERNELS = (5, 5, 5, 3)
 POOL_FLOOR = 1e-4  # Keeps the square root's slope finite where a unit never fires.
+
+
+class Layout(NamedTuple):
+    widths: tuple[int, ...]
+    kernels: tuple[int, ...]
+
+
+TEXTURES = Layout((16, 32, 48, 40), (5, 5, 5, 3))  # For signals that go on: a unit sees part of the window.
+SHAPES = Layout((32, 40, 48, 64), (3, 5, 7, 7))  # For takes: a last unit sees all of its 64 frames.
 
 
 class Encoder(nn.Module):
@@ -19,19 +27,23 @@ class Encoder(nn.Module):
 
     def __init__(self, width: int, hidden: int, projected: int) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.projected = width, projected
         self.pooled = width  # How many of `describe`'s features are learned. They come last.
         self.projector = nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, projected))
 
+    def frames(self, inputs: Tensor) -> Tensor:
+        """`inputs` in the smaller form that views change. Every method takes either form."""
+        return inputs
+
     def learned(self, views: Tensor) -> Tensor:
-        """The learned features, for training: in mixed precision on a GPU."""
+        """The `pooled` features, of which `forward` gives the last. In mixed precision on a GPU."""
         with torch.autocast("cuda", torch.bfloat16, enabled=views.is_cuda):
             features: Tensor = self(views)
         return features.float()
 
     def project(self, features: Tensor) -> Tensor:
         """The unit vectors that the contrastive losses compare."""
-        return normalize(self.projector(features))
+        return normalize(self.projector(features[:, -self.width :]))
 
     def describe(self, inputs: Tensor) -> Tensor:
         """The features that prototypes are made of, shaped (count, any)."""
@@ -50,9 +62,10 @@ class Encoder(nn.Module):
 class SensorEncoder(Encoder):
     """Four stride-2 convolutions over windows shaped (count, channels, time), beside fixed statistics."""
 
-    def __init__(self, frontend: Frontend) -> None:
-        super().__init__(WIDTHS[-1], 128, 64)
-        self.frontend, self.pooled = frontend, sum(WIDTHS)
+    def __init__(self, frontend: Frontend, layout: Layout = TEXTURES) -> None:
+        widths, kernels = layout
+        super().__init__(widths[-1], 128, 64)
+        self.frontend, self.pooled = frontend, sum(widths)
         # Two-dimensional and channels-last, since torch's CPU kernels are fastest in that layout.
         self.blocks = nn.ModuleList(
             nn.Sequential(
@@ -60,22 +73,32 @@ class SensorEncoder(Encoder):
                 nn.BatchNorm2d(after),
                 nn.ReLU(inplace=True),
             )
-            for (before, after), kernel in zip(pairwise((frontend.rows, *WIDTHS)), KERNELS, strict=True)
+            for (before, after), kernel in zip(pairwise((frontend.rows, *widths)), kernels, strict=True)
         )
 
     def activations(self, windows: Tensor) -> list[Tensor]:
         """Each block's output, shaped (count, width, 1, time)."""
-        flow = self.frontend.trace(windows).unsqueeze(2).contiguous(memory_format=torch.channels_last)
-        return [flow := block(flow) for block in self.blocks]
+        return self._activations(self.frontend.trace(self.frames(windows)))
+
+    def frames(self, inputs: Tensor) -> Tensor:
+        return self.frontend.framing.applied(inputs)
+
+    def learned(self, views: Tensor) -> Tensor:
+        return torch.cat([*map(_pool, self.activations(views))], 1)
 
     def forward(self, windows: Tensor) -> Tensor:
         return _pool(self.activations(windows)[-1])
 
     def describe(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self.frontend.statistics(inputs), *map(_pool, self.activations(inputs))], 1)
+        statistics, trace = self.frontend(self.frames(inputs))
+        return torch.cat([statistics, *map(_pool, self._activations(trace))], 1)
 
     def calibrate(self, inputs: Tensor) -> None:
-        self.frontend.calibrate(inputs)
+        self.frontend.calibrate(self.frames(inputs))
+
+    def _activations(self, trace: Tensor) -> list[Tensor]:
+        flow = trace.unsqueeze(2).contiguous(memory_format=torch.channels_last)
+        return [flow := block(flow) for block in self.blocks]
 
 
 def batches(inputs: Tensor) -> tuple[Tensor, ...]:

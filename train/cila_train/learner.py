@@ -1,16 +1,21 @@
 """CILA (Wen et al., 2024, Algorithm 1), with prototypes in place of a linear probe."""
 
+import math
 from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 from tqdm import tqdm
 
-from cila_train.encoder import Encoder, batches
+from cila_train.encoder import Encoder, SensorEncoder, batches
 from cila_train.examples import Examples
+from cila_train.held_out import HeldOut
 from cila_train.objective import CilaLoss, Losses, adaptive_weight
 from cila_train.optimiser import Optimiser
 from cila_train.prototypes import Prototypes
@@ -18,9 +23,13 @@ from cila_train.replay import Policy, Replay, class_balanced
 from cila_train.sampling import Batch, Sampler, partly_replayed
 from cila_train.settings import Settings
 from cila_train.space import Space
+from cila_train.templates import with_templates
 from cila_train.views import Views, cropped
 
 SAMPLE_BYTES = 64_000_000
+LEAST_GAIN = 0.005  # In held-out accuracy, for a round of training to be followed by another.
+# With no raw windows, distillation holds the features where the prototypes know them.
+FEATURE_WEIGHT, FEATURE_WEIGHT_WITH_TEMPLATES = 15.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -46,36 +55,43 @@ class Learner:
         self.increments = 0
         self.past_losses = Losses()
         self.replay: Replay | None = None
+        self.templates: Examples | None = None  # Replayed where no raw window may be kept.
         self.prototypes: Prototypes | None = None
         self.remote: Prototypes | None = None  # The other sites' prototypes, in a federation.
 
     def learn(self, new: Examples, *, freeze_encoder: bool = False) -> Losses:
         """One increment: new classes, more of old ones, unlabelled windows, or any mix of them."""
-        losses = Losses()
+        losses, frames = Losses(), self._framed(new)
         if not self.increments:
-            self.encoder.calibrate(new.inputs)
-            losses = self.train(new, teacher=None)
-        elif self.settings.replay_windows and self.settings.steps and not freeze_encoder:
+            self.encoder.calibrate(frames.inputs)
+            losses = self._train_while_it_pays(frames, teacher=None)
+        elif self.settings.steps and not freeze_encoder and (new.labelled or self.settings.replay_windows):
             teacher = deepcopy(self.encoder)
-            losses = self.train(new, teacher)
+            losses = self._train_while_it_pays(frames, teacher)
             self.past_losses += losses
-            self._carry_prototypes(teacher, new)
+            self._carry_prototypes(teacher, frames)
         if len(labelled := new.labelled):
-            self._add_prototypes(labelled)
+            self._add_prototypes(frames.labelled)
             self._remember(labelled)
         self.increments += 1
         return losses
 
-    def train(self, new: Examples, teacher: Encoder | None) -> Losses:
-        """Train the encoder on `new` and the replay buffer. The prototypes stay in its old space."""
-        replayed = self.replay.examples if self.replay else new[:0]
-        pool, steps = replayed + new, self.strategy.sampler(replayed, new, self.settings, self.generator)
-        loss = self.strategy.loss(self.encoder.train(), teacher, self.weight)
-        optimiser = self.strategy.optimiser(loss.parameters(), self.settings, len(steps))
-        sums = torch.zeros(2)
-        for rows in tqdm(steps.repeat(1, 2).to(pool.classes.device), "Learning", leave=False, disable=None):
+    def train(self, new: Examples, teacher: Encoder | None, length: float = 1.0) -> Losses:
+        """One round on `new` and on what is replayed. The prototypes stay in the encoder's old space."""
+        new, replayed = self._framed(new), self._replayed(new)
+        pool, steps = replayed + new, self._steps(replayed, new, length)
+        prototypes = self._projected_means(pool) if self.settings.against_prototypes else None
+        # With no raw window of the old classes, the new ones alone would set the statistics of batch norm.
+        is_blind = teacher is not None and not self.settings.replay_windows
+        feature_weight = self._feature_weight() if is_blind else 0.0
+        loss = self.strategy.loss(self.encoder.train(not is_blind), teacher, self.weight)
+        parameters = loss.parameters() + ([] if prototypes is None else [prototypes])
+        optimiser, sums = self.strategy.optimiser(parameters, self.settings, len(steps)), torch.zeros(2)
+        for rows in tqdm(steps.to(pool.classes.device), "Learning", leave=False, disable=None):
             views = self.views(cropped(pool.inputs, self.settings.crop, self.generator)[rows], self.generator)
-            total, *terms = loss(Batch(views, pool.classes[rows], rows < len(replayed)))
+            total, *terms = loss(
+                Batch(views, pool.classes[rows], rows < len(replayed), prototypes, feature_weight)
+            )
             optimiser.step(total)
             sums += torch.stack(terms).detach().cpu()
         self.encoder.eval()
@@ -97,18 +113,76 @@ class Learner:
         return prototypes.shrunk(self.encoder.pooled, self.settings.shrinkage)
 
     def sample(self, new: Examples, count: int) -> Examples:
-        """Windows from `new` and from replay, every class equally likely. Most are changed into views."""
-        known = self.replay.examples + new if self.replay else new
+        """Frames from `new` and from replay, every class equally likely. Most are changed into views."""
+        known = self._replayed(new := self._framed(new)) + new
         count = _affordable(count, known)
         drawn, plain = known[known.balanced_rows(count, self.generator)], count // 4
         views = [self.views(batch, self.generator) for batch in batches(drawn.inputs[plain:])]
         return replace(drawn, inputs=torch.cat([drawn.inputs[:plain], *views]))
+
+    def renumber_templates(self, numbers: Tensor) -> None:
+        """Class `c` becomes `numbers[c]`, or goes if that is -1."""
+        if self.templates:
+            classes = numbers[self.templates.classes]
+            self.templates = replace(self.templates, classes=classes)[classes >= 0]
 
     def copy(self) -> Self:
         """A learner that can go on without changing this one. They share what is never changed in place."""
         other = copy(self)
         other.encoder, other.views, other.generator = deepcopy((self.encoder, self.views, self.generator))
         return other
+
+    def _train_while_it_pays(self, new: Examples, teacher: Encoder | None) -> Losses:
+        """Longer and longer rounds, until one no longer helps the held-out windows."""
+        *trials, last = self.settings.rounds
+        held = (
+            HeldOut.of(new, self._replayed(new), self.generator) if trials and self.settings.steps else None
+        )
+        if held is None:
+            return self.train(new, teacher, self.settings.rounds[0])
+        accuracy = held.accuracy(self.encoder, self.settings.shrinkage)
+        for length in trials:
+            losses = self.train(held.rest, teacher, length)
+            before, accuracy = accuracy, held.accuracy(self.encoder, self.settings.shrinkage)
+            if accuracy < before + LEAST_GAIN:
+                return losses
+        return self.train(new, teacher, last)  # Nothing is left to decide, so nothing is held out.
+
+    def _steps(self, replayed: Examples, new: Examples, length: float) -> Tensor:
+        """The rows of each step of a round, once for each view."""
+        draws = [
+            self.strategy.sampler(replayed, new, self.settings, self.generator)
+            for _ in range(math.ceil(length))
+        ]
+        steps = torch.cat(draws)[: math.ceil(length * len(draws[0]))]
+        return steps if self.settings.against_prototypes else steps.repeat(1, 2)
+
+    def _feature_weight(self) -> float:
+        known = int(self.prototypes.counts.count_nonzero()) if self.prototypes else 0
+        has_templates = self.templates and len(self.templates.classes.unique()) >= known
+        return FEATURE_WEIGHT_WITH_TEMPLATES if has_templates else FEATURE_WEIGHT
+
+    def _framed(self, examples: Examples) -> Examples:
+        # The FFT refuses an empty batch, so a blank window stands in to give the shape.
+        inputs = examples.inputs if examples else examples.inputs.new_zeros(1, *examples.inputs.shape[1:])
+        frames = torch.cat([*map(self.encoder.frames, batches(inputs))])
+        return replace(examples, inputs=frames[: len(examples)])
+
+    def _replayed(self, new: Examples) -> Examples:
+        """The frames of all that is remembered. If nothing is, an empty part of `new`."""
+        parts = [each for each in (self.replay and self.replay.examples, self.templates) if each]
+        return reduce(add, map(self._framed, parts)) if parts else new[:0]
+
+    def _projected_means(self, pool: Examples) -> Tensor:
+        """Each class's mean projection, from which training moves it on."""
+        known = pool.labelled[torch.randperm(len(pool.labelled), generator=self.generator)[:1000]]
+        means = torch.zeros(max(1, int(pool.classes.max()) + 1), self.encoder.projected)
+        if known:
+            found = self.encoder.features(
+                known.inputs, lambda batch: self.encoder.project(self.encoder(batch))
+            )
+            means.index_add_(0, known.classes, found)
+        return normalize(means + 1e-3).requires_grad_()
 
     def _carry_prototypes(self, teacher: Encoder, new: Examples) -> None:
         if self.prototypes is not None:
@@ -141,6 +215,9 @@ class Learner:
         replay = (self.replay or Replay(new[:0], torch.empty(0))).offered(new, self.generator)
         ranks = self.strategy.policy(replay, self.distances)
         self.replay = replay[ranks.argsort(stable=True)[: self.settings.replay_windows]]
+        if self.settings.templates and not self.settings.replay_windows:
+            assert isinstance(self.encoder, SensorEncoder)
+            self.templates = with_templates(self.templates, self._framed(new), self.encoder, self.generator)
 
 
 def _affordable(count: int, examples: Examples) -> int:

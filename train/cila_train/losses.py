@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize
 
 from cila_train.examples import UNLABELLED
 
+SMOOTHING = 0.1  # The share of a view's target that is spread over all prototypes.
 _NEVER = -1e4  # A logit that softmax turns into zero; unlike -inf, it can be multiplied by zero.
 
 
@@ -43,6 +45,24 @@ def contrast(
     if not labelled.all():
         loss = loss + instance_contrast(projections[~labelled], temperature)
     return loss
+
+
+def prototype_contrast(
+    projections: Tensor, classes: Tensor, prototypes: Tensor, temperature: float
+) -> Tensor:
+    """How unlikely each labelled view finds its own class's row of `prototypes`, on average.
+
+    A view then needs no twin in its batch, and meets every class at every step (Lin et al., 2023).
+    """
+    if not (labelled := classes != UNLABELLED).any():
+        return projections.sum() * 0
+    logits = projections[labelled] @ normalize(prototypes).T / temperature
+    return cross_entropy(logits, classes[labelled], label_smoothing=SMOOTHING)
+
+
+def feature_distillation(student: Tensor, teacher: Tensor) -> Tensor:
+    """How far each feature has moved from the teacher's, squared and in units of its variance."""
+    return ((student - teacher).square().mean(0) / (teacher.var(0) + 1e-3)).mean()
 
 
 def relation_distillation(

@@ -152,7 +152,9 @@ def restored_regions(
 
 @torch.no_grad()
 def _statistics(frontend: Frontend, windows: Tensor) -> Floats:
-    return torch.cat([frontend.statistics(batch) for batch in batches(windows)]).numpy()
+    return torch.cat(
+        [frontend.statistics(frontend.framing.applied(batch)) for batch in batches(windows)]
+    ).numpy()
 
 
 def _rescaled(centres: Centres, deviations: Floats, count: float) -> Centres:

@@ -15,11 +15,13 @@ Sampler = Callable[[Examples, Examples, Settings, Generator], Tensor]
 
 @dataclass(frozen=True)
 class Batch:
-    """Two views of each window: all the first views, then all the second."""
+    """Two views of each window: all the first views, then all the second. With `prototypes`, only one."""
 
     views: Tensor
     classes: Tensor
     replayed: Tensor
+    prototypes: Tensor | None = None  # A projection for each class, which views are contrasted with.
+    feature_weight: float = 0.0  # Of the distillation of features, beside that of relations.
 
 
 def partly_replayed(

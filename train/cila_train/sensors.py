@@ -9,17 +9,18 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from cila.kinds import choose_kind
+from cila.kinds import TAKE_KINDS, choose_kind
 from cila.signal import DEFAULT_WINDOW, Segment, Signal, find_triads
-from cila_train.encoder import SensorEncoder
+from cila_train.encoder import SHAPES, TEXTURES, SensorEncoder
 from cila_train.examples import UNLABELLED, Examples
 from cila_train.learner import CILA, Learner, Strategy
 from cila_train.settings import Settings
-from cila_train.signals.audio import AudioFrontend, audio_views
+from cila_train.signals.audio import AudioFrontend, AudioViews, MelFraming
 from cila_train.signals.base import Frontend
 from cila_train.signals.csi import CsiFrontend, csi_views
 from cila_train.signals.motion import MotionFrontend, MotionViews
 from cila_train.signals.tabular import TabularFrontend, TabularViews
+from cila_train.signals.takes import GestureFrontend, GestureViews, KeywordFrontend, KeywordViews
 from cila_train.views import Views
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -30,27 +31,48 @@ STEP_VALUES = 8192  # Of each window. This bounds the cost of a step.
 
 
 def frontend_and_views(signal: Signal) -> tuple[Frontend, Views]:
+    motion = MotionViews(find_triads(signal.channels))
     match choose_kind(signal)[0]:
+        case "gesture":
+            return (gesture := GestureFrontend(signal)), GestureViews(gesture.framing, motion)
+        case "keyword":
+            return KeywordFrontend(signal), KeywordViews(MelFraming(signal))
         case "sound":
-            return AudioFrontend(signal), audio_views
+            return (sound := AudioFrontend(signal)), AudioViews(sound.framing)
         case "csi":
             return CsiFrontend(signal), csi_views
         case "table":
             return (frontend := TabularFrontend(signal)), TabularViews(frontend)
-    return MotionFrontend(signal), MotionViews(find_triads(signal.channels))
+    return MotionFrontend(signal), motion
 
 
 def suited(settings: AnySettings, signal: Signal) -> AnySettings:
-    """`settings` for this kind of signal. Clips and rows are few, and soon learned by heart."""
+    """`settings` for this kind of signal. Takes gain from long training; rows are soon learned by heart."""
     kind = choose_kind(signal)[0]
+    if kind in TAKE_KINDS:
+        return replace(
+            settings,
+            rounds=(1.5, 3),
+            learning_rate=6e-3,
+            against_prototypes=True,
+            shrinkage=0.1,
+            templates=True,
+        )
     if kind == "sound":
         return replace(
-            settings, steps=min(settings.steps, 60), prototype_views=300, carry_views=1500, shrinkage=0.1
+            settings,
+            rounds=(1, 2),
+            against_prototypes=True,
+            shrinkage=0.1,
+            prototype_views=300,
+            carry_views=1500,
         )
     if kind == "table":
         return replace(settings, steps=min(settings.steps, 60), max_count=10, shrinkage=3.0)
     if kind != "csi":  # Features are averages over time, so part of a window trains them too.
-        return replace(settings, crop=max(DEFAULT_WINDOW, STEP_VALUES // len(signal.channels)))
+        return replace(
+            settings, rounds=(0.5, 1), crop=max(DEFAULT_WINDOW, STEP_VALUES // len(signal.channels))
+        )
     return settings
 
 
@@ -58,7 +80,7 @@ def sensor_learner(signal: Signal, settings: Settings, strategy: Strategy = CILA
     frontend, views = frontend_and_views(signal)
     with torch.random.fork_rng():
         torch.manual_seed(settings.seed)
-        encoder = SensorEncoder(frontend)
+        encoder = SensorEncoder(frontend, SHAPES if signal.kind in TAKE_KINDS else TEXTURES)
     return Learner(encoder, views, suited(settings, signal), strategy)
 
 

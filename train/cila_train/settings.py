@@ -6,11 +6,15 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Settings:
     seed: int = 0
-    replay_windows: int = 2000  # With none, nothing raw is kept, and the encoder trains only once.
+    replay_windows: int = 2000  # With none, nothing raw is kept.
+    templates: bool = False  # Whether means of takes are then replayed in their place.
 
     # Training
     steps: int = 200
-    batch: int = 64  # Windows a step, each in two views.
+    # The length of each round of training, in `steps`. A round follows only one that helped held-out windows.
+    rounds: tuple[float, ...] = (1.0,)
+    batch: int = 64  # Windows a step.
+    against_prototypes: bool = False  # Whether a view is contrasted with the classes, or with a second view.
     crop: int | None = None  # A step sees only so many samples of a longer window.
     learning_rate: float = 3e-3
     weight_decay: float = 0.01

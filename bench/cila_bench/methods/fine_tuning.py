@@ -60,7 +60,8 @@ class FineTuning:
 
     def logits(self, inputs: Tensor) -> Tensor:
         """For training: of one random view of each input."""
-        logits: Tensor = self.head(self.encoder.learned(self.views(inputs, self.generator)))
+        features = self.encoder.learned(self.views(inputs, self.generator))
+        logits: Tensor = self.head(features[:, -self.encoder.width :])
         return logits
 
     @torch.no_grad()

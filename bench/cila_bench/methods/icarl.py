@@ -36,7 +36,7 @@ class Icarl(Rehearsal):
         if self._distilled.any():
             with torch.no_grad():
                 targets = self._teacher(views).sigmoid().where(self._distilled, targets)
-        logits = self.head(self.encoder.learned(views))
+        logits = self.head(self.encoder.learned(views)[:, -self.encoder.width :])
         summed = binary_cross_entropy_with_logits(
             logits[:, self.seen], targets[:, self.seen], reduction="sum"
         )

@@ -18,7 +18,7 @@ from cila_bench.methods.policies import POLICIES
 from cila_train.encoder import Encoder
 from cila_train.examples import Examples
 from cila_train.learner import CILA, Strategy
-from cila_train.losses import contrast, instance_contrast, relation_distillation
+from cila_train.losses import instance_contrast, relation_distillation
 from cila_train.objective import TEMPERATURE, CilaLoss, Losses
 from cila_train.optimiser import Optimiser
 from cila_train.sampling import Batch, partly_replayed
@@ -124,7 +124,7 @@ class VariantLoss(CilaLoss):
         features = self.student.learned(batch.views)
         projections = self.student.project(features)
         anchors = None if variant.replay_anchors else ~batch.replayed
-        contrastive = contrast(projections, batch.classes, temperatures.contrast, anchors)
+        contrastive = self.contrastive(batch, projections, temperatures.contrast, anchors)
         total = variant.contrast_weight * contrastive + self.penalty(batch)
         if variant.instance_weight:  # An encoder may have a second projection head for this.
             instances = getattr(self.student, "project_instances", self.student.project)(features)
@@ -135,10 +135,12 @@ class VariantLoss(CilaLoss):
         with torch.no_grad():
             old_features = self.teacher.learned(batch.views)
             targets = self.teacher.project(old_features)
-        distillation = relation_distillation(projections, targets, temperatures.student, temperatures.teacher)
+        relations = relation_distillation(projections, targets, temperatures.student, temperatures.teacher)
+        distillation = self.distillation(batch, relations, features, old_features)
         total = total + self.weight * distillation
         if variant.embedding_weight:
-            predicted = features @ self.predictor
+            last = slice(-self.student.width, None)
+            predicted, old_features = features[:, last] @ self.predictor, old_features[:, last]
             total = total + variant.embedding_weight * embedding_distillation(predicted, old_features)
         return total, contrastive, distillation
 

@@ -23,7 +23,7 @@ class StreamingLda:
     def learn(self, segments: Sequence[Segment]) -> None:
         new = cut(segments, self._stream.labels, self._stream.signal.window)
         if self._prototypes is None:
-            self._frontend.calibrate(new.inputs)
+            self._frontend.calibrate(self._frontend.framing.applied(new.inputs))
         found = Prototypes.of(self._statistics(new.inputs), new.classes, torch.ones(len(new)))
         self._prototypes = found if self._prototypes is None else self._prototypes + found
         covariance = self._prototypes.covariance
@@ -44,4 +44,5 @@ class StreamingLda:
         return Footprint.of(vars(self._prototypes), self._prototypes.means.numel())
 
     def _statistics(self, windows: Tensor) -> Tensor:
-        return torch.cat([self._frontend.statistics(part) for part in windows.split(256)])
+        frames = map(self._frontend.framing.applied, windows.split(256))
+        return torch.cat([*map(self._frontend.statistics, frames)])

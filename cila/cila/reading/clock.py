@@ -134,8 +134,10 @@ def monitor_timing(rows: Rows, hints: Hints) -> Timing | None:
 class Clock:
     """Turns the times of consecutive rows into seconds since the first, marking gaps and dropping repeats."""
 
-    def __init__(self, timing: Timing) -> None:
+    def __init__(self, timing: Timing, *, blank_lines_break: bool = False) -> None:
         self.timing = timing
+        # Otherwise the stamps alone show the gaps.
+        self._keeps_breaks = blank_lines_break or timing.by_arrival
         self.repeats = 0
         self._last: Rows | None = None
         self._now_s = 0.0
@@ -157,7 +159,7 @@ class Clock:
                 steps = np.where(
                     (steps < 0) & (unwrapped >= 0) & (unwrapped <= timing.gap_s), unwrapped, steps
                 )
-            breaks = (np.abs(steps) > timing.gap_s) | (rows.breaks & timing.by_arrival)
+            breaks = (np.abs(steps) > timing.gap_s) | (rows.breaks & self._keeps_breaks)
             # The logger restarted, and nothing says how long that took.
             steps[steps < -timing.gap_s] = 1 / timing.rate_hz
         repeated = (steps == 0) & timing.regular & ~breaks

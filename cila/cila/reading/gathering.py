@@ -10,12 +10,15 @@ from itertools import groupby
 import numpy as np
 
 from cila.errors import InputError
-from cila.kinds import choose_kind
+from cila.kinds import TAKE_KINDS, choose_kind
 from cila.names import listed
+from cila.plausibility import without_spikes
 from cila.reading.finding import Paths, Split
 from cila.reading.options import Hints, ReadOptions
 from cila.reading.reader import Reader, no_window
+from cila.reading.take_kinds import take_kind
 from cila.signal import DEFAULT_WINDOW, Block, Segment, Signal, window_samples
+from cila.takes import all_takes, gesture_window, whole_recordings
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,7 @@ def gather(
     """Segments to learn from, and their signal. Unlabelled ones have the label None.
 
     With no `signal`, the recordings decide one, with the `rate_hz`, `window` and `kind` that are given.
+    For gestures and keywords, each segment is one take, in a window of its own.
     `rate_hz` is also the rate of the files that have no time column.
     Test and validation splits are left out. Where `has_test_split`, the `split` "test" gives just those.
     """
@@ -52,28 +56,44 @@ def gather(
         assert reader.signal is not None
         reservoir.add(block, reader.signal)
     assert reader.signal is not None
-    found = reservoir.segments()
-    if window is None:  # A short clip of sound is padded to fill its window.
-        is_sound = choose_kind(reader.signal)[0] == "sound"
-        window = reader.signal.window if is_sound else default_window(found, reader.signal.window)
-    window = window_samples(window, reader.signal.rate_hz)
-    kept = [segment for segment in found if len(segment.samples) >= window]
+    found, wanted = reservoir.segments(), reader.signal
+    if not (kind or window):
+        wanted = replace(wanted, kind=take_kind(found, wanted) or wanted.kind)
+    if wanted.kind in TAKE_KINDS:
+        found = list(whole_recordings(without_spikes(found, wanted), wanted))
+    wanted = replace(wanted, window=window_samples(window or _usual_window(found, wanted), wanted.rate_hz))
+    kept = _filling(list(all_takes(found, wanted)) if wanted.kind in TAKE_KINDS else found, wanted.window)
+    if signal is None and wanted.window > 1 and not options.channels:
+        _check_no_leak(wanted, kept)
+    if reservoir.subsampled:
+        log.info(
+            "These recordings are large, so a class-balanced sample of %d MB is learned.", max_bytes // 10**6
+        )
+    return wanted, kept
+
+
+def _usual_window(segments: list[Segment], signal: Signal) -> int:
+    match choose_kind(signal)[0]:
+        case "sound" | "keyword":  # A short clip is padded to fill its window.
+            return signal.window
+        case "gesture" if segments:
+            return gesture_window(segments, signal)
+    return default_window(segments, signal.window)
+
+
+def _filling(segments: list[Segment], window: int) -> list[Segment]:
+    """The segments that fill a window."""
+    kept = [segment for segment in segments if len(segment.samples) >= window]
     if not kept:
-        raise no_window(window, max((len(segment.samples) for segment in found), default=0))
+        raise no_window(window, max((len(segment.samples) for segment in segments), default=0))
     labels = {segment.label for segment in kept if segment.label}
-    if lost := sorted({segment.label for segment in found if segment.label} - labels):
+    if lost := sorted({segment.label for segment in segments if segment.label} - labels):
         log.warning(
             "These classes are left out, since none of their segments fills a window of %d samples: %s.",
             window,
             listed(lost),
         )
-    if signal is None and window > 1 and not options.channels:
-        _check_no_leak(reader.signal, kept)
-    if reservoir.subsampled:
-        log.info(
-            "These recordings are large, so a class-balanced sample of %d MB is learned.", max_bytes // 10**6
-        )
-    return replace(reader.signal, window=window), kept
+    return kept
 
 
 def _check_no_leak(signal: Signal, segments: list[Segment]) -> None:

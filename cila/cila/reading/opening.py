@@ -107,7 +107,7 @@ def _of_sensor(layout: Layout, sensor: SensorRows) -> Layout:
 def _read_table(
     layout: Layout, lines: Iterator[list[str]], hints: Hints, sensor: SensorRows | None = None
 ) -> Contents:
-    reader = TableReader(layout, rejects := Rejects(), sensor=sensor)
+    reader = TableReader(layout, rejects := Rejects(), sensor=sensor, of_takes=hints.of_takes)
     contents = _started(layout, map(reader.read, lines), rejects)
     if layout.stamped:
         contents.timing = monitor_timing(contents.first, hints)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 from cila.errors import InputError
+from cila.kinds import TAKE_KINDS
 from cila.names import name_key
 from cila.reading.layout import Layout
 from cila.signal import Signal
@@ -80,6 +81,11 @@ class Hints:
     @property
     def likely_hz(self) -> float | None:
         return self.rate_hz or (self.signal.rate_hz if self.signal else None)
+
+    @property
+    def of_takes(self) -> bool:
+        """Whether the recordings are known to hold gestures or keywords."""
+        return (self.signal.kind if self.signal else self.kind) in TAKE_KINDS
 
     @property
     def is_table(self) -> bool:

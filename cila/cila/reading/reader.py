@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cila.compatibility import pooled
 from cila.errors import InputError
-from cila.kinds import choose_kind, usual_window
+from cila.kinds import TAKE_KINDS, choose_kind, usual_window
 from cila.labels import label_key, spelled
 from cila.names import listed
 from cila.reading.clock import Clock, Timing
@@ -17,6 +17,7 @@ from cila.reading.options import Hints, ReadOptions
 from cila.reading.recording import Recording, open_each
 from cila.reading.remarks import Remarks, with_progress
 from cila.signal import Block, Segment, Signal, Windower, window_samples
+from cila.takes import all_takes
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +74,8 @@ class Reader:
         timing = recording.timing or self._remarks.assumed_timing(recording.name, self.signal, self._window)
         converter = self._converter(recording, timing)
         recording.fill_window(converter.wanted)
-        for rows in with_progress(recording.rows(Clock(timing)), recording.name, "part"):
+        clock = Clock(timing, blank_lines_break=self._hints.of_takes)
+        for rows in with_progress(recording.rows(clock), recording.name, "part"):
             if converter.wanted.window == 1:  # A shuffled table would make a block of every row.
                 if labelled:
                     rows = rows.by_label()
@@ -108,7 +110,7 @@ def new_signal(
     signal = replace(found, rate_hz=rate_hz or found.rate_hz, kind=kind or found.kind)
     signal = replace(signal, window=window_samples(window or found.window, signal.rate_hz))
     kind, _ = choose_kind(signal)
-    if kind == "sound" and not rate_hz:
+    if kind in ("sound", "keyword") and not rate_hz:
         signal = replace(signal, rate_hz=min(signal.rate_hz, SOUND_HZ))
     return replace(
         signal, window=window_samples(window or usual_window(kind, signal.rate_hz), signal.rate_hz)
@@ -135,20 +137,18 @@ def stretches(
     """The recordings in `signal`'s order and rate, lazily and in file order.
 
     A long one comes in parts, which overlap so that windows `hop` apart are neither lost nor repeated.
+    With no `hop`, gestures and keywords come as takes, each in a window of its own.
     With `labelled`, unlabelled samples are left out; without it, no segment has a label.
     With a window of 1, labelled rows come grouped by class.
     `rate_hz` is the rate of the files that have no time column.
     To teach, give the `split` "train"; to score a model, give "test".
     """
-    windower = Windower(signal, hop or signal.window)
+    blocks = Reader(Hints(options or ReadOptions(), signal, rate_hz)).blocks(paths, split, labelled=labelled)
+    blocks = (block for block in blocks if block.label or not labelled)
+    as_takes, windower = signal.kind in TAKE_KINDS and not hop, Windower(signal, hop or signal.window)
     longest: dict[str, int] = {}
-    for block in Reader(Hints(options or ReadOptions(), signal, rate_hz)).blocks(
-        paths, split, labelled=labelled
-    ):
-        if labelled and block.label is None:
-            continue
-        segment = windower.join(block)
-        longest[block.source] = max(longest.get(block.source, 0), len(segment.samples))
+    for segment in all_takes(blocks, signal) if as_takes else map(windower.join, blocks):
+        longest[segment.source] = max(longest.get(segment.source, 0), len(segment.samples))
         if len(segment.samples) >= signal.window:
             yield segment
     if labelled and not longest:

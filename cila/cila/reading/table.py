@@ -23,16 +23,22 @@ Numbers = NDArray[np.int64]
 class TableReader:
     """Reads consecutive lines into rows. With no time column, rejected and blank lines mark gaps.
 
-    With a `sensor`, it reads only that sensor's rows.
+    With a `sensor`, it reads only that sensor's rows. In a file `of_takes`, no blank line is a stray one.
     """
 
     def __init__(
-        self, layout: Layout, rejects: Rejects, *, live: bool = False, sensor: SensorRows | None = None
+        self,
+        layout: Layout,
+        rejects: Rejects,
+        *,
+        live: bool = False,
+        sensor: SensorRows | None = None,
+        of_takes: bool = False,
     ) -> None:
         self.layout, self._rejects, self._live, self._sensor = layout, rejects, live, sensor
         self._next_line = 1
         self._assembler = RecordAssembler(layout.record) if layout.record else None
-        self._gestures = _Gestures(live)
+        self._gestures = _Gestures(trusting=live or of_takes)
         self._stamp_s = 0.0
         self.lost = self._blank = 0  # Lines since the last sample.
 
@@ -145,10 +151,10 @@ def _before_each(marks: NDArray[np.int64], read: Mask, carried: int) -> tuple[ND
 class _Gestures:
     """Decides whether blank lines separate gestures, or are double spacing or stray empty rows."""
 
-    def __init__(self, live: bool) -> None:
+    def __init__(self, *, trusting: bool) -> None:
         self._spacing: float | None = None  # The blank lines that every row has.
-        # Each gesture's length: 0 if it varies or the stream is live, and None until gestures are seen.
-        self._length = 0 if live else None
+        # Each gesture's length: 0 if it varies or every blank line is trusted, and None until one is seen.
+        self._length = 0 if trusting else None
 
     def saw_no_blanks(self) -> None:
         self._spacing = self._spacing or 0

@@ -6,10 +6,32 @@ import torch
 from torch import Tensor, nn
 
 
+class Framing(nn.Module):
+    """From windows shaped (count, channels, time) to frames. Here, each sample is a frame of its own.
+
+    A frame depends on its own few samples alone, so a device computes it once, however windows overlap.
+    """
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return windows
+
+    def applied(self, inputs: Tensor) -> Tensor:
+        """The frames of `inputs`, which may be frames already."""
+        return inputs
+
+    def averaged(self, frames: Tensor) -> Tensor:
+        """One window's frames that stand for all of these."""
+        return frames.mean(0)
+
+
 class Frontend(nn.Module):
-    """For windows shaped (count, channels, time)."""
+    """Its methods take the frames that its `framing` makes."""
 
     rows: int
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.framing = Framing()
 
     def calibrate(self, windows: Tensor) -> None:
         """Fix, from the first increment's windows, whatever depends on the signal's units."""

@@ -131,8 +131,11 @@ class MotionViews:
     tilt_degrees: float = 12.0
 
     def __call__(self, windows: Tensor, generator: Generator) -> Tensor:
+        return self.refitted(retimed(windows, self.pace, self.shift, generator), generator)
+
+    def refitted(self, windows: Tensor, generator: Generator) -> Tensor:
+        """With another vigour, and the sensor at another tilt."""
         count, channels, _ = windows.shape
-        windows = retimed(windows, self.pace, self.shift, generator)
         level = windows.mean(2, keepdim=True)
         log_gain = torch.randn(count, 1, 1, generator=generator)
         log_gain = log_gain + torch.randn(count, channels, 1, generator=generator) / 2
