@@ -1,21 +1,24 @@
 """The fleet as one page shows it. The answer has the size of that page, however large the fleet."""
 
-import heapq
 import re
 import time
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from cila.messages import Guess, Span
+from cila.messages import Guess
+from cila_edge.anomalies import Group
+from cila_edge.dashboard.web import Limit
+from cila_edge.findings import Finding
 from cila_edge.fleet import Fleet
 from cila_edge.status import DeviceStatus
-from cila_edge.store.batches import Batch
+from cila_edge.store.alerts import Alert
 
-_LABELS_SHOWN = 20
 _EVENTS_SHOWN = 20
-_UNKNOWNS_SHOWN = 20
+_ALERTS_SHOWN = 20
+_GROUPS_SHOWN = 20
+_SEGMENTS_SHOWN = 20  # Of each group.
 
 
 class View(Struct):
@@ -23,8 +26,9 @@ class View(Struct):
 
     device: str = ""  # By default the first.
     find: str = ""  # In names and predictions.
-    attention: bool = False  # Only the devices with a concern.
-    limit: Annotated[int, Meta(ge=1)] = 50
+    attention: bool = False  # Only the devices with a finding.
+    limit: Limit = 50
+    labels: Limit = 2  # Of the chosen device.
 
 
 @dataclass(frozen=True)
@@ -32,86 +36,77 @@ class DeviceRow:
     name: str
     link: Literal["online", "offline", "revoked"]
     guess: Guess | None
-    release: int | None
+    model: int | None
     update: str
     private: bool
-    concerns: list[str]
-
-
-@dataclass(frozen=True)
-class Unknown:
-    device: str
-    span: Span
-    at: float  # When it began.
+    findings: tuple[Finding, ...]
 
 
 def overview(fleet: Fleet, view: View) -> dict[str, object]:
-    status = fleet.status()
+    status, groups = fleet.status(), fleet.queue.groups()
     devices = sorted(status.devices, key=lambda device: (device.revoked, _natural(device.name)))
-    rows = [_row(device) for device in devices]
-    matching = [row for row in rows if _matches(row, view)]
-    unknowns = [unknown for device in devices for unknown in _unknowns(device)]
+    matching = [device for device in devices if _matches(device, view)]
+    online = {device.name for device in devices if device.online}
     chosen = next((device for device in devices if device.name == view.device), next(iter(devices), None))
     return {
         "now": time.time(),
         "status": replace(status, devices=()),
         "counts": {
             "enrolled": sum(not device.revoked for device in devices),
-            "online": sum(device.online for device in devices),
+            "online": len(online),
             "current": sum(not device.revoked and device.release == status.release for device in devices),
-            "attention": sum(bool(row.concerns) for row in rows),
+            "attention": sum(bool(device.findings) for device in devices),
+            "alerts": sum(bool(device.alert) for device in devices),
             "matching": len(matching),
-            "unknowns": len(unknowns),
+            "groups": len(groups),
         },
-        "devices": matching[: view.limit],
-        "unknowns": heapq.nlargest(_UNKNOWNS_SHOWN, unknowns, key=lambda unknown: unknown.at),
-        "chosen": _details(fleet, chosen) if chosen else None,
+        "devices": [_row(device) for device in matching[: view.limit]],
+        "queue": [_group(group, online) for group in groups[:_GROUPS_SHOWN]],
+        "alerts": _alerts(fleet, devices),
+        "chosen": _details(fleet, chosen, view.labels) if chosen else None,
         "events": fleet.events(_EVENTS_SHOWN),
     }
 
 
-def _details(fleet: Fleet, device: DeviceStatus) -> dict[str, object]:
+def _details(fleet: Fleet, device: DeviceStatus, labels: int) -> dict[str, object]:
+    batches = fleet.batches(device.name, labels + 1)
     return {
         "row": _row(device),
         "status": device,
-        "labels": [_with_answer(fleet, batch) for batch in fleet.batches(device.name, _LABELS_SHOWN)],
+        "labels": batches[:labels],
+        "has_older_labels": len(batches) > labels,
+        "recent_labels": fleet.labels_in(device.name, device.recent) if device.recent else [],
     }
-
-
-def _with_answer(fleet: Fleet, batch: Batch) -> dict[str, object]:
-    """Where no window has arrived, the device's answer tells why."""
-    is_empty = batch.command and not batch.windows and not batch.withdrawn
-    return vars(batch) | {"answer": fleet.wait(batch.command, 0) if is_empty else None}
 
 
 def _row(device: DeviceStatus) -> DeviceRow:
     return DeviceRow(
         name=device.name,
         link="revoked" if device.revoked else "online" if device.online else "offline",
-        guess=device.guess if device.online else None,
-        release=device.release,
+        guess=device.guess,
+        model=device.model,
         update=device.update.partition(":")[0] if device.online else "",
         private=device.private,
-        concerns=[] if device.revoked else _concerns(device),
+        findings=device.findings,
     )
 
 
-def _concerns(device: DeviceStatus) -> list[str]:
-    if not device.online:
-        return ["Has gone silent" if device.heard_at else "Has never connected"]
-    return device.concerns
+def _group(group: Group, online: set[str]) -> dict[str, object]:
+    """The segments whose signal can be fetched come first."""
+    segments = sorted(group.segments, key=lambda segment: segment.device not in online)
+    return vars(group) | {"segments": segments[:_SEGMENTS_SHOWN], "size": len(segments)}
 
 
-def _matches(row: DeviceRow, view: View) -> bool:
-    words = f"{row.name} {row.guess.label if row.guess else ''}".casefold()
-    return view.find.strip().casefold() in words and (bool(row.concerns) or not view.attention)
+def _alerts(fleet: Fleet, devices: list[DeviceStatus]) -> list[Alert]:
+    """Those that are going on come first, however long ago they began."""
+    going_on = {device.alert.id: device.alert for device in devices if device.alert}
+    alerts = going_on | {alert.id: alert for alert in fleet.alerts(limit=_ALERTS_SHOWN)}
+    return sorted(alerts.values(), key=lambda alert: (alert.ended, -alert.at))[:_ALERTS_SHOWN]
 
 
-def _unknowns(device: DeviceStatus) -> list[Unknown]:
-    if not device.online or device.recent is None or device.heard_at is None:
-        return []
-    began_at = device.heard_at - device.recent.stop_s
-    return [Unknown(device.name, span, began_at + span.start_s) for span in device.unknowns]
+def _matches(device: DeviceStatus, view: View) -> bool:
+    words = f"{device.name} {device.guess.label if device.guess else ''}".casefold()
+    return view.find.strip().casefold() in words and (bool(device.findings) or not view.attention)
 
 
 def _natural(name: str) -> str:

@@ -1,11 +1,14 @@
 """The fleet for Prometheus, read from the store at each scrape."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from cila.messages import Spent
+from cila_edge.anomalies import Group
 from cila_edge.fleet import Fleet
 from cila_edge.status import DeviceStatus, FleetStatus
 from cila_edge.store.history import History
@@ -21,9 +24,13 @@ class FleetCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         status = self._fleet.status()
         yield from _gateway(status)
-        yield from _devices([device for device in status.devices if not device.revoked])
+        yield from _queue(self._fleet.queue.groups())
+        yield from _devices(devices := [device for device in status.devices if not device.revoked])
+        yield from _health(devices)
         if model := self._fleet.running():
             yield from _model(model.history)
+            spent = next((it.spent for it in self._fleet.releases() if it.counter == status.release), ())
+            yield from _costs("release", [], [((), cost) for cost in spent])
 
 
 def _gateway(status: FleetStatus) -> Iterator[Metric]:
@@ -31,7 +38,10 @@ def _gateway(status: FleetStatus) -> Iterator[Metric]:
     yield _one("broker_connected", "Whether the gateway reaches its broker.", status.gateway_running)
     yield _one("training", "Whether a round of training is under way.", status.training)
     yield _one("trouble", "Whether the gateway reports a fault, such as a full disk.", bool(status.trouble))
-    yield _one("release", "The release that the fleet should run.", status.release)
+    yield _one("model", "The model that the fleet should run.", status.model)
+    yield _one("model_untried", "Whether it went out with no canary's vote.", status.untried)
+    yield _one("release", "A counter that rises with each release, rollbacks included.", status.release)
+    yield _one("quarantined_batches", "Batches that wait for the operator's decision.", status.quarantined)
     yield _one("classes", "Classes that this release knows.", len(status.labels))
     yield _one("store_bytes", "The size of the store.", status.store_bytes)
     yield _one("stranger_messages_total", "Messages from devices that are not enrolled.", status.strangers)
@@ -41,12 +51,19 @@ def _gateway(status: FleetStatus) -> Iterator[Metric]:
     )
 
 
+def _queue(groups: Sequence[Group]) -> Iterator[Metric]:
+    yield _one("queue_groups", "Groups in the labelling queue.", len(groups))
+    yield _one("queue_segments", "Their segments.", sum(len(group.segments) for group in groups))
+
+
 def _devices(devices: Sequence[DeviceStatus]) -> Iterator[Metric]:
     for name, summary, field in (
         ("online", "Whether it was heard in the last 30 s.", "online"),
         ("heard_timestamp_seconds", "When it was last heard.", "heard_at"),
-        ("release", "The release that it runs.", "release"),
-        ("drift", "1 or more is an alarm.", "drift"),
+        ("model", "The model that it runs.", "model"),
+        ("release", "The counter of the release that it runs.", "release"),
+        ("drift", "1 or more raises an alarm.", "drift"),
+        ("drift_alarm", "Whether its drift alarm is on.", "drifted"),
         ("outbox_windows", "Windows that wait to be uploaded.", "waiting"),
         ("classified_windows_total", "Windows classified under its release.", "windows"),
         ("unknown_windows_total", "Those of them that the release called unknown.", "unknown"),
@@ -57,16 +74,50 @@ def _devices(devices: Sequence[DeviceStatus]) -> Iterator[Metric]:
         yield _family(f"device_{name}", summary, ["device"], series)
     refused = (([it.name, why], count) for it in devices for why, count in it.refused.items())
     yield _family("device_refused_total", "Its messages that were refused.", ["device", "reason"], refused)
+    yield from _costs("device", ["device"], [((it.name,), cost) for it in devices for cost in it.spent])
 
-    spent = {(it.name, cost.operation, cost.basis): cost for it in devices for cost in it.spent}
+
+def _health(devices: Sequence[DeviceStatus]) -> Iterator[Metric]:
+    """What only a fresh heartbeat can tell has no sample while the device is offline."""
+    online = [device for device in devices if device.online]
+    for name, summary, samples in (
+        (
+            "anomaly",
+            "Of its last window; 1 is the threshold.",
+            {it.name: it.guess.anomaly for it in online if it.guess},
+        ),
+        ("alert", "Whether it has an alert going on.", {it.name: bool(it.alert) for it in devices}),
+        ("sensor_ok", "Whether samples arrive and vary.", {it.name: it.sensor == "ok" for it in online}),
+        ("silent_seconds", "Time since its last sample.", {it.name: it.silent_s for it in online}),
+        (
+            "normal_learned",
+            "Whether it has its own normal.",
+            {it.name: it.normal == "learned" for it in online},
+        ),
+        (
+            "settling_seconds",
+            "Signal still to be learned as normal.",
+            {it.name: it.settling_s for it in online},
+        ),
+    ):
+        yield _family(f"device_{name}", summary, ["device"], _each(samples))
+    found = Counter((it.name, finding.kind) for it in devices for finding in it.findings)
+    yield _family("device_findings", "Reasons why it needs attention.", ["device", "kind"], found.items())
+
+
+def _costs(
+    prefix: str, labels: Sequence[str], costs: Sequence[tuple[Sequence[str], Spent]]
+) -> Iterator[Metric]:
+    """Each of `costs` comes with its values of `labels`."""
+    spent = {(*values, cost.operation, cost.basis): cost for values, cost in costs}
     for name, summary, field, scale in (
-        ("operations_total", "Operations under its release.", "count", 1),
+        ("operations_total", "Operations under the running release.", "count", 1),
         ("operation_seconds_total", "Their time.", "seconds", 1),
         ("operation_bytes_total", "Their bytes.", "bytes", 1),
         ("operation_joules_total", "Their energy, measured or estimated.", "energy_mj", 1e-3),
     ):
-        totals = ((labels, getattr(cost, field) * scale) for labels, cost in spent.items())
-        yield _family(f"device_{name}", summary, ["device", "operation", "basis"], totals)
+        totals = ((values, getattr(cost, field) * scale) for values, cost in spent.items())
+        yield _family(f"{prefix}_{name}", summary, [*labels, "operation", "basis"], totals)
 
 
 def _model(history: History) -> Iterator[Metric]:
@@ -95,5 +146,5 @@ def _one(name: str, summary: str, sample: float | None) -> Metric:
     return _family(name, summary, [], [([], sample)])
 
 
-def _each(counts: Mapping[str, int]) -> Series:
-    return (([name], count) for name, count in counts.items())
+def _each(samples: Mapping[str, float | None]) -> Series:
+    return (([name], sample) for name, sample in samples.items())

@@ -1,11 +1,12 @@
-"""A segment of a device's signal, fetched and thinned for drawing."""
+"""A device's or a batch's signal, thinned for drawing."""
 
 import math
 import time
 
 import numpy as np
+from msgspec.structs import replace
 
-from cila.errors import CilaError
+from cila.errors import CilaError, InputError
 from cila.messages import Samples, Span
 from cila.signal import Floats
 from cila_edge.fleet import Fleet
@@ -18,11 +19,25 @@ _PATIENCE_S = 10
 
 def trace(fleet: Fleet, device: str, segment: Span | float) -> dict[str, object]:
     span = segment if isinstance(segment, Span) else fleet.last(device, segment)
-    pieces = _pieces(fleet, device, span)
+    return _drawn(_pieces(fleet, device, span), span.session_id)
+
+
+def stored_trace(fleet: Fleet, batch: int) -> dict[str, object]:
+    """A batch's pieces lie end to end, since those of recordings share no clock."""
+    if not (stored := fleet.signal_of(batch)):
+        raise InputError("None of its windows is stored.")
+    pieces: list[Samples] = []
+    for piece in stored:
+        if piece.signal.channels == stored[0].signal.channels:
+            pieces.append(replace(piece, start_s=_stop_s(pieces[-1]) if pieces else 0.0))
+    return _drawn(pieces, 0)
+
+
+def _drawn(pieces: list[Samples], session_id: int) -> dict[str, object]:
     step = math.ceil(sum(len(piece.array) for piece in pieces) / POINTS_SHOWN)
     return {
         "signal": pieces[0].signal,
-        "span": Span(span.session_id, pieces[0].start_s, _stop_s(pieces[-1])),
+        "span": Span(session_id, pieces[0].start_s, _stop_s(pieces[-1])),
         "pieces": [
             {
                 "start_s": piece.start_s,

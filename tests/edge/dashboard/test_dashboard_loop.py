@@ -50,33 +50,39 @@ def running(*words):
 
 
 class Bench(ExitStack):
-    """A gateway, its broker, and the runner `wrist` on a sketch's port."""
+    """A gateway, its broker, and the runner `wrist`, and any that are added, each on a sketch's port."""
 
-    def start(self, folder, *, state=None, private=False):
-        self.fleet, self.sketch = Fleet(folder / "fleet"), Sketch(self)
+    def start(self, folder, *, state=None, private=False, options=()):
+        self.folder, self.fleet = folder, Fleet(folder / "fleet")
+        self._release = 1 if state else None
         (folder / "gateway.toml").write_text(GATEWAY)
         (folder / "run.toml").write_text(f"heartbeat_s = 0.3\nprivate = {str(private).lower()}")
-        self.fleet.enrol("wrist", enrolment := folder / "wrist.enrolment")
-        options = ["--config", folder / "gateway.toml", *(["--state", state] if state else [])]
-        self.enter_context(running("gateway", "--fleet", self.fleet.folder, *options))
+        self.fleet.init()
+        words = ["--config", folder / "gateway.toml", *(["--state", state] if state else [])]
+        self.enter_context(running("gateway", "--fleet", self.fleet.folder, *words))
         self.wait(lambda: self.fleet.status().gateway_running)
-        options = ["--rate", 50, "--quiet", "--config", folder / "run.toml"]
-        self.enter_context(running("run", self.sketch.port, "--enrolment", enrolment, *options))
-        self.wait(lambda: self.wrist.online and self.wrist.release == (1 if state else None))
+        self.sketches = {}
+        self.add("wrist", *options)
         self.link = subprocess.check_output(
             [*CILA, "fleet", "dashboard", "--fleet", self.fleet.folder]
         ).decode()
         self.link = self.link.strip()
 
-    @property
-    def wrist(self):
-        return self.fleet.status().devices[0]
+    def add(self, name, *options):
+        self.sketches[name] = sketch = Sketch(self)
+        self.fleet.enrol(name, enrolment := self.folder / f"{name}.enrolment")
+        options = ["--rate", 50, "--quiet", "--config", self.folder / "run.toml", *options]
+        self.enter_context(running("run", sketch.port, "--enrolment", enrolment, *options))
+        self.wait(lambda: self.device(name).online and self.device(name).release == self._release)
 
-    def play(self, motion, windows):
+    def device(self, name="wrist"):
+        return next(device for device in self.fleet.status().devices if device.name == name)
+
+    def play(self, motion, windows, name="wrist"):
         """Returns once the device has told the gateway of it."""
-        until_s = self.wrist.recent.stop_s + windows * motions.SIGNAL.window / motions.SIGNAL.rate_hz
-        self.sketch.play(motion, windows)
-        self.wait(lambda: self.wrist.recent.stop_s >= until_s)
+        until_s = self.device(name).recent.stop_s + windows * motions.SIGNAL.window / motions.SIGNAL.rate_hz
+        self.sketches[name].play(motion, windows)
+        self.wait(lambda: self.device(name).recent.stop_s >= until_s)
 
     def wait(self, condition):
         """Asks seldom, since training yields the processor to whatever else wants it."""
@@ -101,7 +107,7 @@ def across(page, *shares):
     return [{"x": box["x"] + share * box["width"], "y": box["y"] + 50} for share in shares]
 
 
-def marked_s(page):
+def selected_s(page):
     return [float(handle.get_attribute("aria-valuenow")) for handle in page.get_by_role("slider").all()]
 
 
@@ -111,20 +117,20 @@ def test_the_next_release_knows_a_label_given_in_the_browser(browser, bench, tmp
         bench.play("walk", 8)
         expect(page.locator("#device-list")).to_contain_text("walk")
         bench.play("spin", 40)
-        page.locator("#unknown-list").get_by_role("button", name="wrist").first.click()
+        page.locator("#queue-list").get_by_role("button", name="wrist").first.click()
         expect(page.get_by_label("Label", exact=True)).to_be_focused()
 
         label(page, "mistake")
-        expect(page.locator("#label-list")).to_contain_text("waits for the next round")
+        expect(page.locator("#label-list")).to_contain_text("waiting for the next round")
         page.get_by_role("button", name="Undo mistake").click()
-        expect(page.locator("#label-list")).to_contain_text("undone")
+        expect(page.locator("#label-list")).to_contain_text("Withdrawn")
 
         start, stop = across(page, 0.15, 0.95)
         page.mouse.move(**stop)
         page.mouse.down()
         page.mouse.move(**start, steps=3)
         page.mouse.up()
-        windows = int(page.locator("#marked .soft").text_content().split()[1])
+        windows = int(page.locator("#selected .soft").text_content().split()[1])
         label(page, "Spin")
         expect(page.locator("#toast")).to_have_text(f"wrist took {windows} windows as “Spin”.")
         expect(page.locator("#summary")).to_contain_text(f"{windows} windows")
@@ -132,21 +138,21 @@ def test_the_next_release_knows_a_label_given_in_the_browser(browser, bench, tmp
         bench.wait(lambda: len(bench.fleet.models()) == 2)
         expect(page.locator(".recall")).to_contain_text("Spin")
         bench.play("walk", 4)  # For the canary's trial.
-        expect(page.locator("#device-list")).to_contain_text("Release 2")
+        expect(page.locator("#device-list")).to_contain_text("Model 2")
         expect(page.locator("#release")).to_contain_text("Gatepassed")
-        expect(page.locator(".costs")).to_contain_text("Transfer")
+        expect(page.locator("#release .costs")).to_contain_text("Transfer")
 
         released = Head(Snapshot(bench.fleet.snapshot()))
         assert set(released.labels) == {"still", "walk", "shake", "Spin"}
         assert np.mean([it.label == "Spin" for it in released.classify(motions.windows("spin"))]) > 0.8
 
-        page.get_by_role("button", name="Roll back to release 1").click()
+        page.get_by_role("button", name="Roll back to model 1").click()
         page.get_by_role("button", name="Roll back", exact=True).click()
-        expect(page.locator("#device-list")).to_contain_text("Release 3")
+        expect(page.locator("#device-list")).to_contain_text("Model 1")
         assert "Spin" not in Snapshot(bench.fleet.snapshot()).metadata.labels
 
 
-def test_a_segment_is_marked_by_touch_and_by_keyboard(browser, bench, tmp_path):
+def test_a_segment_is_selected_by_touch_and_by_keyboard(browser, bench, tmp_path):
     bench.start(tmp_path)
     with visiting(browser, bench.link, PHONE) as page:
         page.get_by_role("button", name="Fetch signal").tap()
@@ -154,31 +160,32 @@ def test_a_segment_is_marked_by_touch_and_by_keyboard(browser, bench, tmp_path):
         bench.play("walk", 50)  # More than one message holds.
         page.get_by_label("How far back").select_option(label="Last 10 min")
         page.get_by_role("button", name="Fetch signal").tap()
-        expect(page.locator("#marked")).to_contain_text("windows")
-        length_s = marked_s(page)[1]
+        expect(page.locator("#selected")).to_contain_text("windows")
+        length_s = selected_s(page)[1]
         assert length_s > 120 and fits_its_screen(page)
 
         finger = page.context.new_cdp_session(page)
         start, middle, stop = across(page, 0.2, 0.4, 0.6)
         for kind, points in ("Start", [start]), ("Move", [middle]), ("Move", [stop]), ("End", []):
             finger.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
-        wait_until(lambda: marked_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1))
+        wait_until(lambda: selected_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1))
 
         page.get_by_role("button", name="Zoom in").tap()
-        wait_until(lambda: marked_s(page) == pytest.approx([0, 0.4 * length_s], abs=1))
+        wait_until(lambda: selected_s(page) == pytest.approx([0, 0.4 * length_s], abs=1))
         page.get_by_role("button", name="Zoom out").tap()
-        assert marked_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1)
+        assert selected_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1)
 
         end = page.get_by_role("slider", name="End of the segment")
         end.press("Home")
-        expect(page.locator("#marked")).to_contain_text("Select at least 2.56 s")
+        expect(page.locator("#selected")).to_contain_text("Select at least 2.56 s")
         expect(page.get_by_role("button", name="Label", exact=True)).to_be_disabled()
         for key in "PageUp", "PageUp", "ArrowLeft":
             end.press(key)
         label(page, "unknown")
         expect(page.locator("#toast")).to_contain_text("choose another label")
         label(page, "walk")
-        expect(page.locator("#label-list")).to_contain_text("waits for the next round")
+        expect(page.locator("#label-list")).to_contain_text("waiting for the next round")
+        expect(page.locator("#labelled")).to_contain_text("labelled “walk” already")
     (batch,) = bench.fleet.batches()
     assert batch.span.stop_s - batch.span.start_s == pytest.approx(0.19 * length_s, abs=0.1)
 
@@ -191,5 +198,78 @@ def test_a_private_device_is_taught_unseen(browser, bench, tmp_path):
         expect(page.get_by_role("button", name="Fetch signal")).to_be_hidden()
         page.get_by_label("How far back").select_option(label="Last 10 min")
         label(page, "walk")
-        expect(page.locator("#label-list")).to_contain_text("learned on the device")
+        expect(page.locator("#toast")).to_contain_text("windows as “walk”")
     assert not bench.fleet.status().windows
+
+
+def test_one_answer_deals_with_a_group_across_devices(browser, bench, tmp_path, state_folder):
+    bench.start(tmp_path, state=state_folder)
+    bench.add("ankle")
+    with visiting(browser, bench.link) as page:
+        groups, toast = page.locator("#queue-list .row"), page.locator("#toast")
+
+        def review(motion):
+            for name in bench.sketches:
+                bench.play(motion, 12, name)
+            expect(groups.locator("strong")).to_have_text(["ankle and wrist"])
+            groups.click()
+            expect(page.get_by_label("Label", exact=True)).to_be_focused()
+
+        review("spin")
+        expect(page.locator("#alert-list .chip")).to_have_text(["going on"] * 2)
+        expect(page).to_have_title("2 alerts · Cila")
+        shown = page.locator("#device h2").text_content()
+        page.get_by_role("button", name="Next (1 of 2)").click()
+        expect(page.locator("#device h2")).not_to_have_text(shown)
+        page.get_by_role("button", name="Dismiss").click()
+        expect(groups).to_have_count(0)
+        for name in bench.sketches:
+            bench.play("walk", 12, name)
+        expect(page.locator("#alert-list .chip")).to_have_text(["ended"] * 2)
+
+        review("spin")
+        label(page, "spin")
+        expect(toast).to_contain_text("2 devices took")
+        expect(groups).to_have_count(0)
+        assert {(it.device, it.label) for it in bench.fleet.batches()} == {
+            ("ankle", "spin"),
+            ("wrist", "spin"),
+        }
+
+        review("wave")
+        page.get_by_role("button", name="This is normal").click()
+        expect(toast).to_contain_text("as normal")
+        bench.wait(lambda: {bench.device(name).normal for name in bench.sketches} == {"learned"})
+
+
+def test_a_device_learns_and_forgets_its_normal(browser, bench, tmp_path, state_folder):
+    bench.start(tmp_path, state=state_folder)
+    with visiting(browser, bench.link) as page:
+        facts = page.locator("#device .facts")
+        page.get_by_role("button", name="Learn normal").click()
+        page.get_by_label("For how long").select_option(label="The next 10\u00a0min of signal")
+        page.get_by_role("button", name="Start").click()
+        expect(facts).to_contain_text("10 min to go")
+        bench.play("spin", 30)
+        page.get_by_role("button", name="Stop learning").click()
+        expect(facts).to_contain_text("Own normallearned")
+        bench.play("spin", 3)
+        expect(facts).to_contain_text("Anomaly0.")
+        page.get_by_role("button", name="Forget normal").click()
+        page.get_by_role("button", name="Forget", exact=True).click()
+        expect(facts).to_contain_text("Own normalnone")
+        bench.play("spin", 8)
+        expect(page.locator("#device .banner.bad")).to_contain_text("alert")
+
+
+def test_a_board_is_taught_from_the_page_and_shows_what_that_cost(browser, bench, tmp_path, state_folder):
+    bench.start(tmp_path, state=state_folder, options=["--board", "qemu-m4"])
+    with visiting(browser, bench.link) as page:
+        bench.play("spin", 8)
+        page.locator("#queue-list .row").click()
+        expect(page.get_by_label("Label", exact=True)).to_be_focused()
+        label(page, "spin")
+        expect(page.locator("#costs .update")).to_contain_text("Lesson")
+        expect(page.locator("#costs .update")).to_contain_text("head step")
+        bench.play("spin", 2)
+        expect(page.locator("#device .facts")).to_contain_text("Predictionspin")

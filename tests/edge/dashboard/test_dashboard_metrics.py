@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from cila.messages import Spent
+from cila.messages import Alert, CostRow, Guess, Span, Spent, Unfamiliar
 from cila_edge.brokers.addresses import LOOPBACK, spare_port
 from waiting import wait_until
 
@@ -18,9 +18,18 @@ open_url = build_opener(ProxyHandler({})).open
 
 @pytest.fixture
 def busy(station):
-    """A fleet that has something to say in each family of metrics."""
+    """A fleet with a model, a device that has an alert, and one that has never connected."""
     wrist = station.device("wrist")
-    wrist.extras = {"spent": (Spent(AWKWARD, 4, 0.5, 100, 250.0, "estimated"),), "windows": 9, "unknown": 2}
+    span = Span(wrist.session_id, 0, 6)
+    wrist.extras = {
+        "spent": (Spent(AWKWARD, 4, 0.5, 100, 250.0, "estimated"),),
+        "windows": 9,
+        "unknown": 2,
+        "guess": Guess("unknown", "walk", 0.5, 2.5),
+        "alerts": (Alert(1, span, 3.0, 6.0),),
+        "unfamiliar": (Unfamiliar(1, span, 6.0, 2, 3.0, "walk"),),
+        "costs": (CostRow(1, "transfer", 1, 0.0, 1.0, 44_000, 500.0, "measured"),),
+    }
     station.fleet.enrol("spare")
     station.plant()
     wrist.teach("walk", 7)
@@ -68,6 +77,14 @@ def test_prometheus_scrapes_the_fleet(busy, link, tmp_path):
     expected = {
         ("cila_broker_connected",): 1,
         ("cila_release",): 1,
+        ("cila_model",): 1,
+        ("cila_queue_groups",): 1,
+        ("cila_device_anomaly", "wrist"): 2.5,
+        ("cila_device_alert", "wrist"): 1,
+        ("cila_device_drift_alarm", "wrist"): 0,
+        ("cila_device_sensor_ok", "wrist"): 1,
+        ("cila_device_findings", "spare", "never_connected"): 1,
+        ("cila_release_operation_joules_total", "measured", "transfer"): 0.5,
         ("cila_windows", "waiting"): 7,
         ("cila_windows", "quarantined"): 0,
         ("cila_device_online", "wrist"): 1,
@@ -77,7 +94,7 @@ def test_prometheus_scrapes_the_fleet(busy, link, tmp_path):
         ("cila_device_operation_joules_total", "estimated", "wrist", AWKWARD): 0.25,
     }
     assert {key: samples.get(key) for key in expected} == expected
-    assert ("cila_device_release", "spare") not in samples
+    assert not {("cila_device_release", "spare"), ("cila_device_sensor_ok", "spare")} & samples.keys()
 
 
 def test_promtool_finds_no_fault(busy, link):

@@ -3,34 +3,11 @@
 from playwright.sync_api import expect
 
 from browser import PHONE, fits_its_screen, visiting
-from cila.energy import Cost
-from cila.messages import Guess, Span, Spent, Undo
+from cila.messages import Alert, CostRow, Guess, Span, Undo, Unfamiliar
 from cila_edge import dashboard
 from cila_edge.store import Store
-from cila_edge.store.history import History, Training
-from cila_edge.store.models import Artifacts
-from cila_export.gate.verdict import ClassScore, Verdict
 
 MARKUP = "<img src=x onerror=alert(1)><b>WWWWWWWWWWWWWWWWWWWWWWWWWWWWWWWW"
-
-
-def add_model(station, scores, objections=()):
-    """With `objections` it is rejected, and otherwise released."""
-    costs = (
-        Cost("training", 12.0, 2_000_000, 45_000.0, "measured"),
-        Cost("export", 0.5, 900, 7.0, "estimated"),
-    )
-    history = History(
-        at=station.store.db.clock(),
-        trigger="labels",
-        labels=tuple(score.label for score in scores),
-        training=Training(1.25, 0.1, 0.1, 1.0, costs),
-        verdict=Verdict(tuple(scores), 0.021, objections, ()),
-    )
-    with Store(station.folder) as store, store.db.transaction():
-        model = store.models.add(history, " ".join(objections))
-        if not objections:
-            store.models.accept(model, "released", Artifacts(store.states.reserve(), b"%d" % model, None))
 
 
 def test_the_link_opens_it_and_leaves_the_address_bar(browser, link):
@@ -110,14 +87,14 @@ def test_it_follows_the_devices_and_keeps_the_focus(browser, station, link):
     station.run(3)
     with visiting(browser, link) as page:
         row = page.locator("#device-list").get_by_role("button", name="wrist")
-        expect(row).to_contain_text("Release 1walk93%")
+        expect(row).to_contain_text("Model 1walk93%")
         row.focus()
         station.device("ankle")
         wrist.extras = {"guess": Guess("unknown", "walk", 0.2), "trouble": "The sensor is unplugged."}
         station.run()
         expect(row).to_contain_text("nearest walk")
         expect(row).to_be_focused()
-        expect(page.locator("#device .banner")).to_have_text("The sensor is unplugged.")
+        expect(page.locator("#device-head .banner")).to_have_text("The sensor is unplugged.")
         wrist.online = False
         station.run(31)
         expect(row).to_contain_text("offline")
@@ -136,74 +113,29 @@ def test_it_says_when_the_gateway_is_gone_and_recovers(browser, station):
 
 def test_labels_stay_text_and_fit_a_phone(browser, station, link):
     device = station.device("W" * 40)
-    add_model(station, [ClassScore(MARKUP, "new", "hold-out", 9, None, 1.0)])
     device.teach(MARKUP, 3, motion="walk")
+    station.plant()
+    span = Span(device.session_id, 0, 6)
     device.extras = {
         "guess": Guess(MARKUP, MARKUP, 0.9),
         "trouble": MARKUP,
-        "unknowns": (Span(device.session_id, 0, 6),),
-        "spent": (Spent(MARKUP, 1, 1.0, 1, 1.0, "estimated"),),
+        "commands": ("Label", "Undo", "Relabel", "Settle"),
+        "unfamiliar": (Unfamiliar(1, span, 6.0, 2, 3.0, MARKUP),),
+        "alerts": (Alert(1, span, 3.0, 6.0),),
+        "costs": (CostRow(1, MARKUP, 1, 0.0, 1.0, 1, 1.0, "estimated"),),
     }
     station.run(4)
     with visiting(browser, link, PHONE) as page:
-        for part in "#summary", "#device-list", "#device-head", "#label-list", ".recall", ".costs":
+        for part in "#device-list", "#queue", "#device-head", "#label-list", "#release", "#classes", "#costs":
             expect(page.locator(part)).to_contain_text(MARKUP)
-        page.get_by_role("button", name="Undo").tap()
-        expect(page.locator("#event-list")).to_contain_text(MARKUP)
-        assert page.locator("main img, main b, #toast b").count() == 0
+        page.get_by_role("button", name="Edit").tap()
+        page.get_by_role("button", name=f"Remove {MARKUP}").tap()
+        expect(page.get_by_role("dialog")).to_contain_text(MARKUP)
         assert fits_its_screen(page)
-
-
-def test_a_release_shows_its_verdict_and_costs_with_the_worst_class_first(browser, station, link):
-    scores = [ClassScore(f"class {n}", "kept", "hold-out", 50, 0.9, 0.9) for n in range(99)]
-    add_model(station, [*scores, ClassScore("slipping", "kept", "hold-out", 50, 0.96, 0.88)])
-    station.device("wrist").extras = {"spent": (Spent("inference", 100, 0.05, 300_000, 20.0, "estimated"),)}
-    station.run(4)
-    with visiting(browser, link) as page:
-        release, recalls = page.locator("#release"), page.locator(".recall tbody tr")
-        expect(release.locator(".facts")).to_contain_text("GatepassedForgetting2.1 pointsCILA's weight1.25")
-        expect(release.locator(".costs tbody tr")).to_have_text(
-            [
-                "Training12 s2 MB45 J measured",
-                "Export to int8500 ms900 B7 mJ estimated",
-                "Inference ×100500 µs3 kB200 µJ estimated",
-            ]
-        )
-        expect(recalls.first).to_have_text("slipping96%88%")
-        expect(recalls).to_have_count(10)
-        page.get_by_role("button", name="All 100 classes").click()
-        expect(recalls).to_have_count(100)
-        expect(page.get_by_role("button", name="Roll back")).to_have_count(0)
-
-        add_model(station, [ClassScore("walk", "forgotten", "hold-out", 50, 0.9, 0.2)], ("It forgot walk.",))
-        expect(release).to_contain_text("It forgot walk.Gatefailed")
-        expect(recalls).to_have_text(["walkforgotten90%20%"])
-        page.locator("#release-list").get_by_role("button", name="Release 1").click()
-        expect(release).to_contain_text("Gatepassed")
-
-
-def test_rolling_back_and_overruling_ask_first(browser, station, link):
-    wrist = station.device("wrist")
-    first = station.plant()
-    station.plant()
-    wrist.teach("wave", 5)
-    third = station.plant()
-    station.run(3)
-    with visiting(browser, link) as page:
-        page.get_by_role("button", name="Roll back to release 2").click()
-        page.keyboard.press("Enter")  # The focus is on Cancel.
-        page.locator("#release-list").get_by_role("button", name="Release 1").click()
-        page.get_by_role("button", name="Roll back to this").click()
-        assert station.status().model == third
-        page.get_by_role("button", name="Roll back", exact=True).click()
-        expect(page.locator("#release")).to_contain_text("the weights of release 1 again")
-        assert (station.status().model, station.status().release) == (first, 4)
-
-        page.locator("#release-list").get_by_role("button", name="Release 3").click()
-        page.get_by_role("button", name="Overrule quarantine").click()
-        page.get_by_role("button", name="Overrule", exact=True).click()
-        expect(page.locator("#toast")).to_have_text("Training begins.")
-        assert station.store.models.next_request().model == third
+        page.get_by_role("button", name="Remove", exact=True).tap()
+        expect(page.locator("#event-list")).to_contain_text(MARKUP)
+        assert page.locator("main img, main b, dialog b, #toast b").count() == 0
+        assert fits_its_screen(page)
 
 
 def test_undoing_what_the_fleet_has_learned_rebuilds_its_model(browser, station, link):
@@ -214,13 +146,47 @@ def test_undoing_what_the_fleet_has_learned_rebuilds_its_model(browser, station,
     station.plant()
     station.run()
     with visiting(browser, link) as page:
-        expect(page.locator("#label-list")).to_contain_text("learned by the fleet")
+        expect(page.locator("#label-list")).to_contain_text("Learned by the fleet")
         page.get_by_role("button", name="Undo wave").click()
         page.get_by_role("button", name="Undo and rebuild").click()
-        expect(page.locator("#label-list")).to_contain_text("undone")
+        expect(page.locator("#label-list")).to_contain_text("Withdrawn")
     station.run()
     assert wrist.last(Undo).target == batch.command
     assert station.store.models.next_request().trigger == "withdrawal"
+
+
+def test_every_label_of_a_device_can_be_seen_and_undone(browser, station, link):
+    wrist = station.device("wrist")
+    for number in range(25):
+        wrist.teach(f"gesture {number}", 1, motion="walk")
+    with visiting(browser, link) as page:
+        for shown in 22, 25:
+            page.get_by_role("button", name="Show more").click()
+            expect(page.locator("#label-list .label")).to_have_count(shown)
+        expect(page.get_by_role("button", name="Show more")).to_be_hidden()
+        page.get_by_role("button", name="Undo gesture 0").click()
+        expect(page.locator("#label-list s")).to_have_text("gesture 0")
+
+
+def test_a_fleet_with_one_class_is_told_what_to_do_next(browser, station, link):
+    station.device("fan")
+    station.plant()
+    with visiting(browser, link) as page:
+        expect(page.locator("#advice")).to_contain_text("label a second one")
+
+
+def test_a_sensor_that_gives_nothing_shows_no_prediction(browser, station, link):
+    wrist = station.device("wrist")
+    wrist.extras = {
+        "guess": Guess("walk", "walk", 1.0),
+        "sensor": "silent",
+        "trouble": "No samples for 12 min.",
+    }
+    station.run()
+    with visiting(browser, link) as page:
+        expect(page.locator("#device-list")).to_contain_text("No samples for 12 min.")
+        expect(page.locator("#devices, #device").get_by_text("walk")).to_have_count(0)
+        expect(page.locator("#summary")).to_contain_text("1 needs attention")
 
 
 def test_drift_is_drawn_for_the_fleet_and_the_chosen_device(browser, station, link):
@@ -241,10 +207,10 @@ def test_drift_is_drawn_for_the_fleet_and_the_chosen_device(browser, station, li
 
 
 def test_a_thousand_devices_come_a_page_at_a_time(browser, station, link):
+    station.device("pump-1000").extras = {"guess": Guess("Cavitation", "Cavitation", 0.8)}
     with Store(station.folder) as store, store.db.transaction():
         for number in range(1, 1000):
             store.devices.enrol(f"pump-{number}", bytes(32))
-    station.device("pump-1000").extras = {"guess": Guess("Cavitation", "Cavitation", 0.8)}
     station.run()
     with visiting(browser, link) as page:
         names = page.locator("#device-list strong")

@@ -41,7 +41,7 @@ def test_every_route_but_the_page_needs_the_token(station, link):
     ]
     assert len(rules) > 5
     for rule in rules:
-        path = rule.rule.replace("<name>", "wrist").replace("<int:batch>", "1")
+        path = rule.rule.replace("<name>", "wrist").replace("<int:batch>", "1").replace("<int:group>", "1")
         (method,) = rule.methods - {"HEAD", "OPTIONS"}
         for token in None, "Bearer ", "Bearer wrong", "Bearer é":
             assert ask(link, path, method, Authorization=token).status == 401
@@ -117,13 +117,22 @@ def test_bad_requests_get_a_reason_and_change_nothing(station, link):
         ("DELETE", f"/api/labels/{10**30}", None, "no batch"),
         ("POST", "/api/rollback", '{"model": 1}', "no earlier model"),
         ("POST", "/api/overrule", '{"model": 1}', "quarantine"),
+        ("POST", "/api/labels/1/accept", None, "no batch"),
+        ("GET", f"/api/labels/{10**30}/signal", None, "no batch"),
+        ("POST", "/api/queue/7/labels", '{"label": "walk"}', "not in the labelling queue"),
+        ("DELETE", f"/api/queue/{10**30}", None, "not in the labelling queue"),
+        ("POST", "/api/devices/wrist/settling", '{"seconds": -1}', "30 days"),
+        ("POST", "/api/devices/wrist/normal", '{"segment": 5}', "older"),
+        ("POST", "/api/classes/merge", '{"label": "a", "to": "b"}', "no class"),
+        ("POST", "/api/classes/rename", '{"label": "a"}', "to"),
+        ("GET", f"/api/costs?updates={10**30}", None, "updates"),
         ("GET", "/api/drift?seconds=nan", None, "seconds"),
         ("GET", "/api/fleet?limit=0", None, "limit"),
     ]:
         response = ask(link, path, method, body)
         assert (response.status, reason in json.loads(response.text)["error"]) == (400, True), response.text
     assert ask(link, labels, "POST", "x" * 5000).status == 413
-    assert not station.fleet.batches() and not station.store.devices.pending()
+    assert not station.fleet.batches() and not station.store.commands.pending()
 
 
 def test_what_is_drawn_is_all_that_a_label_would_cover(tmp_path):

@@ -1,6 +1,7 @@
 // Changing things: once for each press, a question first where it cannot be taken back, and a line on how it went.
 
 import { $, h, prose, show } from "./dom.js";
+import { counted } from "./format.js";
 import { refresh } from "./gateway.js";
 
 const TOAST_MS = 8000;
@@ -26,28 +27,45 @@ export async function act(key, change) {
   setPending(key, false);
 }
 
-/** A button that runs `change`. With `confirm`, which is as for `confirmed`, it asks first. */
+/** `line`, and whatever else there is to say of how devices answered an action's commands. */
+export function withAnswers({ windows, unanswered, errors }, line) {
+  const notes = [
+    (windows > 0 || !unanswered) && line,
+    unanswered > 0 &&
+      `Still waiting for ${counted(unanswered, "answer")}; a device acts on it when it is back.`,
+    errors.length > 0 && `${counted(errors.length, "segment")} could not be used: ${errors[0]}`,
+  ];
+  return notes.filter(Boolean).join(" ");
+}
+
+/** A button that runs `change`. With `confirm` it asks first, and `change` gets what was filled in. */
 export function actionButton(selector, { key, confirm, ...attributes }, text, change) {
   const onclick = async (event) => {
     // The second click of a double click may land on another button, which has moved under the pointer.
     if (event.detail > 1 || pending.has(key)) return;
-    if (!confirm || (await confirmed(confirm))) act(key, change);
+    const filledIn = confirm ? await confirmed(confirm) : {};
+    if (filledIn) act(key, () => change(filledIn));
   };
   const state = { "data-action": key, "aria-disabled": pending.has(key) };
   return h(selector, { type: "button", key, onclick, ...state, ...attributes }, text);
 }
 
-/** Whether the operator agrees. */
-export function confirmed({ question, consequence, verb }) {
-  const dialog = $("dialog");
+/** The value of `field` under its name if the operator agrees, and otherwise null. */
+function confirmed({ question, consequence, field, verb }) {
+  const [dialog, form] = [$("dialog"), $("dialog form")];
   $("#question").textContent = question;
-  show($("#consequence"), consequence);
+  $("#consequence").textContent = consequence;
+  $("#field").replaceChildren(field ?? "");
   $("#agree").textContent = verb;
-  dialog.returnValue = "";
   $("#cancel").onclick = (event) => event.detail > 1 || dialog.close();
-  $("#agree").onclick = (event) => event.detail > 1 || dialog.close("agreed");
+  $("#agree").onclick = (event) => event.detail < 2;
+  dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "agreed")));
+  field?.focus();
+  field?.select?.();
+  return new Promise((resolve) => {
+    dialog.onclose = () => resolve(dialog.returnValue ? Object.fromEntries(new FormData(form)) : null);
+  });
 }
 
 function setPending(key, isPending) {

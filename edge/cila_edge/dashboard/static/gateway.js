@@ -2,12 +2,16 @@
 
 import { $ } from "./dom.js";
 
+export const FEW_LABELS = 2;
+
 /** What the operator is looking at. */
 export const view = {
   device: new URLSearchParams(location.search).get("device") ?? "",
   find: "",
   attention: false,
   limit: 50,
+  labels: FEW_LABELS,
+  updates: 50,
   chosen: "",
   seconds: 3600,
 };
@@ -68,10 +72,12 @@ class Feed {
   }
 }
 
-export const fleet = new Feed("fleet", 1000, ["device", "find", "attention", "limit"]);
+export const fleet = new Feed("fleet", 1000, ["device", "find", "attention", "limit", "labels"]);
 export const releases = new Feed("releases", 2000, ["chosen"]);
 export const drift = new Feed("drift", 10_000, ["device", "seconds"]);
-const feeds = [fleet, releases, drift];
+export const classes = new Feed("classes", 2000, []);
+export const costs = new Feed("costs", 3000, ["updates"]);
+const feeds = [fleet, releases, drift, classes, costs];
 
 export const refresh = () => Promise.all(feeds.map((feed) => feed.refresh()));
 

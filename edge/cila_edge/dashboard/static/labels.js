@@ -2,69 +2,65 @@
 
 import { actionButton } from "./actions.js";
 import { $, h, show } from "./dom.js";
-import { ago, duration } from "./format.js";
-import { ask, fleet } from "./gateway.js";
+import { ago, duration, quoted } from "./format.js";
+import { ask, FEW_LABELS, fleet, look, view } from "./gateway.js";
 
-const FEW = 2;
-let showsAll = false;
+const PAGE = 20;
 
-fleet.on(draw);
-
-function draw({ chosen, now }) {
+fleet.on(({ chosen, now }) => {
   const labels = chosen?.labels ?? [];
-  const toggle = () => {
-    showsAll = !showsAll;
-    draw(fleet.latest);
-  };
+  const button = (text, count) =>
+    h("button.quiet", { key: text, onclick: () => look({ labels: count }) }, text);
   show(
     $("#label-list"),
-    labels.length > 0 &&
+    labels.length > 0 && [
       h(
         "div.bar",
         h("h3", "Latest labels"),
-        labels.length > FEW && h("button.quiet", { onclick: toggle }, showsAll ? "Fewer" : "Show more"),
+        h(
+          "div.controls",
+          labels.length > FEW_LABELS && button("Fewer", FEW_LABELS),
+          chosen.has_older_labels && button("Show more", view.labels + PAGE),
+        ),
       ),
-    labels.slice(0, showsAll ? undefined : FEW).map((batch) => row(batch, now)),
+      h(
+        "div.list",
+        labels.map((batch) => row(batch, now)),
+      ),
+    ],
+  );
+});
+
+function row(batch, now) {
+  const { id, label, span, at, stage, summary, withdrawn } = batch;
+  const isInUse = batch.on_device && batch.device_learned && stage !== "learned";
+  const notes = [
+    duration(span.stop_s - span.start_s),
+    ago(at, now),
+    summary + (isInUse ? " The device uses it." : ""),
+  ];
+  return h(
+    "div.label",
+    { key: id },
+    h("p", h(withdrawn ? "s" : "strong", label), h("span.soft", notes.join(" · "))),
+    !withdrawn && stage !== "failed" && undoButton(batch),
   );
 }
 
-const row = (batch, now) =>
-  h(
-    "div.label",
-    { key: batch.id },
-    h(
-      "p",
-      h(batch.withdrawn ? "s" : "strong", batch.label),
-      h(
-        "span.soft",
-        `${duration(batch.span.stop_s - batch.span.start_s)} · ${ago(batch.at, now)} · ${fate(batch)}`,
-      ),
-    ),
-    !batch.withdrawn && !batch.answer?.error && undoButton(batch),
-  );
-
-function undoButton({ id, label, windows }) {
-  const confirm = windows.learned && {
-    question: `Undo “${label}”?`,
+function undoButton({ id, label, stage }) {
+  const confirm = stage === "learned" && {
+    question: `Undo ${quoted(label)}?`,
     consequence: "The fleet has learned it. The gateway will rebuild the model without it, and release that.",
     verb: "Undo and rebuild",
+  };
+  const undo = async () => {
+    const { rebuilds } = await ask("DELETE", `labels/${id}`);
+    return `${quoted(label)} is undone.${rebuilds ? " The model is being rebuilt without it." : ""}`;
   };
   return actionButton(
     "button.quiet",
     { key: `undo ${id}`, confirm, "aria-label": `Undo ${label}` },
     "Undo",
-    async () => {
-      const { rebuilds } = await ask("DELETE", `labels/${id}`);
-      return `“${label}” is undone.${rebuilds ? " The model is being rebuilt without it." : ""}`;
-    },
+    undo,
   );
-}
-
-function fate({ withdrawn, on_device: onDevice, windows, answer }) {
-  if (withdrawn) return "undone";
-  if (windows.quarantined) return onDevice ? "in quarantine, still used here" : "in quarantine";
-  if (windows.unusable) return "kept, but the fleet cannot learn it";
-  if (windows.waiting) return "waits for the next round";
-  if (Object.keys(windows).length) return "learned by the fleet";
-  return answer ? answer.error || "learned on the device" : "no windows here yet";
 }

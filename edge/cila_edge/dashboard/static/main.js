@@ -1,9 +1,12 @@
 // Each part of the page listens to the feed that it shows. This starts the feeds.
 
 import "./summary.js";
-import "./lists.js";
+import "./devices.js";
 import "./device.js";
 import "./labels.js";
+import "./anomalies.js";
+import "./classes.js";
+import "./costs.js";
 import "./releases.js";
 import "./drift.js";
 import { tell } from "./actions.js";

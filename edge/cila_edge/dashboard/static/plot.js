@@ -2,6 +2,7 @@
 
 import { elided, h, show } from "./dom.js";
 import { short } from "./format.js";
+import { drawLane, lanesOf } from "./lanes.js";
 
 const DRAG_PX = 4; // Less is a click, which leaves the selection as it is.
 const TICKS_S = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60, 120, 300];
@@ -18,15 +19,17 @@ const KEY_STEPS = {
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
+export const overlaps = (a, b) => a.epoch === b.epoch && a.stop_s > b.start_s && a.start_s < b.stop_s;
+
 export class Plot {
   trace = null;
   selection = null; // A span within the trace's.
   #root;
-  #onMark;
+  #onSelect;
   #lanes = [];
 
-  constructor(root, onMark) {
-    [this.#root, this.#onMark] = [root, onMark];
+  constructor(root, onSelect) {
+    [this.#root, this.#onSelect] = [root, onSelect];
     root.addEventListener("pointerdown", (event) => this.#drag(event));
     root.addEventListener("keydown", (event) => this.#press(event));
   }
@@ -35,7 +38,7 @@ export class Plot {
   load(trace, selection = trace?.span) {
     [this.trace, this.selection] = [trace, null];
     if (!trace) return;
-    this.#lanes = lanes(trace);
+    this.#lanes = lanesOf(trace);
     this.#select(selection.start_s, selection.stop_s);
   }
 
@@ -57,10 +60,8 @@ export class Plot {
   /** Above the signal lie the `batches` and the `unknowns` that touch it. */
   draw(batches, unknowns) {
     const { span, signal, pieces } = this.trace;
-    const touches = (other) =>
-      other.epoch === span.epoch && other.stop_s > span.start_s && other.start_s < span.stop_s;
     const band = (other, text, tone) =>
-      touches(other) && h(`span.band.${tone}`, { style: this.#extent(other) }, elided(text));
+      overlaps(other, span) && h(`span.band.${tone}`, { style: this.#extent(other) }, elided(text));
     const unseen = signal.channels.length - pieces[0].channels.length;
     show(
       this.#root,
@@ -69,7 +70,7 @@ export class Plot {
         { style: this.#extent(this.selection) },
         h(
           "div.ribbon",
-          unknowns.map((unknown) => band(unknown, "unknown", "warn")),
+          unknowns.map((unknown) => band(unknown, "unfamiliar", "warn")),
           batches.toReversed().map((batch) => band(batch.span, batch.label, "good")),
         ),
         h(
@@ -128,7 +129,7 @@ export class Plot {
       isDragging ||= Math.abs(move.clientX - down.clientX) >= DRAG_PX;
       if (!isDragging || trace !== this.trace) return;
       this.#select(anchor, secondsAt(move));
-      this.#onMark();
+      this.#onSelect();
     };
     area.onlostpointercapture = () => (area.onpointermove = null);
   }
@@ -141,43 +142,9 @@ export class Plot {
     const by = (steps * (this.trace.span.stop_s - this.trace.span.start_s)) / 100;
     if (end === "start_s") this.#select(Math.min(start + by, stop), stop);
     else this.#select(start, Math.max(stop + by, start));
-    this.#onMark();
+    this.#onSelect();
   }
 }
-
-/** The axes of one sensor, such as accX, accY and accZ, share a lane and its scale. */
-function lanes({ signal, span, pieces }) {
-  const sensor = (index) =>
-    `${signal.channels[index].replace(/[xyz](?=[^xyz]*$)/i, "")} ${signal.units[index]}`;
-  const x = (seconds) => ((1000 * (seconds - span.start_s)) / (span.stop_s - span.start_s)).toFixed(1);
-  return [...Map.groupBy(pieces[0].channels.keys(), sensor).values()].map((channels) => {
-    const values = channels.flatMap((channel) => pieces.flatMap((piece) => piece.channels[channel]));
-    const [low, high] = [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
-    const y = (value) => (high > low ? (100 * (high - value)) / (high - low) : 50).toFixed(1);
-    const line = ({ start_s: start, stop_s: stop }, samples) =>
-      `M${samples.map((value, index) => `${x(start + ((stop - start) * index) / samples.length)} ${y(value)}`)}`;
-    return {
-      range: `${short(low)} to ${short(high)} ${signal.units[channels[0]]}`,
-      names: channels.map((channel) => signal.channels[channel]),
-      paths: channels.map((channel) => pieces.map((piece) => line(piece, piece.channels[channel])).join("")),
-    };
-  });
-}
-
-const drawLane = ({ range, names, paths }) =>
-  h(
-    "div.lane",
-    h(
-      "div.legend",
-      names.map((name, index) => h(`span.key.series-${index % 3}`, name)),
-      h("span.range", range),
-    ),
-    h(
-      "svg",
-      { viewBox: "0 0 1000 100", preserveAspectRatio: "none", role: "img", "aria-label": names.join(", ") },
-      paths.map((d, index) => h(`path.series-${index % 3}`, { d })),
-    ),
-  );
 
 function ticks(lengthS) {
   const step = TICKS_S.find((seconds) => lengthS / seconds <= 6.5) ?? lengthS / 6;

@@ -1,9 +1,11 @@
 // Each release: what the gate found, what it cost, and the way back from it.
 
 import { actionButton } from "./actions.js";
+import { totals } from "./costs.js";
 import { $, chip, empty, facts, h, prose, show } from "./dom.js";
-import { bytes, clock, counted, duration, energy, percent, short, whole } from "./format.js";
+import { clock, counted, listed, percent, quoted, short } from "./format.js";
 import { ask, look, releases } from "./gateway.js";
+import { quarantineOf } from "./quarantine.js";
 
 const FEW_CLASSES = 10;
 const TONES = { running: "good", trial: "busy", rejected: "bad", stopped: "bad", "rolled back": "warn" };
@@ -16,21 +18,18 @@ const TRIGGERS = {
   operator: "the operator",
   withdrawal: "an undone label",
   overrule: "an overruled gate",
+  edit: "an edit of the classes",
   federation: "the federation",
-};
-const OPERATIONS = {
-  training: "Training",
-  export: "Export to int8",
-  transfer: "Transfer",
-  shadow: "Shadow trial",
-  swap: "Swap",
-  inference: "Inference",
-  update: "Lesson",
 };
 
 let showsAllClasses = false;
 
 releases.on(draw);
+
+export async function showUndecided() {
+  await look({ chosen: releases.latest.entries.find(({ undecided }) => undecided)?.key ?? "" });
+  $("#releases").scrollIntoView();
+}
 
 function draw({ entries, chosen }) {
   $("#releases").classList.toggle("none", !chosen);
@@ -50,7 +49,7 @@ function draw({ entries, chosen }) {
   );
 }
 
-const title = ({ release, model }) => (release ? `Release ${release}` : `Candidate, model ${model}`);
+const title = ({ model, rolled_back_from: from }) => (from ? `Back to model ${model}` : `Model ${model}`);
 
 const row = (entry, isChosen, isNewest) =>
   h(
@@ -59,43 +58,67 @@ const row = (entry, isChosen, isNewest) =>
     { key: entry.key, "aria-current": isChosen, onclick: () => look({ chosen: isNewest ? "" : entry.key }) },
     h(
       "span.main",
-      h("strong", entry.release ? title(entry) : "Candidate"),
+      h("strong", title(entry)),
       h("span.soft", `${clock(entry.at)} · ${counted(entry.classes, "class", "classes")}`),
+      entry.undecided && h("span.soft.toned.warn", "Its quarantine is undecided"),
     ),
     entry.standing in TONES && chip(entry.standing, TONES[entry.standing]),
   );
 
-function details({ entry, history, reason, has_withdrawn_labels: isOutdated, spent, rollback, quarantine }) {
-  const { verdict, training } = history;
-  const notes = [
-    entry.repeats &&
-      `These are the weights of release ${entry.repeats} again, and the gate's figures are from then.`,
-    reason,
-    ...(verdict?.objections ?? []).filter((objection) => !reason.includes(objection)),
-    isOutdated && "It learned labels that were later undone.",
-  ];
+function details({ entry, model, spent, lost, rollback, quarantine }) {
+  const { verdict, training, labels } = model.history;
+  // The gate judged these weights against the model before them, which says nothing of a rollback.
+  const isRollback = entry.rolled_back_from !== null;
   return [
-    h(
-      "header",
-      h("h3.title", title(entry)),
-      h("div.controls", quarantine && overruleButton(entry), rollback && rollbackButton(entry, rollback)),
-    ),
+    h("header", h("h3.title", title(entry)), rollback && rollbackButton(entry, rollback)),
     h(
       "div",
-      notes.filter(Boolean).map((note) => h("p.banner.warn", prose(note))),
+      warnings(entry, model, lost).map((note) => h("p.banner.warn", prose(note))),
     ),
-    facts([
-      ["Gate", gate(entry, verdict)],
-      [
-        "Forgetting",
-        verdict?.forgetting == null ? "–" : `${Math.round(1000 * verdict.forgetting) / 10} points`,
-      ],
-      ["CILA's weight", training ? short(training.weight) : "–"],
-      ["Learned from", history.windows ? counted(history.windows, "window") : "–"],
-      ["Prompted by", TRIGGERS[history.trigger] ?? history.trigger],
-      ["Model", entry.model],
-    ]),
-    h("div.figures", recall(verdict, history.labels), costs(training?.costs ?? [], spent)),
+    facts(isRollback ? [["Rolled back from", `model ${entry.rolled_back_from}`]] : origin(entry, model)),
+    h("div", quarantineOf(entry, quarantine, model.reason)),
+    h(
+      "div.figures",
+      verdict && !isRollback
+        ? recall(verdict)
+        : h(
+            "div",
+            h("h3", "Classes"),
+            h(
+              "p.chips",
+              labels.map((label) => chip(label)),
+            ),
+          ),
+      totals(isRollback ? [] : (training?.costs ?? []), spent),
+    ),
+  ];
+}
+
+function warnings(entry, { reason, has_withdrawn_labels: isOutdated, history }, lost) {
+  const isRollback = entry.rolled_back_from !== null;
+  const objections = isRollback ? [] : (history.verdict?.objections ?? []);
+  const isEdit = history.edits.length > 0 && !isRollback;
+  return [
+    lost.length > 0 &&
+      !isEdit &&
+      `It does not know ${listed(lost.map(quoted))}, which the fleet knew before.`,
+    reason,
+    ...objections.filter((objection) => !reason.includes(objection)),
+    isOutdated && "It learned labels that were later undone.",
+  ].filter(Boolean);
+}
+
+function origin(entry, { history, trial, untried }) {
+  const { verdict, training, windows, trigger, edits } = history;
+  const edited = (edit) => `${quoted(edit.old)} is ${edit.new ? `now ${quoted(edit.new)}` : "removed"}`;
+  return [
+    ["Gate", gate(entry, verdict)],
+    verdict?.forgetting != null && ["Forgetting", `${Math.round(1000 * verdict.forgetting) / 10} points`],
+    training && ["CILA's weight", short(training.weight)],
+    windows > 0 && ["Learned from", counted(windows, "window")],
+    ["Prompted by", TRIGGERS[trigger] ?? trigger],
+    edits.length > 0 && ["Edits", listed(edits.map(edited))],
+    trial && ["Canary trial", [untried && [chip("untried", "warn"), " "], trial]],
   ];
 }
 
@@ -105,16 +128,7 @@ function gate(entry, verdict) {
   return verdict.objections.length ? chip("overruled", "warn") : chip("passed", "good");
 }
 
-function recall(verdict, labels) {
-  if (!verdict)
-    return h(
-      "div",
-      h("h3", "Classes"),
-      h(
-        "p.chips",
-        labels.map((label) => chip(label)),
-      ),
-    );
+function recall(verdict) {
   const rank = ({ finding }) => [...Object.keys(FINDINGS), "kept"].indexOf(finding);
   const change = ({ before, after }) => (after ?? 0) - (before ?? 0);
   const classes = verdict.classes.toSorted((a, b) => rank(a) - rank(b) || change(a) - change(b));
@@ -161,61 +175,25 @@ function recallRow({ label, finding, basis, windows, before, after }) {
   );
 }
 
-function costs(onGateway, onDevices) {
-  const line = ({ operation, seconds, bytes: size, energy_mj: energyMj, basis, count }) =>
-    h(
-      "tr",
-      h(
-        "th",
-        { scope: "row" },
-        OPERATIONS[operation] ?? operation,
-        count > 0 && h("small.soft", ` ×${whole(count)}`),
-      ),
-      h("td", duration(seconds / (count || 1))),
-      h("td", bytes(size / (count || 1))),
-      h("td", energy(energyMj / (count || 1)), " ", h("small.soft", basis)),
-    );
-  const place = ({ operation }) => Object.keys(OPERATIONS).indexOf(operation);
-  const group = (name, lines) => [
-    h("thead", h("tr", h("th", name), h("th", "Time"), h("th", "Bytes"), h("th", "Energy"))),
-    h("tbody", lines.toSorted((a, b) => place(a) - place(b)).map(line)),
-  ];
-  if (!onGateway.length && !onDevices.length) return h("p.soft", "No cost has been reported for it.");
-  return h(
-    "table.costs",
-    onGateway.length > 0 && group("On the gateway", onGateway),
-    onDevices.length > 0 && group("On a device, each", onDevices),
-  );
-}
-
-function rollbackButton(entry, { model, release }) {
-  const target = release ? `release ${release}` : `model ${model}`;
+function rollbackButton(entry, { model, lost }) {
   const isTrial = entry.standing === "trial";
-  const words = {
-    question: isTrial ? "Stop this trial?" : `Roll back to ${target}?`,
-    consequence: `Every device will run the weights of ${target}. The labelled windows learned since go to quarantine, and their devices forget them.`,
+  const consequences = [
+    `Every device will run model ${model}.`,
+    lost.length > 0 && `The fleet will no longer know ${listed(lost.map(quoted))}.`,
+    "The labelled windows learned since go to quarantine, and their devices forget them.",
+  ];
+  const confirm = {
+    question: isTrial ? "Stop this trial?" : `Roll back to model ${model}?`,
+    consequence: consequences.filter(Boolean).join(" "),
     verb: isTrial ? "Stop the trial" : "Roll back",
   };
   const rollBack = async () => {
     await ask("POST", "rollback", { model });
     await look({ chosen: "" });
-    return isTrial ? "The trial is stopped." : `Rolled back to ${target}.`;
+    return isTrial ? "The trial is stopped." : `Rolled back to model ${model}.`;
   };
   const text =
-    { trial: "Stop the trial", running: `Roll back to ${target}` }[entry.standing] ?? "Roll back to this";
-  return actionButton("button", { key: "rollback", confirm: words }, text, rollBack);
-}
-
-function overruleButton({ model }) {
-  const words = {
-    question: "Release these labels after all?",
-    consequence:
-      "The gateway will learn the windows in quarantine, and release the result whatever the gate finds.",
-    verb: "Overrule",
-  };
-  const overrule = async () => {
-    await ask("POST", "overrule", { model });
-    return "Training begins.";
-  };
-  return actionButton("button", { key: "overrule", confirm: words }, "Overrule quarantine", overrule);
+    { trial: "Stop the trial", running: `Roll back to model ${model}` }[entry.standing] ??
+    "Roll back to this";
+  return actionButton("button", { key: "rollback", confirm }, text, rollBack);
 }

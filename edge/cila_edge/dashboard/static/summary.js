@@ -4,21 +4,38 @@ import { actionButton } from "./actions.js";
 import { $, chip, empty, h, prose, show } from "./dom.js";
 import { ago, bytes, counted, whole } from "./format.js";
 import { ask, fleet } from "./gateway.js";
+import { showUndecided } from "./releases.js";
 
 fleet.on(({ status, counts, events, now }) => {
   $("main").hidden = false;
   $("#trouble").hidden = !status.trouble;
   show($("#trouble"), prose(status.trouble));
+  $("#advice").hidden = !status.advice || !counts.enrolled; // With no device, the welcome says it.
+  show($("#advice"), status.advice && advice(status));
   show($("#state"), state(status));
   show($("#summary"), tiles(status, counts));
   show(
     $("#event-list"),
-    events.map(({ id, at, text }) =>
-      h("p.event", { key: id }, h("span", prose(text)), h("time.soft", ago(at, now))),
+    events.map(({ id, at, text, advice }) =>
+      h(
+        "p.event",
+        { key: id },
+        h("span", prose(text), advice && h("span.soft", ` ${advice.text}`)),
+        h("time.soft", ago(at, now)),
+      ),
     ),
     !events.length && empty("Nothing yet", "Rounds of training, releases and rollbacks are listed here."),
   );
 });
+
+const advice = ({ advice, quarantined }) => [
+  h(
+    "p",
+    quarantined > 0 && `${counted(quarantined, "batch was", "batches were")} kept from the fleet. `,
+    advice.text,
+  ),
+  quarantined > 0 && h("button", { onclick: showUndecided }, "Review"),
+];
 
 function state(status) {
   if (!status.gateway_running) return chip("No broker", "bad");
@@ -36,11 +53,20 @@ function tiles(status, counts) {
       counts.attention ? `${counted(counts.attention, "needs", "need")} attention` : "None needs attention",
     ),
     tile(
-      "Release",
-      status.release ?? "–",
-      status.release ? `On ${whole(counts.current)} of ${counted(counts.enrolled, "device")}` : "None yet",
+      "Alerts",
+      h(`span.toned.${counts.alerts ? "bad" : ""}`, whole(counts.alerts)),
+      counts.groups ? `${counted(counts.groups, "group")} to label` : "Nothing to label",
     ),
-    tile("Classes", whole(status.labels.length), status.labels.join(", ") || "None yet"),
+    tile(
+      "Model",
+      [
+        status.model ?? "–",
+        status.model && h("small", ` with ${counted(status.labels.length, "class", "classes")}`),
+      ],
+      status.model
+        ? `On ${whole(counts.current)} of ${counted(counts.enrolled, "device")}${status.untried ? " · went out untried" : ""}`
+        : "None yet",
+    ),
     tile(
       "Waiting to be learned",
       [whole(waiting), h("small", waiting === 1 ? " window" : " windows")],

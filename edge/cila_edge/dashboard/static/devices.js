@@ -1,9 +1,10 @@
-// The two lists that lead to a device: all of them, and the segments that they could not name.
+// The list of devices.
 
-import { choose, review } from "./device.js";
-import { $, chip, elided, empty, h, show } from "./dom.js";
-import { ago, counted, duration, percent, whole } from "./format.js";
+import { toneOf } from "./device.js";
+import { $, chip, elided, empty, h, prose, show } from "./dom.js";
+import { counted, percent, whole } from "./format.js";
 import { fleet, look, view } from "./gateway.js";
+import { choose } from "./workbench.js";
 
 const FEW = 8; // Devices that need no search.
 const PAGE = 50;
@@ -12,7 +13,7 @@ const UPDATES = { fetching: "updating", trial: "canary", deferred: "update put o
 $("#find").oninput = (event) => look({ find: event.target.value, limit: PAGE });
 $("#attention").onclick = () => look({ attention: !view.attention, limit: PAGE });
 
-fleet.on(({ devices, counts, chosen, unknowns, now, status }) => {
+fleet.on(({ devices, counts, chosen }) => {
   $("#find").hidden = counts.enrolled <= FEW && !view.find;
   $("#attention").hidden = !counts.attention && !view.attention;
   $("#attention").textContent = `${counted(counts.attention, "needs", "need")} attention`;
@@ -29,27 +30,17 @@ fleet.on(({ devices, counts, chosen, unknowns, now, status }) => {
         ? empty("No device matches", "Clear the search or the filter.")
         : empty("No device yet", "Each one shows here with what it senses.")),
   );
-  show(
-    $("#unknown-list"),
-    unknowns.map((unknown) => unknownRow(unknown, now)),
-    counts.unknowns > unknowns.length &&
-      h("p.soft.more", `${whole(counts.unknowns - unknowns.length)} older`),
-    !unknowns.length &&
-      empty(
-        "Nothing to label",
-        `${status.release ? "When" : "Once there is a release and"} a device senses something new, it waits here.`,
-      ),
-  );
 });
 
-function deviceRow({ name, link, guess, release, update, concerns, private: isPrivate }, isChosen) {
-  const tone = link !== "online" ? "" : concerns.length ? "warn" : "good";
-  const notes = [release ? `Release ${release}` : "No release", UPDATES[update], ...concerns];
+function deviceRow({ name, link, guess, model, update, findings, private: isPrivate }, isChosen) {
+  const tones = findings.map(toneOf);
+  const tone = tones.includes("bad") ? "bad" : link !== "online" ? "" : (tones[0] ?? "good");
+  const notes = [model ? `Model ${model}` : "No model", UPDATES[update], ...findings.map(({ text }) => text)];
   return h(
     "button.row",
     { key: name, "aria-current": isChosen, onclick: () => choose(name) },
     h(`span.dot.${tone}`, { role: "img", "aria-label": link }),
-    h("span.main", h("strong", name), h("span.soft", notes.filter(Boolean).join(" · "))),
+    h("span.main", h("strong", name), h("span.soft", prose(notes.filter(Boolean).join(" · ")))),
     h(
       "span.aside",
       guess ? prediction(guess) : h("span.soft", link === "online" && isPrivate ? "private" : link),
@@ -61,15 +52,3 @@ const prediction = ({ label, nearest, confidence }) =>
   label === "unknown"
     ? [chip(label, "warn"), h("span.soft", elided(`nearest ${nearest}`))]
     : [elided(label), h("span.soft", percent(confidence))];
-
-const unknownRow = ({ device, span, at }, now) =>
-  h(
-    "button.row",
-    { key: `${device} ${span.epoch} ${span.start_s}`, onclick: () => review(device, span) },
-    h(
-      "span.main",
-      h("strong", device),
-      h("span.soft", `${duration(span.stop_s - span.start_s)}, from ${ago(at, now)}`),
-    ),
-    h("span.link", "Review"),
-  );
