@@ -94,6 +94,13 @@ class Normal:
             store.db.add_event(f"{device} is told to {action}.")
             return command
 
+    def accept_drift(self, device: str) -> None:
+        """End its drift alarm, and take its present signal as the reference. It needs no answer."""
+        with Store.changing(self._folder) as store:
+            if not store.devices.health(device).drifted:
+                raise InputError(f"{device} has no drift alarm to accept.")
+            store.devices.accept_drift(device)
+
     def forget(self, device: str) -> int:
         """Drop its normal, so that its `anomaly` is measured against the fleet's classes again."""
         with Store.changing(self._folder) as store:
@@ -104,6 +111,7 @@ class Normal:
 
 def _mark_normal(store: Store, device: str, span: Span) -> int:
     command = store.send(device, MarkNormal(new_id(), span))
+    store.devices.accept_drift(device)
     store.db.add_event(f"The operator marks {span.stop_s - span.start_s:,.0f} s of {device} as normal.")
     return command
 

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cila.class_edits import checked_edit, known_label
 from cila.errors import InputError
 from cila.labels import label_key, spelled
 from cila.messages import Relabel, new_id
@@ -39,29 +40,24 @@ class Classes:
 
     def rename(self, old: str, new: str) -> Edit:
         """Give a class a name that no other has."""
-        with Store.changing(self._folder) as store:
-            classes = _classes(store)
-            old, new = _named(classes, old), spelled(new)
-            if new == old:
-                raise InputError(f"The class is called '{old}' already.")
-            if label_key(new) in classes.keys() - {label_key(old)}:
-                raise InputError(f"The fleet has a class '{new}' already; to join the two, merge them.")
-            return _edit(store, Edit(old, new))
+        return self._edit(old, new)
 
     def merge(self, source: str, target: str) -> Edit:
         """Make all that was labelled `source` part of the class `target`."""
-        with Store.changing(self._folder) as store:
-            classes = _classes(store)
-            source, target = _named(classes, source), _named(classes, target)
-            if source == target:
-                raise InputError(f"'{source}' cannot be merged into itself; name two classes.")
-            return _edit(store, Edit(source, target))
+        return self._edit(source, target, merge=True)
 
     def remove(self, name: str) -> Edit:
         """Forget a class and delete its windows, on the gateway and the devices. This cannot be undone."""
+        return self._edit(name, None)
+
+    def _edit(self, old: str, new: str | None, *, merge: bool = False) -> Edit:
         with Store(self._folder) as store:
             with store.db.transaction():
-                edit = _edit(store, Edit(_named(_classes(store), name), None))
+                if not (labels := [each.label for each in _classes(store).values()]):
+                    raise InputError("The fleet has no class yet; label some windows first.")
+                store.db.add_event(f"The operator {checked_edit(labels, old, new, merge=merge)}.")
+                name = None if new is None else spelled(new, labels if merge else ())
+                _apply(store, edit := Edit(known_label(labels, old), name))
             store.erase_journal()
         return edit
 
@@ -82,15 +78,7 @@ def _classes(store: Store) -> dict[str, FleetClass]:
     return classes
 
 
-def _named(classes: dict[str, FleetClass], name: str) -> str:
-    if label_key(name) not in classes:
-        known = ", ".join(each.label for each in classes.values())
-        raise InputError(f"The fleet has no class {name[:80]!r}; it has {known or 'none yet'}.")
-    return classes[label_key(name)].label
-
-
-def _edit(store: Store, edit: Edit) -> Edit:
-    store.db.add_event(f"The class {edit}.")
+def _apply(store: Store, edit: Edit) -> None:
     if (tried := store.models.on_trial()) and label_key(edit.old) in map(label_key, tried.history.labels):
         store.models.stop_trial(f"The class {edit}.", "waiting")
     batches = store.batches.of_class(edit.old)
@@ -107,7 +95,6 @@ def _edit(store: Store, edit: Edit) -> Edit:
     store.models.request("edit")
     store.models.judge_rejected_again()  # The gate may have objected to the very name that has gone.
     store.facts.revision += 1
-    return edit
 
 
 def _tell_devices(store: Store, edit: Edit, batches: list[Batch]) -> None:

@@ -9,6 +9,7 @@ from cila.errors import CilaError, InputError, StateError
 from cila.identity import Enrolment, device_name, new_secret
 from cila.link import Access
 from cila.messages import Done, Fetch, Samples, Span, new_id
+from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.release import public_key
 from cila.snapshot import Snapshot
@@ -181,10 +182,30 @@ class Fleet:
                 time.sleep(0.02)
         return done
 
-    def add(self, paths: Paths, *, hold_out: bool = False) -> int:
-        """Store labelled recordings, to be learned or for the gate alone. Returns how many windows."""
+    def add(
+        self,
+        paths: Paths,
+        *,
+        hold_out: bool = False,
+        kind: str | None = None,
+        window: int | str | None = None,
+        rate_hz: float | None = None,
+        options: ReadOptions | None = None,
+    ) -> int:
+        """Store labelled recordings, to be learned or for the gate alone. Returns how many windows.
+
+        The other arguments are those of `cila learn`. The fleet remembers `options` for later recordings.
+        """
         with Store(self.folder) as store:
-            return labelling.add_recordings(store, paths, hold_out=hold_out)
+            return labelling.add_recordings(
+                store,
+                paths,
+                options or ReadOptions(),
+                hold_out=hold_out,
+                kind=kind,
+                window=window,
+                rate_hz=rate_hz,
+            )
 
     def withdraw(self, *batches: int) -> bool:
         """Take labels back, on the devices too. True if the model had learned them, and will be rebuilt."""

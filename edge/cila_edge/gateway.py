@@ -59,7 +59,6 @@ class Gateway:
         self._triggers = Triggers(settings.triggers, clock(), store.facts.idle_s)
         self._commands: dict[str, list[Command]] = {}
         self._behind: set[str] = set()  # The devices that may still upload a label from before an edit.
-        self._drift: list[tuple[str, float]] = []
         self._version: int | None = None
         self._logged_event = max((event.id for event in store.db.events(1)), default=0)
         self._decide_s = self._save_s = -float("inf")
@@ -119,9 +118,9 @@ class Gateway:
         with self._surviving_disk_errors():
             self._store_and_acknowledge(received, now_s)
         heartbeats = [(session, it) for session, _, it in received if isinstance(it, Heartbeat)]
-        for session, heartbeat in heartbeats:
-            self._note(session, heartbeat, now_s)
         with self._surviving_disk_errors():
+            for session, heartbeat in heartbeats:
+                self._note(session, heartbeat, now_s)
             self._store_reports(heartbeats)
             self._follow_commands(heartbeats)
         self._answer(received)
@@ -182,14 +181,12 @@ class Gateway:
                         self._behind.remove(name)
 
     def _note(self, session: Session, heartbeat: Heartbeat, now_s: float) -> None:
-        for block in self._sessions.note(session, heartbeat, now_s):
-            self._note_drift(session, session.detector.see(block))
-
-    def _note_drift(self, session: Session, level: float) -> None:
-        self._drift.append((session.name, level))
-        session.health.drift = level
-        if level >= 1:
-            session.health.drifted = True
+        """Drift is a reason to train when it begins, and not for as long as it lasts."""
+        had_drifted = session.health.drifted
+        self._sessions.note(session, heartbeat, now_s)
+        if not session.health.drifted:
+            self._triggers.drifting.discard(session.name)
+        elif not had_drifted:
             self._triggers.drifting.add(session.name)
 
     def _store_and_acknowledge(self, received: list[Received], now_s: float) -> None:
@@ -252,7 +249,7 @@ class Gateway:
                 self._sessions.send(session, orders)
 
     def _save(self, now_s: float) -> None:
-        store, drift, self._drift = self._store, self._drift, []
+        store = self._store
         trouble = self._trouble if now_s < self._trouble_until_s else self._link.trouble
         report = GatewayReport(
             self._link.connected, bool(self.trainer.pid), trouble, self._sessions.strangers
@@ -261,10 +258,6 @@ class Gateway:
         with store.db.transaction(flush=False):
             store.facts.gateway = report
             store.facts.idle_s = self._triggers.idle_s(now_s)
-            for name, level in drift:
-                store.devices.record_drift(name, level)
-                if level >= 1:
-                    store.db.add_event(f"{name} has drifted.")
         store.erase_learned_windows()
         for event in reversed(store.db.events(after=self._logged_event)):
             log.info("%s", event)

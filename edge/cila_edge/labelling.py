@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from typing import get_args
 
 from cila.errors import InputError
+from cila.kinds import choose_kind
 from cila.labels import spelled
 from cila.messages import Done, Label, Samples, Span, new_id
-from cila.reading import gather
+from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.reading.reader import NO_LABELS
-from cila.signal import Segment, Signal
+from cila.signal import Segment, Signal, window_samples
 from cila_edge.store import Store
 from cila_edge.store.batches import Batch
 from cila_edge.store.history import edited_name
 from cila_edge.store.windows import WindowState
 from cila_export.gate.holdout import default_bound
 from cila_export.gate.segments import FILES, StoredSegment
+from cila_export.increment import read_increment
 
 _MOST_SHOWN_BYTES = 4_000_000
 
@@ -45,10 +47,7 @@ def label(store: Store, device: str, name: str, span: Span) -> Batch:
 
     It has its recent signal, and an excerpt of each segment that is in the labelling queue.
     """
-    running, heartbeat = store.models.running(), store.devices.health(device).heartbeat
-    edits = store.edits.unapplied()
-    known = [edited_name(each, edits) for each in running.history.labels] if running else []
-    name = spelled(name, filter(None, known))
+    heartbeat, name = store.devices.health(device).heartbeat, spelled(name, _known_labels(store))
     command = Label(new_id(), span, name)
     batch = store.batches.open(device, name, span, command.command)
     store.send(device, command)
@@ -105,11 +104,40 @@ def _withdraw(store: Store, batch: Batch) -> bool:
     return False
 
 
-def add_recordings(store: Store, paths: Paths, *, hold_out: bool) -> int:
-    signal, segments = gather(paths, store.facts.signal)
-    if not (labelled := [segment for segment in segments if segment.label]):
+def add_recordings(
+    store: Store,
+    paths: Paths,
+    options: ReadOptions,
+    *,
+    hold_out: bool,
+    kind: str | None,
+    window: int | str | None,
+    rate_hz: float | None,
+) -> int:
+    if signal := store.facts.signal:
+        for name, given, kept in (
+            ("kind", kind, choose_kind(signal)[0]),
+            ("window", window and window_samples(window, signal.rate_hz), signal.window),
+        ):
+            if given not in (None, kept):
+                raise InputError(
+                    f"The fleet has a {name} of {kept}, not {given}; for that, start a new fleet."
+                )
+    options = options.over(store.facts.read_options)
+    read = read_increment(
+        paths, signal, _known_labels(store), options, kind=kind, window=window, rate_hz=rate_hz
+    )
+    if not (labelled := [segment for segment in read.segments if segment.label]):
         raise InputError(NO_LABELS)
-    return add_segments(store, FILES, signal, labelled, hold_out=hold_out)
+    with store.db.transaction():
+        store.facts.read_options = options.to_remember()
+        return add_segments(store, FILES, read.signal, labelled, hold_out=hold_out)
+
+
+def _known_labels(store: Store) -> list[str]:
+    """The running model's, under the names that the edits so far give them."""
+    running, edits = store.models.running(), store.edits.unapplied()
+    return [name for each in running.history.labels if (name := edited_name(each, edits))] if running else []
 
 
 def add_segments(

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from cila.channel import Channel, Refused, to_device
 from cila.errors import StateError
 from cila.identity import Topics
-from cila.messages import Heartbeat, Message, Orders, Statistics, Up
+from cila.messages import Heartbeat, Message, Orders, Up
 from cila.release import public_key, verify
 from cila_edge import reports
-from cila_edge.learning.drift import DriftDetector
+from cila_edge.drifting import Drift
 from cila_edge.store import Store
 from cila_edge.store.devices import Health
 
@@ -38,7 +38,7 @@ class Session:
     secret: bytes = field(repr=False)
     channel: Channel[Up]
     health: Health
-    detector: DriftDetector = field(default_factory=DriftDetector)
+    drift: Drift
     orders: Orders | None = None  # The last that it was sent, without a beat.
     is_saved: bool = False
     bucket_empty_s: float = -float("inf")  # When the leaky bucket that limits its messages will be empty.
@@ -77,15 +77,26 @@ class Sessions:
         return iter(self._sessions.values())
 
     def refresh(self) -> None:
-        """Follow enrolments and revocations."""
+        """Follow enrolments, revocations, and the operator's acceptance of drift."""
         earlier, sessions = self._sessions, {}
         for name, secret in self._store.devices.secrets().items():
             if name not in earlier or earlier[name].secret != secret:
                 health = self._store.devices.last_health(name)
                 health.heard_s = None
-                earlier[name] = Session(name, secret, to_device(secret), health, counted=health.heartbeat)
+                earlier[name] = Session(
+                    name,
+                    secret,
+                    to_device(secret),
+                    health,
+                    Drift(self._store, name, health),
+                    counted=health.heartbeat,
+                )
             sessions[name] = earlier[name]
         self._sessions = sessions
+        for name, count in self._store.devices.drift_acceptances().items():
+            if (session := sessions.get(name)) and session.health.drift_accepted != count:
+                session.drift.accept()
+                session.health.drift_accepted, session.is_saved = count, False
 
     def authentic(self, frames: Iterable[tuple[str, bytes]], now_s: float) -> Iterator[Received]:
         """The messages that are to be acted on. The rest are counted."""
@@ -111,11 +122,10 @@ class Sessions:
     def send(self, session: Session, message: Message, peer: bytes | None = None) -> None:
         self._link.publish(self._topics.down(session.name), session.channel.seal(message, peer))
 
-    def note(self, session: Session, heartbeat: Heartbeat, now_s: float) -> list[Statistics]:
-        """Take in a heartbeat. Returns those of its statistics that no earlier one held."""
+    def note(self, session: Session, heartbeat: Heartbeat, now_s: float) -> None:
+        """Take in a heartbeat, and those of its statistics that no earlier one held."""
         health, session_id = session.health, heartbeat.recent.session_id
-        counter = self._counter_of(heartbeat.release)
-        health.counter, health.drifted = counter, health.drifted and counter == health.counter
+        health.counter = self._counter_of(heartbeat.release)
         if heartbeat.release and health.counter is None:
             session.refuse("release")
         if session.channel.rivals > session.rivals[0]:
@@ -126,7 +136,8 @@ class Sessions:
         seen = session.block[1] if session.block[0] == session_id else 0
         fresh = [block for block in heartbeat.statistics if block.block > seen]
         session.block = session_id, max([seen, *(block.block for block in fresh)])
-        return [] if health.cloned else fresh  # Clones' statistics would look like one device that drifts.
+        if not health.cloned:  # Clones' statistics would look like one device that drifts.
+            session.drift.see(fresh)
 
     def online(self, now_s: float) -> dict[str, Health]:
         return {session.name: session.health for session in self if session.health.is_online(now_s)}
@@ -137,6 +148,7 @@ class Sessions:
             for session in changed:
                 name, health = session.name, session.health
                 self._store.devices.report(name, health)
+                session.drift.save()
                 # Together, so that a restarted gateway goes on counting from the heartbeat that it stored.
                 if health.heartbeat and health.counter and not health.cloned:
                     reports.record_totals(
@@ -144,6 +156,7 @@ class Sessions:
                     )
         for session in changed:
             session.is_saved, session.counted = True, session.health.heartbeat
+            session.drift.note_saved()
 
 
 def _counter_of(release_key: bytes, manifest: bytes) -> int | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila.errors import CilaError, InputError
-from cila_cli.arguments import Commands, count, positive
+from cila_cli.arguments import Commands, add_recordings, count, positive, read_options
 from cila_cli.fleet import anomalies, classes
 from cila_cli.fleet.verbs import Verbs, add_paging, write_signal
 from cila_cli.output import printable
@@ -49,7 +49,9 @@ def _register_labels(verbs: Verbs) -> None:
     parser.add_argument("label")
     parser.add_argument("--seconds", type=positive, default=10.0, help="how far back (default: 10)")
     parser = verbs.add("add", _add, "give the gateway labelled recordings")
-    parser.add_argument("paths", type=Path, nargs="+", metavar="PATH")
+    add_recordings(parser)
+    parser.add_argument("--kind", metavar="K", help="of a new fleet, as in `cila learn` (default: chosen)")
+    parser.add_argument("--window", metavar="N", help="of a new fleet: in samples, or a time such as 2s")
     parser.add_argument("--hold-out", action="store_true", help="for the gate alone; never learned")
     summary = "the latest labels, and how far each has got"
     add_paging(
@@ -129,7 +131,14 @@ def _signal(fleet: "Fleet", args: argparse.Namespace) -> str:
 
 
 def _add(fleet: "Fleet", args: argparse.Namespace) -> str:
-    added = fleet.add(args.paths, hold_out=args.hold_out)
+    added = fleet.add(
+        args.paths,
+        hold_out=args.hold_out,
+        kind=args.kind,
+        window=args.window,
+        rate_hz=args.rate,
+        options=read_options(args),
+    )
     return f"{added} windows {'are held out for the gate' if args.hold_out else 'wait for the next round'}."
 
 

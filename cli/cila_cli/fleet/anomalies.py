@@ -50,7 +50,8 @@ def _register_normal(verbs: Verbs) -> None:
     mark = verbs.add("mark", _mark, "say that what a device has just sensed is normal")
     settle = verbs.add("settle", _settle, "let a device learn what it senses next as normal")
     forget = verbs.add("forget", _forget, "make a device forget its own normal")
-    for parser in mark, settle, forget:
+    drift = verbs.add("accept-drift", _accept_drift, "end a device's drift alarm, and learn nothing else")
+    for parser in mark, settle, forget, drift:
         parser.add_argument("name")
     mark.add_argument("--seconds", type=positive, default=10.0, help="how far back (default: 10)")
     settle.add_argument("--seconds", type=float, required=True, help="of signal; 0 ends a settling period")
@@ -109,6 +110,11 @@ def _settle(fleet: "Fleet", args: argparse.Namespace) -> str:
     return outcome(
         fleet, [(args.name, fleet.normal.settle(args.name, args.seconds))], f"{args.name} {doing}."
     )
+
+
+def _accept_drift(fleet: "Fleet", args: argparse.Namespace) -> str:
+    fleet.normal.accept_drift(args.name)
+    return f"The gateway measures the drift of {args.name} from its present signal."
 
 
 def _forget(fleet: "Fleet", args: argparse.Namespace) -> str:

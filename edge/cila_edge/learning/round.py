@@ -41,7 +41,7 @@ def adopt(store: Store, source: Path, replay_windows: int | None = None) -> None
     with store.training():
         artifacts = _artifacts(model, _save(store, model))
         with store.db.transaction():
-            store.facts.signal = model.signal
+            store.facts.signal, store.facts.read_options = model.signal, model.notes.options
             for found in store.signals.in_use():
                 if problem := store.signals.problem(found):
                     raise StateError(

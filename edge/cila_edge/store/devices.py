@@ -6,7 +6,7 @@ from cila.errors import InputError
 from cila.messages import Command, Heartbeat
 from cila_edge.store.checksums import with_checksum
 from cila_edge.store.commands import Commands
-from cila_edge.store.database import FleetDatabase
+from cila_edge.store.database import FleetDatabase, Value
 
 SILENCE_S = 30  # After this long without a heartbeat, a device is offline.
 KEPT_DRIFT_POINTS = 100_000
@@ -24,6 +24,7 @@ class Health(msgspec.Struct):
     drift: float = 0.0  # 1 or more is an alarm.
     drifted: bool = False  # The level has reached 1, and has not come down again.
     drift_advice: str = ""
+    drift_accepted: int = 0  # How many of the operator's acceptances its detector has had.
     received: int = 0  # Windows.
     refused: dict[str, int] = {}  # Messages, by reason.
 
@@ -71,6 +72,20 @@ class Devices:
 
     def report(self, name: str, health: Health) -> None:
         self._db.run("UPDATE devices SET health = ? WHERE name = ?", self._db.encode(health), name)
+
+    def detector(self, name: str, kind: type[Value]) -> Value | None:
+        data = self._db.one("SELECT detector FROM devices WHERE name = ?", name)
+        return self._db.decode(data, kind) if data else None
+
+    def save_detector(self, name: str, detector: object) -> None:
+        self._db.run("UPDATE devices SET detector = ? WHERE name = ?", self._db.encode(detector), name)
+
+    def accept_drift(self, name: str) -> None:
+        """The gateway holds the detector, and passes this on to it."""
+        self._db.run("UPDATE devices SET drift_accepted = drift_accepted + 1 WHERE name = ?", name)
+
+    def drift_acceptances(self) -> dict[str, int]:
+        return dict(self._db.run("SELECT name, drift_accepted FROM devices"))
 
     def record_drift(self, name: str, level: float) -> None:
         """Older points are thinned, so that a month fits. Their alarms stay."""

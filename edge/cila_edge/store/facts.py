@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from cila.reading import ReadOptions
 from cila.signal import Signal
 from cila_edge.store.database import FleetDatabase
 
@@ -46,6 +47,7 @@ class _Fact(Generic[Value, Default]):
 class Facts:
     signing_key = _Fact(bytes, b"")
     signal = _Fact(Signal, None)
+    read_options = _Fact(ReadOptions, ReadOptions())  # Those of earlier recordings, for the next ones.
     counter = _Fact(int, 0)  # Of the newest release.
     restored_at_counter = _Fact(int, 0)
     revision = _Fact(int, 0)  # Rises with each change that outdates a round in progress.

@@ -27,21 +27,17 @@ class UnfamiliarSegments:
         self._db = db
 
     def replace(self, device: str, listed: Sequence[Unfamiliar]) -> None:
-        """A segment that was listed before keeps its id and its time."""
+        """A segment that was listed before keeps its id."""
         db = self._db
         db.run(
             "DELETE FROM unfamiliar WHERE device = ? AND key NOT IN (SELECT value FROM json_each(?))",
             *(device, msgspec.json.encode([segment.id for segment in listed]).decode()),
         )
         for segment in listed:
-            values = db.encode(segment), device, segment.id
-            if not db.run(
-                "UPDATE unfamiliar SET segment = ? WHERE device = ? AND key = ? RETURNING id", *values
-            ):
-                db.run(
-                    "INSERT INTO unfamiliar (segment, device, key, at) VALUES (?, ?, ?, ?)",
-                    *(*values, db.dated(segment.age_s)),
-                )
+            values = db.encode(segment), db.dated(segment.age_s), device, segment.id
+            update = "UPDATE unfamiliar SET segment = ?, at = ? WHERE device = ? AND key = ? RETURNING id"
+            if not db.run(update, *values):
+                db.run("INSERT INTO unfamiliar (segment, at, device, key) VALUES (?, ?, ?, ?)", *values)
 
     def overlaps(self, device: str, span: Span) -> bool:
         rows = self._db.run("SELECT segment FROM unfamiliar WHERE device = ?", device)
