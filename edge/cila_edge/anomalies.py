@@ -17,6 +17,8 @@ from cila_edge.store import Store
 from cila_edge.store.batches import Batch
 from cila_edge.store.unfamiliar import QueuedSegment
 
+MAX_QUEUED = 1000  # The newest segments, since every pair is compared. Older ones show as these leave.
+
 
 @dataclass(frozen=True)
 class Group:
@@ -126,7 +128,7 @@ def _groups(store: Store) -> list[Group]:
         (segment, said)
         for segment, said in store.unfamiliar.all()
         if not any(_covers(span, segment.span) for span in dealt_with[segment.device])
-    ]
+    ][-MAX_QUEUED:]
     indices = alike([said for _, said in listed], store.models.scale())
     groups = [_described(tuple(listed[i][0] for i in members)) for members in indices]
     return sorted(groups, key=lambda group: group.last_at, reverse=True)

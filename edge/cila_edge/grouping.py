@@ -3,39 +3,45 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cila.centres import Centres, distances_to
+from cila.centres import PRIOR_WINDOWS, distances_to
 from cila.messages import Unfamiliar
 from cila_edge.store.models import Scale
+
+_LEAST_SPREAD = 1e-6  # A stuck sensor has none at all.
 
 
 def alike(segments: Sequence[Unfamiliar], scale: Scale | None) -> list[list[int]]:
     """The segments' indices in groups. One that has no usable signature is a group of its own.
 
-    Each segment joins the nearest group whose first segment would find its windows normal, or starts one.
-    Comparing with the first alone keeps a chain of small differences from joining unlike segments.
+    A segment joins a group only if it is like every member, since one label will name them all.
     """
     usable = [i for i, segment in enumerate(segments) if scale and _is_usable(segment, scale)]
-    groups = [[i] for i in sorted(set(range(len(segments))) - set(usable))]
+    alone = [[i] for i in sorted(set(range(len(segments))) - set(usable))]
     if scale is None or not usable:
-        return groups
-    deviations = scale.deviations
-    means = np.array([np.frombuffer(segments[i].signature, "<f4") for i in usable])
-    counts = [float(segments[i].windows) for i in usable]
-    spreads = np.array([segments[i].spread for i in usable])
-    radii = Centres(deviations, len(usable), means, counts, (spreads * counts).tolist()).radii
-    members: dict[int, list[int]] = {}
+        return alone
+    ratios = _ratios([segments[i] for i in usable], scale)
+    groups: dict[int, list[int]] = {}  # By the row of `ratios` that holds the worst over the group's members.
     for row, index in enumerate(usable):
-        firsts = list(members)
-        if firsts:
-            gaps = distances_to(means[row : row + 1], means[firsts], deviations)[0]
-            # Its windows lie at its mean's distance plus their own spread. The tighter of the two decides.
-            ratios = np.maximum((gaps + spreads[row]) / radii[firsts], (gaps + spreads[firsts]) / radii[row])
-            if ratios.min() < scale.device_threshold:
-                members[firsts[int(ratios.argmin())]].append(index)
-                continue
-        members[row] = [index]
-    return groups + list(members.values())
+        firsts = list(groups)
+        if firsts and ratios[best := firsts[ratios[firsts, row].argmin()], row] < scale.device_threshold:
+            groups[best].append(index)
+            ratios[best] = np.maximum(ratios[best], ratios[row])
+        else:
+            groups[row] = [index]
+    return alone + list(groups.values())
+
+
+def _ratios(segments: Sequence[Unfamiliar], scale: Scale) -> NDArray[np.float64]:
+    """For each pair, how many of one's radii the other's windows lie from it; the larger way round."""
+    means = np.array([np.frombuffer(segment.signature, "<f4") for segment in segments])
+    counts, spreads = np.array([(segment.windows, segment.spread) for segment in segments], float).T
+    # As in `Centres.radii`. But these are unrelated signals, and the liveliest would set a mean.
+    usual = max(float(np.median(spreads * counts / np.maximum(counts - 1, 1))), _LEAST_SPREAD)
+    radii = np.sqrt(usual * (spreads * counts + PRIOR_WINDOWS * usual) / (counts + PRIOR_WINDOWS - 1))
+    ratios = (distances_to(means, means, scale.deviations) + spreads[:, None]) / radii
+    return np.asarray(np.maximum(ratios, ratios.T))
 
 
 def _is_usable(segment: Unfamiliar, scale: Scale) -> bool:

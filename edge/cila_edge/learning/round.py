@@ -201,7 +201,7 @@ def _release(
     unverified = ", ".join(score.label for score in scores if score.finding == "unverified")
     did = f"took version {history.version}" if history.version else f"learned {history.windows} windows"
     if history.edits:
-        did = f"has the edit that {' and '.join(map(str, history.edits))}"
+        did = "has the edited classes"
     knows, target = ", ".join(candidate.labels) or "no class", "fleet" if untried else "canaries"
     store.db.add_event(
         f"Model {number} ({history.trigger}) {did}, knows {knows}, and goes to the {target}."

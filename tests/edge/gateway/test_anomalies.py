@@ -111,7 +111,7 @@ def test_one_label_names_a_group_across_devices_and_leaves_the_other(station, pa
     assert "Labelled as 'spin'" in cila("queue", "label", spin.id, "spin")
     station.run(6)
     assert [(batch.label, batch.stage) for batch in station.fleet.batches()] == [("spin", "learned")] * 2
-    assert station.fleet.queue.groups() == [wave]
+    assert [group.id for group in station.fleet.queue.groups()] == [wave.id]
     cila("queue", "dismiss", wave.id)
     assert cila("queue") == "The labelling queue is empty.\n" and "wave" not in station.status().labels
     with pytest.raises(SystemExit, match="not in the labelling queue"):

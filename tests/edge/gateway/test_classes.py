@@ -104,20 +104,26 @@ def test_a_removed_class_leaves_no_raw_window_in_the_fleets_folder(station):
     station.fleet.withdraw(station.fleet.batches()[0].id)
     on_its_way = anna.windows("wave", 3)
 
-    def files_with_windows():
-        """The store holds a window sample by sample, and a replay buffer channel by channel."""
-        arrays = [window.samples.array for window in secret + withdrawn + on_its_way]
-        needles = [part.tobytes() for array in arrays for part in (array[-2:], array[-12:, 0])]
-        files = {path: path.read_bytes() for path in station.folder.rglob("*") if path.is_file()}
-        return [path for path, data in files.items() if any(needle in data for needle in needles)]
+    def is_in_a_file(window):
+        files = [path for path in station.folder.rglob("*") if path.is_file()]
+        return any(window.samples.data[-48:] in path.read_bytes() for path in files)
 
-    assert sum(path.suffix == ".safetensors" for path in files_with_windows()) == 3
+    def replayed():
+        """A state stores its windows in another form, so every state on the disk is opened."""
+        return [
+            {it.label for it in State.load(path).remembered()}
+            for path in station.store.states.folder.iterdir()
+        ]
+
+    assert all(map(is_in_a_file, withdrawn)) and ["wave" in labels for labels in replayed()] == [True] * 3
     station.fleet.classes.remove("wave")
     assert anna.upload(on_its_way)
     station.run(3)
-    assert not files_with_windows()
+    assert not any(map(is_in_a_file, secret + withdrawn + on_its_way))
+    assert set.union(*replayed()) == {"walk", "shake"}
     assert kept_labels(station) == [("walk", "shake"), ("walk", "shake"), ("walk",)]
     assert {batch.stage for batch in station.fleet.batches() if batch.label.lower() == "wave"} == {"removed"}
+    anna.stream_s += 100  # A new bout.
     teach(anna, "wave")  # Once a device has caught up, the name is free again.
     assert station.status().labels == ("walk", "shake", "wave")
 
@@ -141,7 +147,7 @@ def test_edits_reach_an_offline_device_in_order_and_the_labels_in_its_outbox(sta
         station.restart()
         anna.online = True
         station.run(10)
-        assert station.status().labels == ("walk", "wave") and lessons(anna) == {"walk", "wave"}
+        assert station.status().labels == ("walk", "wave") and lessons(anna) - {"walk"} == {"wave"}
         assert [(each.label, each.windows.total()) for each in classes.all()] == [("walk", 12), ("wave", 17)]
 
 

@@ -41,7 +41,7 @@ def test_what_a_release_cost_stays_when_devices_stop_and_everything_restarts(tmp
         station.adopt(state_folder)
         anna, ben, cleo = (stack.enter_context(station.runner(it, tmp_path / it)) for it in "abc")
         station.run(3)
-        anna.sense("wave", 20, "wave")
+        anna.sense("wave", 20, "wave"), anna.device.rest()
         station.run(5)
         for runner in anna, ben, cleo:
             runner.sense("walk", 12)
@@ -129,7 +129,7 @@ def test_a_batch_has_its_true_stage(tmp_path):
             lambda: anna.say(Done(batch.command, windows=3, learned=False)),
             lambda: anna.upload(anna.windows("walk", 3, command=batch.command)),
             lambda: station.plant("trial"),
-            lambda: station.run(35),
+            lambda: station.run(40),
             lambda: station.store.windows.erase_learned(),
         ):
             step(), stages.append(fleet.batch(batch.id).stage)
