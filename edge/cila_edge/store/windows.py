@@ -194,9 +194,11 @@ class Windows:
 
     def take_back(self, first_model: int, state: Literal["waiting", "quarantined"]) -> list[Batch]:
         """Move the labelled windows that went into `first_model` or a later one, and return their batches."""
+        # A quarantine needs its model, so the newest stands in for one that is no longer kept.
+        kept = "iif(model IN (SELECT id FROM models), model, (SELECT max(id) FROM models))"
         rows = self._db.run(
-            f"UPDATE windows SET state = iif(batch IS NULL, 'spare', ?) WHERE {_USED} AND model >= ? "
-            "RETURNING batch",
+            f"UPDATE windows SET state = iif(batch IS NULL, 'spare', ?), model = {kept} "
+            f"WHERE {_USED} AND model >= ? RETURNING batch",
             *(state, first_model),
         )
         self._facts.revision += 1

@@ -228,6 +228,15 @@ def test_a_withdrawn_label_goes_everywhere_and_borrowed_classes_stay(settled):
     assert settled.labels("a") == set(FOUR)
 
 
+def test_an_edit_goes_everywhere_unless_another_site_has_taught_the_old_name(settled):
+    classes = settled.fleet("a").classes
+    classes.rename("still", "rest"), classes.rename("walk", "stroll")
+    settled.gateways["a"].work()
+    assert settled.labels("a") == {"rest", "stroll", "shake", "wave"}
+    settled.step()
+    assert settled.labels("b") == {"rest", "stroll", "walk", "shake", "wave"} == settled.labels("a")
+
+
 def test_a_gateway_that_leaves_trains_alone_and_keeps_what_it_borrowed(settled):
     join(settled.folder / "a", None)
     before = settled.state("a").learner.encoder.blocks[0][0].weight

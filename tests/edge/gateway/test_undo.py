@@ -53,7 +53,9 @@ def test_a_second_name_leaves_quarantine_once_the_first_is_undone(station, anna)
     station.fleet.withdraw(typo.id)
     station.run(6)
     assert station.status().labels == ("walk", "wave") and not station.fleet.quarantine()
-    assert set(anna.sense("wave")) == {"wave"} and not station.status("anna").concerns
+    assert set(anna.sense("wave")) == {"wave"}
+    station.run(1)
+    assert not station.status("anna").concerns
 
 
 def test_undoing_the_only_label_empties_the_fleet_and_frees_its_channels(station, anna):
