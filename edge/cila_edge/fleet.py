@@ -67,6 +67,7 @@ class Fleet:
             if store.has_broker():
                 open_broker(store.broker_folder()).revoke(name)
             store.devices.revoke(name)
+            store.commands.forget(name)
             store.alerts.end_all(name)
             store.unfamiliar.replace(name, [])
             store.db.add_event(f"{name} is revoked.")

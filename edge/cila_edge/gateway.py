@@ -141,7 +141,7 @@ class Gateway:
             return
         self._sessions.refresh()
         self._rollout.refresh(now_s)
-        earlier, self._commands = self._commands, self._store.devices.pending()
+        earlier, self._commands = self._commands, self._store.commands.pending()
         self._version, self._behind = version, self._store.edits.devices_behind()
         for session in self._sessions:
             if session.channel.peer and self._commands.get(session.name) != earlier.get(session.name):
@@ -176,7 +176,9 @@ class Gateway:
                 pending.remove(command)
             if name in self._behind and not heartbeat.waiting:
                 with self._store.db.transaction():
-                    if not any(isinstance(it, Relabel) for it in self._store.devices.pending().get(name, [])):
+                    if not any(
+                        isinstance(it, Relabel) for it in self._store.commands.pending().get(name, [])
+                    ):
                         self._store.edits.note_caught_up(name)
                         self._behind.remove(name)
 
@@ -208,7 +210,7 @@ class Gateway:
                     (session, peer, it, intake.take(store, session.name, it)) for session, peer, it in uploads
                 ]
         if answers:
-            self._commands = store.devices.pending()
+            self._commands = store.commands.pending()
         for session, peer, upload, (stored, ack) in taken:
             self._sessions.send(session, ack, peer)
             session.count_received(stored)

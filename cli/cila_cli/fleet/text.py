@@ -195,7 +195,7 @@ def _notes(device: DeviceStatus) -> str:
         "private" if device.private else "",
         f"we refused {_counts(device.refused)}" if device.refused else "",
     ]
-    return "; ".join(filter(None, notes))
+    return "; ".join(note.rstrip(".") for note in notes if note)
 
 
 def _list(heading: Sequence[str], rows: Sequence[Sequence[object]], if_empty: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from msgspec.structs import replace as amended
 
-from cila.energy import Cost
+from cila.energy import Cost, find_meter, measure
 from cila.errors import CilaError, InputError
 from cila.labels import spelled
 from cila.signal import Segment, Signal
@@ -88,10 +88,11 @@ class Builder:
             return None
         candidate = self._copy_of(self.running)
         candidate.history = amended(candidate.history, edits=self.edits)
-        if model := self._with_edits(candidate.model):
-            candidate.model, candidate.replayed = model, _replayed(model)
-        else:
-            candidate.model, candidate.replayed, candidate.is_blank = _blank_model(self.signal), [], True
+        with measure(find_meter(), "export") as exporting:
+            model = self._with_edits(candidate.model)
+            candidate.model, candidate.is_blank = model or _blank_model(self.signal), model is None
+            exporting.bytes = len(candidate.model.snapshot.data)
+        candidate.replayed, candidate.costs = _replayed(model) if model else [], [exporting.cost]
         return candidate
 
     def edited_states(self) -> Iterator[tuple[ModelRecord, State | None]]:

@@ -43,7 +43,7 @@ class Store:
         self.db = FleetDatabase(folder / STORE_FILE, clock)
         self.facts = Facts(self.db)
         self.commands = Commands(self.db)
-        self.devices = Devices(self.db, self.commands)
+        self.devices = Devices(self.db)
         self.alerts = Alerts(self.db)
         self.unfamiliar = UnfamiliarSegments(self.db)
         self.costs = Costs(self.db)

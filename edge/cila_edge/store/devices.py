@@ -3,9 +3,8 @@
 import msgspec
 
 from cila.errors import InputError
-from cila.messages import Command, Heartbeat
+from cila.messages import Heartbeat
 from cila_edge.store.checksums import with_checksum
-from cila_edge.store.commands import Commands
 from cila_edge.store.database import FleetDatabase, Value
 
 SILENCE_S = 30  # After this long without a heartbeat, a device is offline.
@@ -34,8 +33,8 @@ class Health(msgspec.Struct):
 
 
 class Devices:
-    def __init__(self, db: FleetDatabase, commands: Commands) -> None:
-        self._db, self._commands = db, commands
+    def __init__(self, db: FleetDatabase) -> None:
+        self._db = db
 
     def enrol(self, name: str, secret: bytes) -> None:
         self._db.run(
@@ -45,10 +44,6 @@ class Devices:
 
     def revoke(self, name: str) -> None:
         self._db.run("UPDATE devices SET secret = NULL WHERE name = ?", name)
-        self._commands.forget(name)
-
-    def pending(self) -> dict[str, list[Command]]:
-        return self._commands.pending()
 
     def is_enrolled(self, name: str) -> bool:
         return self._db.one("SELECT secret FROM devices WHERE name = ?", name) is not None

@@ -107,7 +107,7 @@ def test_a_rollback_undoes_more_labels_than_a_device_may_have_commands(tmp_path)
         anna.upload([anna.windows("walk", 1, command=command)[0] for command in commands])
         station.plant()
         station.fleet.rollback()
-        assert [undo.target for undo in station.store.devices.pending()["anna"]] == list(commands)
+        assert [undo.target for undo in station.store.commands.pending()["anna"]] == list(commands)
         station.run(1)
         assert sum(isinstance(message, Undo) for message in anna.beat()) == MAX_PENDING_COMMANDS
 
