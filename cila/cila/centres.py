@@ -15,6 +15,7 @@ from cila.signal import Floats
 
 RUN_WINDOWS = 4  # So many windows in a row start a centre together, or stray ones would take them all...
 RUN_RATIO = 4.0  # ...unless one lies this many usual distances from the others.
+LONE_WINDOWS = 3  # If so many come and none joins another, the next one joins however far it lies.
 MERGE_COUNT = 32.0  # In choosing what to merge, no centre counts for more, so old ones still make room.
 PRIOR_DISTANCE = 0.5  # Counts as one window's distance, until more have come.
 PRIOR_WINDOWS = 3.0  # A centre's own spread is blended with so many windows of the usual one.
@@ -61,7 +62,7 @@ class Centres:
         if not np.isfinite(statistics).all():
             return
         joins = continues and bool(self.counts) and self.counts[-1] < RUN_WINDOWS
-        if joins:
+        if joins and not self._prior_is_too_small:
             gap = distances_to(statistics[None], self.means[-1:], self.deviations).item()
             joins = gap < RUN_RATIO * self.usual_distance
         if not joins and len(self.counts) == self.capacity > 1:
@@ -71,6 +72,11 @@ class Centres:
         self.scatters.append(0.0)
         if joins or len(self.counts) > self.capacity:
             self._merge(len(self.counts) - 2, len(self.counts) - 1)
+
+    @property
+    def _prior_is_too_small(self) -> bool:
+        """Only windows that join measure the usual distance, so a guess that lets none join would stay."""
+        return len(self.counts) >= LONE_WINDOWS and max(self.counts) == 1
 
     def absorb(self, other: Self) -> None:
         """Take in another's centres, whose scatters must be in the same deviations."""

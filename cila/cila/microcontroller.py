@@ -4,13 +4,26 @@ This is their only source: `python -m cila_device.board.header` turns it into `c
 """
 
 import zlib
-from ctypes import LittleEndianStructure, c_char, c_float, c_int8, c_int32, c_uint8, c_uint16, c_uint32
+from ctypes import (
+    LittleEndianStructure,
+    c_char,
+    c_float,
+    c_int8,
+    c_int32,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    sizeof,
+)
 from enum import IntEnum
 
 from cila.labels import MAX_LABEL_BYTES, label_key
 
 FORMAT = 1  # Of the image, the link and what is stored in flash.
-REVISION = 2  # Of what was added to that format. Older firmware and older hosts pass over it.
+REVISION = 3  # Of what was added to that format. Older firmware and older hosts pass over it.
+ANOMALY_REVISION = 2  # It added `Novelty` and `NormalRecord`, which have not changed since.
+EVENT_REVISION = 3  # It added `Extension`, and the kinds of frame from `RELABEL` on.
+EXTENDED_FORMAT = 2  # Of an image with an `Extension`, which older firmware must refuse.
 BAUD = 115_200
 FLASH_UNIT = 16  # Bytes. Some chips program no less at a time.
 CHUNK_BYTES = 256
@@ -22,12 +35,13 @@ TAP_UNIT = 8  # Inputs that it takes in one turn of its loop.
 KNOWN_MODULUS = 101  # Value i of the made-up window that checks an image is (i * i % this) / this.
 
 MAX_CHANNELS = CHUNK_BYTES // 4  # A sample fits in a frame.
-MAX_WINDOW = 4096
+MAX_FRAMES = 4096  # In a window. Most signals have a frame for each sample.
 MAX_CLASSES = 256
 MAX_WIDTH = 512  # Of a layer, and of the embedding.
 MAX_TAPS = 4096
 MAX_LAYERS = 8
 MAX_LESSONS = 256
+MAX_RIVALS = 6  # Labels that may be challenging the steady state at one time.
 
 
 class Slip(IntEnum):
@@ -57,6 +71,16 @@ class Kind(IntEnum):
     LEARN_NORMAL = 12
     STORE_NORMAL = 13
     FORGET_NORMAL = 14
+    RELABEL = 15
+    LESSON_CYCLES = 16
+    EVENT = 17
+
+
+class FrontEnd(IntEnum):
+    """What a frame of a window is: the mean of `step` samples, or the mel powers of twice as many."""
+
+    MOTION = 0
+    SOUND = 1
 
 
 class Status(IntEnum):
@@ -119,6 +143,18 @@ class Classification(LittleEndianStructure):
         ("confidence", c_float),
         ("distance", c_float),
     )
+
+
+class EventRecord(LittleEndianStructure):
+    """The header of an EVENT. Its label follows. Times count back from the end of the latest window."""
+
+    _fields_ = (("start_ago_s", c_float), ("end_ago_s", c_float), ("confidence", c_float))
+
+
+class LessonCycles(LittleEndianStructure):
+    """What each part of the last lesson took."""
+
+    _fields_ = (("embedding", c_uint32), ("head_step", c_uint32), ("storing", c_uint32))
 
 
 class LessonRecord(LittleEndianStructure):
@@ -188,8 +224,29 @@ class Image(LittleEndianStructure):
     )
 
 
+class Extension(LittleEndianStructure):
+    """Follows the header of an image of `EXTENDED_FORMAT`."""
+
+    _fields_ = (
+        ("front_end", c_uint16),
+        ("step", c_uint16),  # Samples from one frame to the next.
+        ("hop", c_uint16),  # Frames from one window to the next. It is 0 unless the model spots takes.
+        ("longest_wait", c_uint16),  # This and the next are a `Spotter`'s, in windows.
+        ("spacing", c_uint16),
+        ("lessons", c_uint16),  # This and the next are of a head that is built in.
+        ("normal_centres", c_uint32),
+        ("presence_bias", c_float),
+    )
+
+
+class MelBand(LittleEndianStructure):
+    """The FFT bins in which a mel filter has weights."""
+
+    _fields_ = (("first", c_uint16), ("count", c_uint16))
+
+
 class Class(LittleEndianStructure):
-    """A class of the fleet's. Labels with one `key` are one class."""
+    """A class and its name. Labels with one `key` are one class."""
 
     _fields_ = (("key", c_uint32), ("label", c_char * LABEL_BYTES))
 
@@ -247,3 +304,14 @@ class RegionRow(LittleEndianStructure):
 
 def class_key(label: str) -> int:
     return zlib.crc32(label_key(label).encode())
+
+
+def class_named(label: str) -> Class:
+    return Class(key=class_key(label), label=label.encode())
+
+
+def extension_of(image: bytes) -> Extension:
+    """An image that has none behaves as if it had the one that this returns."""
+    if Image.from_buffer_copy(image).format == EXTENDED_FORMAT:
+        return Extension.from_buffer_copy(image, sizeof(Image))
+    return Extension(step=1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from cila.signal import Floats
@@ -36,6 +37,10 @@ class Convolution:
     def constants(self, number: int) -> Constants:
         """What a snapshot stores for its layer `number`: weight, weight scale, output scale and bias."""
         return {f"conv{number}.{field}": np.asarray(getattr(self, field)) for field in _STORED_FIELDS}
+
+
+def constants_of(model: onnx.ModelProto) -> Constants:
+    return {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}
 
 
 def convolutions_in(constants: Constants) -> list[Convolution]:

@@ -9,71 +9,79 @@ import numpy as np
 import onnx
 
 from cila import microcontroller as board
+from cila.centres import Centres
 from cila.errors import InputError
-from cila.signal import Floats
+from cila.events import LONGEST_WAIT, TAKE_LENGTH
+from cila.head import Head
+from cila.head_lessons import lessons_in_use
+from cila.kinds import TAKE_KINDS, event_hop, frame_step
+from cila.signal import Floats, Signal
 from cila.snapshot import Snapshot
-from cila_export.convolution import Constants, convolutions_in
+from cila_export.convolution import Constants, constants_of, convolutions_in
+from cila_export.front_ends import front_end_tables
 from cila_export.packing import pack
 
 MAX_IMAGE_BYTES = 2**20
 
 
-def build_image(snapshot: Snapshot) -> bytes:
-    """Raises `InputError` for a model that no board could hold. Each board also checks its own room."""
+def build_image(snapshot: Snapshot, head: Head | None = None) -> bytes:
+    """With a `head`, what that was taught is built in, though none of its raw windows is.
+
+    Raises `InputError` for a model that no board could hold. Each board also checks its own room.
+    """
     metadata, signal = snapshot.metadata, snapshot.metadata.signal
     _at_most("channels", len(signal.channels), board.MAX_CHANNELS)
-    _at_most("samples in a window", signal.window, board.MAX_WINDOW)
     _at_most("classes", len(metadata.labels), board.MAX_CLASSES)
-    graph = onnx.load_from_string(snapshot.data).graph
-    constants: Constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
-    if "bands" not in constants:
-        raise InputError("The firmware has no front end for this kind of signal; run it on a Linux board.")
-    layers, steps = [], signal.window
+    constants = constants_of(onnx.load_from_string(snapshot.data))
+    front_end = front_end_tables(signal, constants)
+    _at_most("samples in a window", front_end.frames, board.MAX_FRAMES)
+    layers, steps, learned_features = [], front_end.frames, 0
     for layer in convolutions_in(constants):
         layers.append(pack(layer, steps))
-        steps = layer.steps_out(steps)
+        steps, learned_features = layer.steps_out(steps), learned_features + len(layer.bias)
     features, dimensions = constants["projection"].shape
-    bins, bands = constants["bands"].shape
-    fft_size = 2 * (bins - 1)
     known = snapshot.embed(known_window(len(signal.channels), signal.window))[0]
+    lessons = _built_in_lessons(head, features - learned_features) if head else []
+    normal = head.normal if head and head.uses_normal else None
 
+    extension = _extension(signal, front_end.kind, constants)
+    extension.lessons, extension.normal_centres = len(lessons), len(normal.counts) if normal else 0
+    is_extended = bytes(extension) != bytes(board.Extension(step=1))
     body = b"".join(
         [
-            *(bytes(board.Class(key=board.class_key(each), label=each.encode())) for each in metadata.labels),
+            bytes(extension) if is_extended else b"",
+            *(bytes(board.class_named(label)) for label in metadata.labels),
             snapshot.prototypes.astype("<f4").tobytes(),
             known.astype("<f4").tobytes(),
-            *map(bytes, _rows(constants, len(signal.channels))),
-            np.append(constants["bands"].argmax(axis=0), bins).astype("<u4").tobytes(),
-            np.exp(-2j * np.pi * np.arange(fft_size) / fft_size).astype("<c8").tobytes(),
+            front_end.data,
             constants["centre"].tobytes(),
             constants["projection_scale"].tobytes(),
             constants["projection"].reshape(features, -1, board.TILE).transpose(1, 0, 2).tobytes(),
+            constants["presence_weights"].tobytes() if extension.hop else b"",
+            *lessons,
+            _built_in_normal(normal) if normal else b"",
             *layers,
             _novelty(snapshot, constants) if metadata.device_threshold else b"",
         ]
     )
     body += bytes(-(sizeof(board.Image) + len(body)) % board.FLASH_UNIT)
     header = board.Image(
-        format=board.FORMAT,
+        format=board.EXTENDED_FORMAT if is_extended else board.FORMAT,
         bytes=sizeof(board.Image) + len(body),
         snapshot=zlib.crc32(snapshot.data),
-        signal=zlib.crc32(msgspec.json.encode([signal.channels, float(signal.rate_hz), signal.window])),
+        signal=_signal_key(signal, extension),
         channels=len(signal.channels),
         window=signal.window,
-        rows=len(constants["floor"]),
-        paired=int(np.ceil(np.sqrt(len(constants.get("pairs", ()))))),  # There are paired * (paired - 1).
-        fft_size=fft_size,
-        bands=bands,
         layers=len(layers),
         features=features,
         dimensions=dimensions,
         classes=len(metadata.labels),
-        gravity=tuple(constants.get("gravity", ())),
         rate_hz=signal.rate_hz,
         unknown_threshold=metadata.unknown_threshold,
         temperature=metadata.temperature,
         # Floats that round differently can flip an int8 level. A wrong step in the code moves far more.
         known_tolerance=0.1 + 1e-3 * float(known @ known),
+        **front_end.fields,
         **{
             name: constants[name].item()
             for name in ("input_scale", "pool_floor", "radius", "core", "compression")
@@ -98,11 +106,48 @@ def _at_most(what: str, count: int, limit: int) -> None:
         )
 
 
+def _extension(signal: Signal, front_end: board.FrontEnd, constants: Constants) -> board.Extension:
+    extension = board.Extension(front_end=front_end, step=frame_step(signal))
+    if signal.kind in TAKE_KINDS:
+        hop = event_hop(signal)
+        extension.hop, extension.presence_bias = hop // extension.step, constants["presence_bias"].item()
+        extension.longest_wait = max(1, round(LONGEST_WAIT * signal.window / hop))
+        extension.spacing = round(TAKE_LENGTH * signal.window / hop)
+    return extension
+
+
+def _signal_key(signal: Signal, extension: board.Extension) -> int:
+    """Models with one key can use each other's lessons. A board stores those as frames."""
+    framing = [extension.front_end, extension.step] if extension.step > 1 else []
+    return zlib.crc32(msgspec.json.encode([signal.channels, float(signal.rate_hz), signal.window, *framing]))
+
+
+def _built_in_lessons(head: Head, statistics: int) -> list[bytes]:
+    """The first snapshots give no statistics, so zeros take their place."""
+    lessons = []
+    for label, window in lessons_in_use(head):
+        outputs = head.snapshot.run(window[None])
+        values = outputs.embeddings.tobytes() + outputs.statistics.tobytes().ljust(4 * statistics, b"\0")
+        lessons.append(bytes(board.class_named(label)) + values)
+    return lessons
+
+
+def _built_in_normal(normal: Centres) -> bytes:
+    """As a board stores a copy of its normal."""
+    rows = np.vstack([np.ones_like(normal.deviations), normal.means]) / normal.deviations
+    weights, *points = np.pad(rows, ((0, 0), (0, -rows.shape[1] % board.TILE)))
+    centres = np.column_stack([normal.counts, normal.scatters, points])
+    data = np.append(weights, centres).astype("<f4").tobytes()
+    return data + bytes(-len(data) % board.FLASH_UNIT)
+
+
 def _novelty(snapshot: Snapshot, constants: Constants) -> bytes:
     """The tables behind `anomaly`. They come last, where firmware that knows nothing of them never looks."""
     metadata = snapshot.metadata
     regions = list(_regions(constants)) if metadata.has_centres else []
-    header = board.Novelty(board.REVISION, len(snapshot.deviations), len(regions), metadata.device_threshold)
+    header = board.Novelty(
+        board.ANOMALY_REVISION, len(snapshot.deviations), len(regions), metadata.device_threshold
+    )
     judged = constants.get("regions.judged", np.full(len(metadata.labels), metadata.has_centres))
     return b"".join(
         [
@@ -124,13 +169,3 @@ def _regions(constants: Constants) -> Iterator[bytes]:
             chosen = np.arange(first, first + board.TILE) % len(thresholds)
             rows["levels"] = levels[:, chosen]
             yield bytes(board.Region(tuple(thresholds[chosen]))) + rows.tobytes()
-
-
-def _rows(constants: Constants, channels: int) -> list[board.FeatureRow]:
-    """A channel that belongs to no triad is a sensor of its own, three times over."""
-    triads = [tuple(triad) for triad in np.reshape(constants.get("axes", ()), (-1, 3))]
-    sensors = [next((triad for triad in triads if each in triad), (each,) * 3) for each in range(channels)]
-    return [
-        board.FeatureRow(sensor=sensor, vertical=row >= channels + len(triads), floor=floor)
-        for row, (sensor, floor) in enumerate(zip(sensors + 2 * triads, constants["floor"].flat, strict=True))
-    ]

@@ -52,6 +52,13 @@ def test_a_brief_new_mode_gets_a_centre_after_a_long_past():
     assert centres.scores(windows(1, 50)).mean() > 3
 
 
+@pytest.mark.parametrize("spread", [1, 10, 1000])
+def test_a_short_period_is_enough_however_much_the_signal_varies(spread):
+    centres = learned(spread * windows(0, 16), 32)
+    assert centres.scores(spread * windows(0, 50)).max() < 2.9
+    assert centres.scores(spread * windows(2, 50)).min() > 8
+
+
 def alerts(anomalies, smooth=False):
     monitor, states = Monitor(), ""
     for anomaly in anomalies:

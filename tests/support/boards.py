@@ -14,6 +14,7 @@ from cila_device.board.link import SerialLink
 from cila_device.board.ports import CORE
 
 FILES = Path(__file__).parent / "board"
+_STORE_PAGES = 80
 
 
 def compile_core(output, main, *flags):
@@ -22,12 +23,21 @@ def compile_core(output, main, *flags):
     return output
 
 
+class CEvent(ctypes.Structure):
+    _fields_ = (
+        ("label", ctypes.c_char_p),
+        *((name, ctypes.c_float) for name in ("start_ago_s", "end_ago_s", "confidence")),
+    )
+
+
 class CPrediction(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_char_p) for name in ("label", "nearest")),
         ("known", ctypes.c_bool),
         *((name, ctypes.c_float) for name in ("confidence", "distance", "anomaly", "smoothed_anomaly")),
-        *((name, ctypes.c_bool) for name in ("is_alerting", "alert_changed")),
+        *((name, ctypes.c_bool) for name in ("is_alerting", "alert_changed", "state_changed")),
+        ("state", ctypes.c_char_p),
+        ("event", CEvent),
     )
 
 
@@ -47,10 +57,17 @@ class Host:
         self.last_prediction = CPrediction.in_dll(library, "last_prediction")
 
     def boot(
-        self, memory_bytes=65536, lesson_pages=48, hop=0, centres=NORMAL_CENTRES, settle_s=0, sensitivity=0
+        self,
+        memory_bytes=65536,
+        lesson_pages=48,
+        hop=0,
+        centres=NORMAL_CENTRES,
+        settle_s=0,
+        sensitivity=0,
+        slot_pages=16,
     ):
         self.library.configure(centres, ctypes.c_float(settle_s), ctypes.c_float(sensitivity))
-        self.library.boot(memory_bytes, lesson_pages, hop)
+        self.library.boot(memory_bytes, slot_pages, min(lesson_pages, _STORE_PAGES - 2 * slot_pages), hop)
         return Board(SerialLink(self, "the host", resend_s=60))
 
     def read(self):
@@ -66,6 +83,17 @@ class Host:
     def feed(self, samples):
         for sample in np.asarray(samples, np.float32):
             self.library.feed(sample.tobytes())
+
+    def spot(self, samples, block=50):
+        """Feed a stream in blocks. Gives each event's label, with the sample at which its block ended."""
+        events = []
+        for start in range(0, len(samples), block):
+            part, before = np.asarray(samples[start : start + block], np.float32), self.predictions.value
+            self.library.feed_block(part.tobytes(), len(part))
+            assert self.predictions.value - before <= 1
+            if self.predictions.value > before and (label := self.last_prediction.event.label):
+                events.append((start + len(part), label.decode()))
+        return events
 
     @property
     def last_label(self):

@@ -8,13 +8,15 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from cila.energy.profiles import NRF52840
 from cila.errors import InputError
 from cila.head import NORMAL_CENTRES, Head, Prediction
+from cila.kinds import TAKE_KINDS
 from cila.reading import gather
 from cila.signal import Floats, Signal
 from cila.snapshot import Snapshot
+from cila_bench.board.costs import NO_NORMAL, Figures, lesson_figures, size_figures, window_figures
 from cila_bench.board.network import PLAIN, Networks, reference_network
+from cila_bench.board.spotting import measure_spotting
 from cila_device.board import Board
 from cila_device.board.emulator import Emulator
 from cila_device.board.ports import Port, build, port_named
@@ -22,8 +24,6 @@ from cila_export.image import build_image
 
 COMPARED_WINDOWS = 300
 LESSONS_PER_CLASS = 3
-NO_NORMAL = ("-DNORMAL_ROOM=0",)
-Figures = dict[str, int | float | str]
 
 
 def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequence[Path] = ()) -> Figures:
@@ -36,38 +36,28 @@ def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequ
     if recordings and not snapshot:
         raise InputError("Recordings need the snapshot that was learned from them; add --model FILE.onnx.")
     snapshot = snapshot or _default_model()
+    figures: Figures = {"board": board, "basis": "emulated", "classes": len(snapshot.metadata.labels)}
+    if snapshot.metadata.signal.kind in TAKE_KINDS:
+        return figures | measure_spotting(port, snapshot, recordings)
     image = build_image(snapshot)
     lessons, windows = _recorded(recordings, snapshot.metadata.signal) if recordings else _made_up(snapshot)
-    figures: Figures = {"board": board, "basis": "emulated", "classes": len(snapshot.metadata.labels)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         figures["reference_network_instructions"] = _reference_instructions(port, folder)
         firmware = build(port, folder / "cila.elf", flags=NO_NORMAL)
         with Emulator(firmware, folder / "flash") as emulator:
-            (device := Board(emulator.link)).keep(image)
+            (device := Board(emulator.link, emulated=True)).keep(image)
             head = Head(snapshot)
             before, _ = _compare(device, head, windows) if recordings else (0, 0)
-            update_instructions = _teach(device, head, lessons)
+            figures |= lesson_figures(device, head, lessons)
             after, window_instructions = _compare(device, head, windows)
-            figures |= {
-                "window_instructions": window_instructions,
-                "update_instructions": update_instructions,
-                "ram_bytes": firmware.ram_bytes + device.report().memory_used,
-                "flash_bytes": firmware.flash_bytes + len(image),
-                "code_bytes": firmware.flash_bytes,
-                "image_bytes": len(image),
-                "stack_used_bytes": emulator.stack_used_bytes(),
-            }
+            figures |= window_figures(window_instructions) | size_figures(firmware, emulator, image)
         figures["plain_reference_network_instructions"] = _reference_instructions(port, folder, PLAIN)
         with Emulator(build(port, folder / "plain.elf", flags=PLAIN), folder / "flash") as emulator:
-            (device := Board(emulator.link)).keep(image)
+            (device := Board(emulator.link, emulated=True)).keep(image)
             figures["plain_window_instructions"] = _compare(device, head, windows[:1])[1]
         if snapshot.metadata.device_threshold:
             figures |= _with_a_normal(port, folder, image, head, windows, compared=bool(recordings))
-    for operation, instructions in ("window", window_instructions), ("update", update_instructions):
-        cost = NRF52840.cost(operation, instructions)
-        figures[f"estimated_{operation}_ms"] = round(1e3 * cost.seconds, 2)
-        figures[f"estimated_{operation}_mj"] = round(cost.energy_mj, 4)
     if recordings:
         figures |= {
             "windows_compared": len(windows),
@@ -83,7 +73,7 @@ def _with_a_normal(
     """The same board with its lessons, once it has room for a normal and has filled it."""
     firmware = build(port, folder / "normal.elf")
     with Emulator(firmware, folder / "flash") as emulator:
-        if not (device := Board(emulator.link)).keep(image).normal_room:
+        if not (device := Board(emulator.link, emulated=True)).keep(image).normal_room:
             return {}
         for index in tqdm(range(NORMAL_CENTRES + 1), "Learning a normal", leave=False, disable=None):
             for learner in device, head:  # Each window starts a centre, so the last one forces a merge.
@@ -128,17 +118,6 @@ def _reference_instructions(port: Port, folder: Path, flags: Sequence[str] = ())
     random = np.random.default_rng(0)
     with Networks(port, folder, flags) as networks:
         return networks.run(reference_network(random), random.integers(0, 256, (128, 6), np.uint8))[1]
-
-
-def _teach(device: Board, head: Head, lessons: dict[str, Floats]) -> int:
-    """The most instructions that a lesson took."""
-    most = 0
-    for label, windows in tqdm(lessons.items(), "Teaching", leave=False, disable=None):
-        head.teach(windows, label)
-        for window in windows:
-            device.teach(window[None], label)
-            most = max(most, device.cycles)
-    return most
 
 
 def _answer(prediction: Prediction) -> tuple[str, str, bool]:

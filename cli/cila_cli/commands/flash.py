@@ -4,9 +4,13 @@ import argparse
 import functools
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cila.errors import InputError
 from cila_cli.arguments import Commands, positive
+
+if TYPE_CHECKING:
+    from cila_device.board.flashing import HeadForBoard
 
 EXAMPLES = """\
 `make flash` takes each option as a variable in capitals:
@@ -19,8 +23,8 @@ EXAMPLES = """\
 _APPLIES_TO = {
     "device": {"host", "role", "args", "ssh", "wait", "enrolment", "gateway", "fleet", "name"},
     "gateway": {"host", "role", "args", "ssh", "wait", "torch_index"},
-    "board": {"board", "model", "port", "settle", "sensitivity"},
-    "library": {"arduino", "model", "settle", "sensitivity"},
+    "board": {"board", "model", "head", "port", "settle", "sensitivity"},
+    "library": {"arduino", "model", "head", "settle", "sensitivity"},
 }
 
 
@@ -54,6 +58,9 @@ def register(commands: Commands) -> None:
     linux.add_argument("--torch-index", metavar="URL", help="a mirror of PyTorch's CPU index")
     small = parser.add_argument_group("microcontrollers")
     small.add_argument("--model", type=Path, metavar="FILE.onnx", help="a snapshot to put on it")
+    small.add_argument(
+        "--head", type=Path, metavar="FILE", help="with what this head was taught, and its normal"
+    )
     small.add_argument("--port", help="its serial port")
     small.add_argument(
         "--settle", type=positive, metavar="S", help="learn what is normal from its first S seconds of signal"
@@ -105,18 +112,28 @@ def _linux(args: argparse.Namespace) -> str:
 def _microcontroller(args: argparse.Namespace) -> str:
     from cila_device.board.flashing import BoardSettings, flash, write_library
 
-    image = None
-    if args.model:
-        from cila.snapshot import Snapshot
-        from cila_export.image import build_image
-
-        snapshot = Snapshot.load(args.model)
-        if args.settle and not snapshot.metadata.device_threshold:
-            raise InputError(
-                f"{args.model} is too old to learn a normal; run `cila learn` and export it again."
-            )
-        image = build_image(snapshot)
+    if args.head and not args.model:
+        raise InputError("A head needs the snapshot that it adapts; add --model FILE.onnx.")
+    image, head = _model(args) if args.model else (None, None)
     settings = BoardSettings(args.settle or 0.0, args.sensitivity or 1.0)
     if args.arduino:
         return write_library(args.arduino, image, settings)
-    return flash(args.board, image, port=args.port, settings=settings)
+    return flash(args.board, image, port=args.port, settings=settings, head=head)
+
+
+def _model(args: argparse.Namespace) -> tuple[bytes, "HeadForBoard | None"]:
+    """A library has the head built into its image. A board has flash, so it is taught the head instead."""
+    from cila.head import Head
+    from cila.head_lessons import lessons_in_use
+    from cila.snapshot import Snapshot
+    from cila_device.board.flashing import HeadForBoard
+    from cila_export.image import build_image
+
+    snapshot = Snapshot.load(args.model)
+    if args.settle and not snapshot.metadata.device_threshold:
+        raise InputError(f"{args.model} is too old to learn a normal; run `cila learn` and export it again.")
+    head = Head.load(args.head, snapshot) if args.head else None
+    if args.arduino or not head:
+        return build_image(snapshot, head), None
+    with_normal = build_image(snapshot, Head(snapshot, normal=head.normal)) if head.uses_normal else None
+    return build_image(snapshot), HeadForBoard(lessons_in_use(head), with_normal)

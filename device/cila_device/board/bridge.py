@@ -11,6 +11,7 @@ from ctypes import sizeof
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from cila.centres import MAX_ANOMALY
 from cila.energy import NRF52840, Cost
@@ -19,13 +20,19 @@ from cila.head import LESSONS_KEPT, Prediction
 from cila.labels import UNKNOWN, spelled
 from cila.microcontroller import (
     CHUNK_BYTES,
+    EVENT_REVISION,
+    EXTENDED_FORMAT,
     FORMAT,
     Classification,
+    FrontEnd,
     Image,
     Kind,
+    LessonCycles,
     LessonRecord,
     Report,
     class_key,
+    class_named,
+    extension_of,
 )
 from cila.signal import Floats
 from cila.snapshot import Outputs, Snapshot
@@ -33,6 +40,7 @@ from cila_device.board.emulator import Emulator
 from cila_device.board.link import SerialLink, SerialPort
 from cila_device.board.ports import PORTS, build
 from cila_device.board.sensor import BoardSensor
+from cila_device.board.windows import WindowSender
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +58,9 @@ class Board:
     ) -> None:
         self.link, self._fallback_image, self._emulated = link, fallback_image, emulated
         self.cycles, self.damage, self.sensitivity = 0, "", 1.0
+        self.lesson_cycles = LessonCycles()  # Of the last `teach`, part by part.
+        self.parts: list[Cost] = []  # What those cost.
+        self._windows = WindowSender(link)
         self._image: bytes | None = None
         self._snapshot: Snapshot | None = None
         self._report = Report()  # The latest.
@@ -92,13 +103,16 @@ class Board:
             self.link.ask(Kind.CONFIRM)
             report = self.report()
         self._image, self.damage = image, _damage(report)
+        self._windows.hop = (extension := extension_of(image)).hop * extension.step
         return report
 
     def try_out(self, image: bytes) -> None:
         """Run `image` until `revert` or a reset. The board first checks it on a known window."""
         header, report = Image.from_buffer_copy(image), self.report()
+        if header.format == EXTENDED_FORMAT:
+            self._needs_recent_firmware(report, "run this model")
         # The board knows the exact RAM, but would say so only after seconds of sending.
-        window_bytes = header.window * (4 * header.channels + header.rows)  # As floats, and as int8 input.
+        window_bytes = _stored_window_bytes(image)
         or_forget = ", or forget its normal" if report.normal_centres else ""
         for memory, needed, room, way_out in (
             ("flash", len(image), report.slot_bytes, f"fewer classes or channels{or_forget}"),
@@ -130,8 +144,8 @@ class Board:
         self.cycles = 0
         predictions, embeddings = [], np.empty((len(windows), header.dimensions), np.float32)
         for window, embedding in zip(windows, embeddings, strict=True):
-            self._send(window)
-            reply = io.BytesIO(self.link.ask(Kind.CLASSIFY, _FLOAT.pack(self.sensitivity)))
+            body = _FLOAT.pack(self.sensitivity)
+            reply = io.BytesIO(self._windows.ask(window, Kind.CLASSIFY, body))
             reply.readinto(result := Classification())
             if report.revision:
                 is_known, [anomaly] = result.known, _FLOAT.unpack(reply.read(_FLOAT.size))
@@ -164,19 +178,30 @@ class Board:
             idempotency_key=idempotency_key.encode(),
             label=label.encode(),
         )
-        self.cycles = 0
+        cycles = np.zeros(3, np.int64)
         for remaining in reversed(range(left)):
-            self._send(windows[-1 - remaining])
             record.remaining = remaining
-            self.cycles += int.from_bytes(self.link.ask(Kind.TEACH, bytes(record)), "little")
+            head_step = self._windows.ask(windows[-1 - remaining], Kind.TEACH, bytes(record))
+            if report.revision >= EVENT_REVISION:
+                cycles += np.frombuffer(self.link.ask(Kind.LESSON_CYCLES), "<u4")
+            else:
+                cycles[1] += int.from_bytes(head_step, "little")
+        self._count_lesson(LessonCycles(*cycles), left)
+
+    def relabel(self, old: str, new: str | None) -> None:
+        """Rename, merge or remove a class among the lessons. If it is cut short, it can be repeated."""
+        self._needs_recent_firmware(self._checked_report(), "rename or remove a class")
+        renamed = b"" if new is None else bytes(class_named(spelled(new)))
+        self.link.ask(Kind.RELABEL, class_key(old).to_bytes(4, "little") + renamed)
 
     def learn_normal(self, windows: Floats, *, continues: bool = False) -> None:
         """Add back-to-back `windows` to the normal. This ends any settling period of the board's own."""
         self._checked_report()
         self.cycles = 0
         for index, window in enumerate(windows):
-            self._send(window)
-            reply = self.link.ask(Kind.LEARN_NORMAL, (continues or index > 0).to_bytes(4, "little"))
+            reply = self._windows.ask(
+                window, Kind.LEARN_NORMAL, (continues or index > 0).to_bytes(4, "little")
+            )
             self.cycles += int.from_bytes(reply, "little")
             self._normal_is_unsaved = True
         self.report()
@@ -198,9 +223,13 @@ class Board:
         self.link.ask(Kind.FORGET, lesson.to_bytes(8, "little"))
 
     def own_cost(self, operation: str, size: int) -> Cost | None:
-        """Estimated as for an nRF52840, if the firmware counts its cycles."""
-        instructions = self.cycles if self._emulated else round(self.cycles / NRF52840.cycles_per_instruction)
-        return NRF52840.cost(operation, instructions, size) if instructions else None
+        """Estimated as for an nRF52840, if the firmware counts its cycles. A part's name gives that part."""
+        if not self.cycles:
+            return None
+        if operation == "lesson":
+            return replace(Cost.total(operation, self.parts), bytes=size)
+        named = (part for part in self.parts if part.operation == operation)
+        return next(named, self._cost(operation, self.cycles, size))
 
     def sensor(self) -> BoardSensor:
         return BoardSensor(self.link)
@@ -209,11 +238,38 @@ class Board:
         """The board may have been swapped or wiped, so this sends it our model again if it needs to."""
         return self.keep(self._image) if self._image else self.report()
 
-    def _send(self, window: Floats) -> None:
-        samples = window.T.astype("<f4")
-        step = CHUNK_BYTES // samples[0].nbytes
-        for first in range(0, len(samples), step):
-            self.link.ask(Kind.WINDOW, first.to_bytes(4, "little") + samples[first : first + step].tobytes())
+    def _needs_recent_firmware(self, report: Report, purpose: str) -> None:
+        if report.revision < EVENT_REVISION:
+            raise StateError(
+                f"The firmware of the board on {self.link.name} is too old to {purpose}; "
+                "flash it again with `cila flash`, which keeps its lessons."
+            )
+
+    def _count_lesson(self, cycles: LessonCycles, windows: int) -> None:
+        """An emulator's flash takes no time, and older firmware times only the head's step."""
+        self.lesson_cycles, self.cycles = cycles, cycles.embedding + cycles.head_step + cycles.storing
+        storing = [self._cost("storing", cycles.storing)]
+        if self._image and (self._emulated or not cycles.storing):
+            size = sizeof(LessonRecord) + _stored_window_bytes(self._image)
+            storing += windows * [NRF52840.flash_cost("storing", size)]
+        parts = [self._cost("embedding", cycles.embedding), self._cost("head step", cycles.head_step)]
+        self.parts = [
+            part for part in (*parts, Cost.total("storing", storing)) if self.cycles and part.seconds
+        ]
+
+    def _cost(self, operation: str, cycles: int, size: int = 0) -> Cost:
+        instructions = cycles if self._emulated else round(cycles / NRF52840.cycles_per_instruction)
+        return NRF52840.cost(operation, instructions, size)
+
+
+def _stored_window_bytes(image: bytes) -> int:
+    """A board keeps a window as frames of floats."""
+    header, extension = Image.from_buffer_copy(image), extension_of(image)
+    frames = header.window // extension.step
+    return int(
+        4
+        * ((frames - 1) * header.rows if extension.front_end == FrontEnd.SOUND else frames * header.channels)
+    )
 
 
 def _damage(report: Report) -> str:

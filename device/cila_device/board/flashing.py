@@ -7,13 +7,15 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from serial.tools.list_ports import comports
 
 from cila.errors import CilaError, InputError
 from cila.files import write_atomically
-from cila.microcontroller import Report
+from cila.microcontroller import Kind, Report
+from cila.signal import Floats
 from cila_device.board.bridge import Board
 from cila_device.board.emulator import Emulator
 from cila_device.board.link import SerialLink, SerialPort
@@ -22,6 +24,7 @@ from cila_device.board.ports import CORE, FIRMWARE, Firmware, Port, build, port_
 log = logging.getLogger(__name__)
 
 CHECK_IMAGE = FIRMWARE / "check.image"  # A small model of made-up signals, for a board that is given none.
+_HEAD_LESSON = 2**64 - 2  # The number under which a board is taught a head.
 _OPENING = "/* Made by `cila flash --arduino`. */\n#pragma once\n"
 
 
@@ -44,14 +47,23 @@ class BoardSettings:
 DEFAULT_SETTINGS = BoardSettings()
 
 
+class HeadForBoard(NamedTuple):
+    lessons: list[tuple[str, Floats]]  # A label and a window each, oldest first.
+    image_with_normal: bytes | None  # The model with only the normal built in, which carries it to the board.
+
+
 def flash(
     board: str,
     image: bytes | None = None,
     *,
     port: str | None = None,
     settings: BoardSettings = DEFAULT_SETTINGS,
+    head: HeadForBoard | None = None,
 ) -> str:
-    """Returns a summary. The board keeps its lessons, its normal and, without an `image`, its model."""
+    """Returns a summary. The board keeps its lessons, its normal and, without an `image`, its model.
+
+    A `head` is taught as well, and its normal takes the place of the board's.
+    """
     chip = port_named(board)
     if port and chip.machine:
         raise InputError(f"{board} is emulated and makes its own port; leave --port out.")
@@ -69,6 +81,9 @@ def flash(
         device = Board(link)
         if image:
             device.keep(image)
+            if head:
+                log.info("Teaching it the head...")
+                teach_head(device, head)
         else:
             device.try_out(CHECK_IMAGE.read_bytes())
             device.revert()
@@ -81,8 +96,25 @@ def flash(
             f"Lessons: {report.lessons} of {report.lesson_room} taught windows",
             f"Normal: {_normal(report)}",
         ]
+    if head and len(head.lessons) > report.lesson_room:
+        lines.append(
+            f"The head has {len(head.lessons)} windows in use, so its largest classes lost their oldest."
+        )
     lines.append(f"Next: cila run RECORDING.csv --board {port or board} --model FILE.onnx")
     return "\n".join(lines)
+
+
+def teach_head(device: Board, head: HeadForBoard) -> None:
+    """Its lessons and its normal become the board's own, so they outlive this model."""
+    if head.image_with_normal:
+        device.forget_normal()
+        device.try_out(head.image_with_normal)
+        device.link.ask(Kind.STORE_NORMAL)
+        device.revert()
+    device.forget(_HEAD_LESSON)  # So that flashing twice does not teach twice.
+    for label, window in head.lessons:
+        device.teach(window[None], label, _HEAD_LESSON)
+    device.store()
 
 
 def _normal(report: Report) -> str:

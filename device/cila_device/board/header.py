@@ -5,7 +5,7 @@ import re
 from enum import IntEnum
 from typing import Any
 
-from cila import centres, head, microcontroller, monitor
+from cila import centres, events, head, kinds, microcontroller, monitor
 from cila_device.board.ports import CORE
 
 HEADER = CORE / "cila_format.h"
@@ -23,7 +23,12 @@ _CONSTANTS = {
         *("UNKNOWN", "LESSONS_KEPT", "CONTRAST_RATE", "TAUGHT_CLASS_PENALTY", "OWN_CLASS_BONUS"),
         *("NORMAL_CENTRES", "LESSON_TOLERANCE"),
     ),
-    centres: ("RUN_WINDOWS", "RUN_RATIO", "MERGE_COUNT", "PRIOR_DISTANCE", "PRIOR_WINDOWS", "MAX_ANOMALY"),
+    centres: (
+        *("RUN_WINDOWS", "RUN_RATIO", "LONE_WINDOWS", "MERGE_COUNT"),
+        *("PRIOR_DISTANCE", "PRIOR_WINDOWS", "MAX_ANOMALY"),
+    ),
+    events: ("TAKE_LENGTH", "CHANGE_EVIDENCE"),
+    kinds: ("_BACKGROUND",),
     monitor: ("SMOOTHING", "ALERT_WINDOWS", "MAX_LEAD", "_LEAST_ANOMALY"),
 }
 _LITERALS: dict[type, str] = {int: "{}u", float: "{}f", str: '"{}"'}
@@ -42,15 +47,19 @@ def header() -> str:
     constants = {name: value for name, value in shared.items() if isinstance(value, int)}
     for module, names in _CONSTANTS.items():
         constants |= {name.lstrip("_"): getattr(module, name) for name in names}
-    defines = "".join(
-        f"#define CILA_{name} {_LITERALS[type(value)].format(value)}\n" for name, value in constants.items()
-    )
-    kinds = [
+    defines = "".join(f"#define CILA_{name} {_literal(value)}\n" for name, value in constants.items())
+    types = [
         kind
         for kind in shared.values()
         if isinstance(kind, type) and kind.__module__ == microcontroller.__name__
     ]
-    return "\n".join([_OPENING, defines, *map(_typedef, kinds), "#endif\n"])
+    return "\n".join([_OPENING, defines, *map(_typedef, types), "#endif\n"])
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_literal, value))
+    return _LITERALS[type(value)].format(value)
 
 
 def _typedef(kind: Any) -> str:

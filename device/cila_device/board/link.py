@@ -6,12 +6,13 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from ctypes import sizeof
+from typing import NamedTuple, Protocol
 
 import serial
 
 from cila.errors import InputError, StateError
-from cila.microcontroller import BAUD, Kind, Status
+from cila.microcontroller import BAUD, EventRecord, Kind, Status
 from cila_device.board.frames import Frame, Receiver
 
 # A refusal that is worth a retry is an OSError. A board that was just reset gives the first three.
@@ -26,6 +27,7 @@ _REFUSALS: dict[int, tuple[type[Exception], str]] = {
     ),
     Status.NOT_FINITE: (InputError, "got values that are not finite, or far too large; check the sensor"),
     Status.TOO_MANY_CLASSES: (InputError, "has no room for so many taught classes; teach them to the fleet"),
+    Status.BAD_LABEL: (InputError, "cannot use that label; choose another"),
     Status.BAD_IMAGE: (StateError, "found the model image damaged; make it again from its snapshot"),
     Status.OTHER_FORMAT: (StateError, "runs another version of Cila than made this image; upgrade both"),
     Status.WRONG_RESULT: (StateError, "gets the known window wrong; update its firmware with `cila flash`"),
@@ -41,8 +43,22 @@ _REFUSALS: dict[int, tuple[type[Exception], str]] = {
     ),
 }
 _OTHER_REFUSAL = StateError, "did not understand a request; update its firmware with `cila flash`"
-_SLOW = {Kind.TRY, Kind.REVERT, Kind.FORGET}  # These teach every stored lesson again.
+_SLOW = {Kind.TRY, Kind.REVERT, Kind.FORGET, Kind.RELABEL}  # These teach every stored lesson again.
 _USB_PACKET_BYTES = 64  # The debugger on Nordic's older kits garbles larger ones. Linux sends one per write.
+
+
+class BoardEvent(NamedTuple):
+    """A gesture, a word or a state that has ended. Times count back from the end of the latest window."""
+
+    start_ago_s: float
+    end_ago_s: float
+    label: str
+    confidence: float
+
+
+def _event(body: bytes) -> BoardEvent:
+    record, label = EventRecord.from_buffer_copy(body), body[sizeof(EventRecord) :].decode(errors="replace")
+    return BoardEvent(record.start_ago_s, record.end_ago_s, label, record.confidence)
 
 
 class Transport(Protocol):
@@ -88,13 +104,14 @@ class SerialPort:
 
 
 class SerialLink:
-    """`samples` collects the frames that a board's own sensor sends meanwhile."""
+    """After LISTEN, `samples` and `events` collect what a board sends unasked."""
 
     def __init__(
         self, transport: Transport, name: str, *, resend_s: float = 0.5, patience_s: float = 10
     ) -> None:
         self.transport, self.name = transport, name
         self.samples: deque[Frame] = deque(maxlen=65_536)
+        self.events: deque[BoardEvent] = deque(maxlen=1024)
         self._resend_s, self._patience_s = resend_s, patience_s
         self._receiver = Receiver()
         self._sequence = secrets.randbits(16)  # So that no reply to an earlier host passes for ours.
@@ -128,4 +145,5 @@ class SerialLink:
         """Take in what has arrived, and return the replies among it."""
         frames = self._receiver.push(self.transport.read())
         self.samples.extend(frame for frame in frames if frame.kind == Kind.SAMPLE)
+        self.events.extend(_event(frame.body) for frame in frames if frame.kind == Kind.EVENT)
         return [frame for frame in frames if frame.kind == Kind.REPLY]

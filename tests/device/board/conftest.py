@@ -1,9 +1,12 @@
 import ctypes
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+import gestures
 import motions
+import spotters
 import tones
 from boards import Host, compile_core
 from cila_export.image import build_image
@@ -52,3 +55,14 @@ def small_snapshot():
 @pytest.fixture(scope="session")
 def small_image(small_snapshot):
     return build_image(small_snapshot)
+
+
+@pytest.fixture(scope="session")
+def gesture_snapshot():
+    # Each of its frames is the mean of two samples, and one sample is left over.
+    return spotters.snapshot(replace(gestures.GESTURE, window=81), ["left", "right", "lift"])
+
+
+@pytest.fixture(scope="session")
+def keyword_snapshot():
+    return spotters.snapshot(gestures.KEYWORD, ["rise", "fall", "high"])

@@ -93,7 +93,10 @@ def test_the_figures_are_within_their_limits(capsys):
     assert figures["classes"] == 20
     assert 311_296 / 2 < figures["reference_network_instructions"] <= 350_000
     assert 311_296 / 2 < figures["window_instructions"] <= 550_000
-    assert 1000 < figures["update_instructions"] <= 20_000
+    parts = [figures[f"update_{part}_instructions"] for part in ("embedding", "head_step", "storing")]
+    assert 311_296 / 2 < parts[0] < figures["window_instructions"] and 1000 < parts[1] <= 20_000
+    assert figures["update_instructions"] == pytest.approx(sum(parts), rel=0.02)
+    assert figures["estimated_update_ms"] > 85  # A page's erase.
     assert figures["window_instructions"] < figures["window_instructions_with_normal"] <= 575_000
     assert figures["ram_bytes"] <= 12_288
     assert figures["flash_bytes"] <= 65_536

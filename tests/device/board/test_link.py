@@ -19,6 +19,7 @@ from cila_device.board import Board
 from cila_device.board.frames import Frame, Receiver
 from cila_device.board.header import HEADER, header
 from cila_device.board.link import SerialLink, SerialPort
+from cila_export.image import build_image
 
 bodies = st.lists(st.sampled_from([0xC0, 0xDB, 0xDC, 0xDD, 0, 7]), max_size=20).map(bytes)
 frames = st.builds(Frame, st.integers(0, 255), st.integers(0, 65535), bodies, st.integers(0, 255))
@@ -130,11 +131,25 @@ def test_a_silent_or_reset_board_is_asked_again(host, board, caplog, monkeypatch
     assert (len(sensor.read(motions.SIGNAL).samples), sensor.connected) == (5, True)
 
 
-def test_fuzzed_images_and_frames_under_sanitizers(tmp_path, small_image):
-    (image := tmp_path / "image").write_bytes(small_image)
+@pytest.fixture(scope="module")
+def fuzz(tmp_path_factory):
     sanitizers = "-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"
-    fuzz = compile_core(tmp_path / "fuzz", "fuzz.c", *sanitizers)
-    for kind, rounds in ("images", 1000), ("frames", 6000):
+    return compile_core(tmp_path_factory.mktemp("fuzz") / "fuzz", "fuzz.c", *sanitizers)
+
+
+@pytest.mark.parametrize(
+    ("model", "images", "frames"),
+    [("small_snapshot", 600, 5000), ("gesture_snapshot", 200, 1500), ("keyword_snapshot", 150, 1000)],
+)
+def test_fuzzed_images_and_frames_under_sanitizers(request, tmp_path, fuzz, model, images, frames):
+    head = Head(snapshot := request.getfixturevalue(model))
+    signal = snapshot.metadata.signal
+    head.teach(
+        noise := np.random.default_rng(0).random((2, len(signal.channels), signal.window), np.float32), "new"
+    )
+    head.learn_normal(noise)
+    (image := tmp_path / "image").write_bytes(build_image(snapshot, head))
+    for kind, rounds in ("images", images), ("frames", frames):
         result = subprocess.run([fuzz, kind, image, str(rounds)], capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         assert min(map(int, result.stdout.split())) > rounds / 10  # Both accepted and refused.

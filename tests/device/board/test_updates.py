@@ -46,7 +46,7 @@ def test_a_refused_image_changes_nothing(host, board, snapshot, later_image, mix
     for bad, complaint in [
         (later_image[:999] + bytes([later_image[999] ^ 1]) + later_image[1000:], "damaged"),
         (later_image[:-16], "damaged"),
-        (edited(later_image, format=2), "another version"),
+        (edited(later_image, format=3), "another version"),
         (edited(later_image, layers=3), "damaged"),
         (edited(later_image, pool_floor=1.0), "known window"),
         (later_image + bytes(65536), "bytes of flash and the board"),

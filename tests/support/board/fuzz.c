@@ -10,7 +10,9 @@
 #include <math.h>
 #include <stdio.h>
 
-static _Alignas(4) uint8_t original[SLOT];
+enum { LARGE_SLOT = 24 * PAGE };
+
+static _Alignas(4) uint8_t original[LARGE_SLOT];
 static uint32_t original_bytes, outcomes[2];
 
 static uint32_t below(uint32_t limit) { return (uint32_t)rand() % limit; }
@@ -31,7 +33,12 @@ static void exercise(cila_t *device) {
     cila_teach(device, "slow");
     cila_teach(device, "new");
     cila_teach(device, "one too many");
+    cila_teach_takes(device, "take", 2);
     for (uint32_t turn = 0; turn < 5; turn++) {
+        for (uint32_t t = 0; t < device->model.image->window / 4u; t++) {
+            sample[0] = scale * below(100) / 50;
+            cila_push(device, sample);
+        }
         if (cila_classify(device, &prediction) == CILA_OK) predicted(&prediction);
         cila_learn_normal(device, below(2));
     }
@@ -48,8 +55,10 @@ static void fuzz_image(void) {
         uint32_t bytes;
     } places[] = {{original, sizeof *model.image},
                   {layer, sizeof *layer},
-                  {model.rows, 40},
-                  {model.band_edges, 32},
+                  {model.mels ? (const void *)model.mels : model.rows, 40},
+                  {model.twiddles - 4, 32},
+                  {original + sizeof *model.image, sizeof *model.extension},
+                  {model.built_in, 80},
                   {model.classes, 140},
                   {original, original_bytes},
                   {model.novelty, 32},
@@ -59,9 +68,11 @@ static void fuzz_image(void) {
     uint32_t bytes = original_bytes - (below(6) ? 0 : below(cut) / 4 * 4);
     uint8_t *copy = memcpy(malloc(bytes), original, bytes);
     cila_image_t *image = (cila_image_t *)copy;
-    if (bytes >= sizeof *image) {
+    if (bytes >= sizeof *image + sizeof *model.extension) {
         image->bytes = bytes;
         image->known_tolerance = INFINITY;
+        if (model.presence)
+            ((cila_extension_t *)(image + 1))->presence_bias = 1e9f; /* So takes are spotted. */
         for (uint32_t count = 1 + below(3); count--;) {
             uint32_t place = below(sizeof places / sizeof *places);
             uint32_t at = (const uint8_t *)places[place].start - original + below(places[place].bytes);
@@ -117,12 +128,12 @@ static void mutate_normal(void) {
 
 static void boot_anyhow(void) {
     configure(below(6), below(2) * below(9), below(3));
-    boot(12288, 8, below(40));
+    boot(original_bytes > SLOT * 3 / 4 ? 24576 : 12288, LARGE_SLOT / PAGE, 8, below(40));
 }
 
 /* Sound requests are mixed in, so that the others meet a board in every state. */
 static void fuzz_frames(void) {
-    static const uint32_t lengths[] = {0, 3, 4, 8, 16, 20, sizeof(cila_lesson_record_t), 260, 261, 264, 600};
+    static const uint32_t lengths[] = {0, 3, 4, 8, 16, 72, sizeof(cila_lesson_record_t), 260, 261, 264, 600};
     uint8_t noise[600];
     for (uint32_t i = 0; i < sizeof noise; i++) noise[i] = below(4) ? below(256) : 0;
     uint32_t choice = below(200);
@@ -133,14 +144,19 @@ static void fuzz_frames(void) {
         if (choice == 2) mutate_normal();
         boot_anyhow();
     } else if (choice < 20 && cila.model.image) {
-        for (uint32_t t = 0; t < cila.model.image->window; t++) {
-            float sample[3] = {below(9), below(9), below(9)};
-            request(CILA_KIND_WINDOW, t, sample, 4 + sizeof sample);
+        float samples[48];
+        uint32_t step = 48 / cila.model.image->channels, first = below(2) ? 0 : link.taken;
+        for (uint32_t t = 0; t < cila.model.image->window; t += step) {
+            for (uint32_t i = 0; i < 48; i++) samples[i] = below(9);
+            request(CILA_KIND_WINDOW, first + t, samples, 4 + sizeof samples);
         }
         cila_lesson_record_t lesson = {.key = below(12), .number = {below(3)}, .label = "any"};
         request(CILA_KIND_TEACH, 0, &lesson.sequence, sizeof lesson);
         request(CILA_KIND_CLASSIFY, 0, "", 0);
         for (uint32_t count = below(4); count--;) request(CILA_KIND_LEARN_NORMAL, below(2), "", 4);
+        cila_class_t renamed = {below(12), "other"};
+        if (!below(3)) request(CILA_KIND_RELABEL, below(12), &renamed, 4 + below(2) * sizeof renamed);
+        if (!below(3)) teach_takes("take", below(3));
         if (below(2)) request(CILA_KIND_STORE_NORMAL, 0, "", 0);
     } else if (choice < 40) {
         receive(noise, below(sizeof noise));
@@ -148,8 +164,8 @@ static void fuzz_frames(void) {
         float sample[3];
         feed(memcpy(sample, noise, sizeof sample));
     } else {
-        uint32_t firsts[] = {0, cila.received, cila.filled, (uint32_t)rand()};
-        request(below(17), firsts[below(4)], noise, below(2) ? lengths[below(11)] : below(300));
+        uint32_t firsts[] = {0, cila.received, link.taken, (uint32_t)rand()};
+        request(below(20), firsts[below(4)], noise, below(2) ? lengths[below(11)] : below(300));
     }
 }
 

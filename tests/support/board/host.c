@@ -33,7 +33,7 @@ static uint8_t reached(void) {
 }
 
 static void erase(const uint8_t *page) {
-    misuses += (page - store) % PAGE || page + PAGE > store + 2 * SLOT + flash.lesson_bytes;
+    misuses += (page - store) % PAGE || page + PAGE > store + 2 * flash.slot_bytes + flash.lesson_bytes;
     operations++;
     for (uint32_t i = 0; i < PAGE; i++) store[page - store + i] |= reached();
     if (operations == cut_at) longjmp(power_cut, 1);
@@ -59,9 +59,9 @@ static void predicted(const cila_prediction_t *prediction) {
     strcpy(last_label, prediction->label);
 }
 
-void boot(uint32_t memory_bytes, uint32_t lesson_pages, uint32_t hop) {
+void boot(uint32_t memory_bytes, uint32_t slot_pages, uint32_t lesson_pages, uint32_t hop) {
     free(cila.config.memory);
-    flash = (cila_flash_t){store, PAGE, SLOT, lesson_pages * PAGE, erase, program};
+    flash = (cila_flash_t){store, PAGE, slot_pages * PAGE, lesson_pages * PAGE, erase, program};
     link = (cila_link_t){.cila = &cila, .send = send, .predicted = predicted};
     powered = true;
     operations = cut_at = sent_bytes = predictions = 0;
@@ -85,3 +85,18 @@ void feed(const float *sample) { cila_link_feed(&link, sample); }
 void restart(void) { cila_restart(&cila); }
 cila_status_t settle(float seconds) { return cila_settle(&cila, seconds); }
 cila_status_t teach(const char *label) { return cila_teach(&cila, label); }
+cila_status_t teach_takes(const char *label, uint32_t count) { return cila_teach_takes(&cila, label, count); }
+uint32_t takes_left(void) { return cila.takes_left; }
+
+/* As a microphone's driver would. */
+void feed_block(const float *samples, uint32_t count) {
+    cila_prediction_t prediction;
+    for (cila_block_t block = {samples, count}; cila_push_block(&cila, &block);)
+        if (cila_classify(&cila, &prediction) == CILA_OK) predicted(&prediction);
+}
+
+/* The running model's decoder, on answers that the caller makes up. With no `label`, the stream ends. */
+cila_event_t decode(const char *label, const char *nearest, float confidence, float presence) {
+    return label ? cila_decoder_see(&cila.decoder, label, nearest, confidence, presence)
+                 : cila_restart(&cila);
+}

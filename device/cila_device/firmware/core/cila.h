@@ -1,4 +1,4 @@
-/* Cila on a microcontroller: push samples, get labels and alerts, teach new labels and what is normal.
+/* Cila on a microcontroller: push samples, get labels, events and alerts, teach new labels and a normal.
  * No heap, no globals, no interrupts.
  *
  *     static cila_t cila;
@@ -19,17 +19,18 @@ extern "C" {
 #include "cila_lessons.h"
 #include "cila_monitor.h"
 #include "cila_normal.h"
+#include "cila_window.h"
 
 typedef struct {
     void *memory; /* Aligned to 8 bytes. What the model and the normal leave of it holds taught classes. */
     uint32_t memory_bytes;
     const void *image;         /* Optional: a built-in model, which runs until a slot holds one. */
     const cila_flash_t *flash; /* Optional: without it there are no updates, and a reset forgets lessons. */
-    uint32_t hop;              /* Samples between windows; 0 means a whole window. */
-    uint32_t (*cycles)(void);  /* Optional: a counter by which the link reports what work costs. */
-    float sensitivity;         /* Multiplies every anomaly; 0 means 1. */
-    float settle_s;            /* A device that has no normal learns one from so many seconds of signal. */
-    uint32_t normal_centres;   /* Room for a normal. 0 means CILA_NORMAL_CENTRES with settle_s, else none. */
+    uint32_t hop;             /* Samples between windows; 0 means a whole window. Takes have their own hop. */
+    uint32_t (*cycles)(void); /* Optional: a counter by which the link reports what work costs. */
+    float sensitivity;        /* Multiplies every anomaly; 0 means 1. */
+    float settle_s;           /* A device that has no normal learns one from so many seconds of signal. */
+    uint32_t normal_centres;  /* Room for a normal. 0 means CILA_NORMAL_CENTRES with settle_s, else none. */
 } cila_config_t;
 
 typedef struct {
@@ -39,16 +40,20 @@ typedef struct {
     cila_lessons_t lessons;
     cila_normal_t normal;
     cila_monitor_t monitor;
-    float *window, *embedding;
+    cila_decoder_t decoder;
+    cila_window_t window;
+    float *embedding;
     void *scratch;
-    uint32_t next, filled, due; /* The window is a ring: where a sample goes, how many it has and awaits. */
-    uint32_t spare;             /* The slot that an update goes to. */
-    uint32_t received;          /* Bytes of that update. */
-    uint32_t fresh;             /* Samples since the last window that settling learned, up to a window's. */
-    uint32_t checkpoint;        /* Windows between the stores of a settling normal. */
-    bool continues;             /* There has been no gap since the last window that settling learned. */
+    const char *takes_label; /* Under which cila_teach_takes is teaching... */
+    uint32_t takes_left;     /* ...so many more takes. */
+    uint32_t due;            /* Frames until the next window. */
+    uint32_t spare;          /* The slot that an update goes to. */
+    uint32_t received;       /* Bytes of that update. */
+    uint32_t fresh;          /* Frames since the last window that settling learned, up to a window's. */
+    uint32_t checkpoint;     /* Windows between the stores of a settling normal. */
+    bool continues;          /* There has been no gap since the last window that settling learned. */
     bool on_trial;
-    uint32_t update_cycles; /* Of the last lesson's step on the head, or the link's last window of normal. */
+    cila_lesson_cycles_t lesson_cycles;
 } cila_t;
 
 /* Starts the newest confirmed model with the stored normal, and teaches it the stored lessons again. */
@@ -57,14 +62,25 @@ cila_status_t cila_begin(cila_t *cila, const cila_config_t *config);
 /* Takes one value for each channel, in the model's order, units and rate. True when a window is due. */
 bool cila_push(cila_t *cila, const float *sample);
 
-/* Drops the samples so far. Call it after a gap. */
-void cila_restart(cila_t *cila);
+/* Takes samples from `block` until a window is due, or it is empty. For sound this is far quicker:
+ *
+ *     while (cila_push_block(&cila, &block)) cila_classify(&cila, &prediction);
+ */
+bool cila_push_block(cila_t *cila, cila_block_t *block);
 
-/* Call it once for each window that is due, since it also moves the alert and any settling on. */
+/* Drops the samples so far. Call it after a gap. Gives the event that was still waiting or going on. */
+cila_event_t cila_restart(cila_t *cila);
+
+/* Call it once for each window that is due, since it also moves events, the alert and any settling on. */
 cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction);
 
 /* Teaches the latest window. Without flash, `label` is not copied and must stay valid. */
 cila_status_t cila_teach(cila_t *cila, const char *label);
+
+/* Has cila_classify teach the next `count` gestures or words that it spots, and answer `label` meanwhile.
+ * `label` must stay valid as for cila_teach, and at least until `takes_left` is 0. A count of 0 stops it.
+ * If a take cannot be taught, cila_classify says why and teaches no more. */
+cila_status_t cila_teach_takes(cila_t *cila, const char *label, uint32_t count);
 
 /* cila_teach for a caller that numbers its lessons. Fills in the checksum, sequence and signal.
  * To stay quick, it leaves lessons that it supersedes in the prototypes until the next cila_forget. */
@@ -72,6 +88,11 @@ cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, cons
 
 /* Unlearns the windows taught under `number`. Those from cila_teach have the number 0. */
 cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]);
+
+/* Gives the stored lessons of the class with the key `old` the name of `renamed`, which merges them into any
+ * class that has it. With NULL it erases them, and all else in the lessons' flash that is not in use.
+ * If the power fails, call it again. cila_label_key gives the key of a label in ASCII. */
+cila_status_t cila_relabel(cila_t *cila, uint32_t old, const cila_class_t *renamed);
 
 /* Has cila_classify add the next `seconds` of signal to the normal, and then store it. Until then `anomaly`
  * is the fleet's. 0 ends a settling period. */

@@ -37,13 +37,22 @@ static float usual_distance(const cila_centres_t *centres) {
     return scatter / degrees_of_freedom;
 }
 
+/* `distance`, except that it stops early once it has reached `limit`. */
+static float distance_up_to(const cila_centres_t *centres, const float *a, const float *b, float limit) {
+    uint32_t length = cila_point_bytes(centres->statistics) / 4;
+    uint32_t half = length / (2 * CILA_TILE) * CILA_TILE;
+    float sum = cila_distance(a, b, half);
+    if (sum < limit * centres->statistics) sum += cila_distance(a + half, b + half, length - half);
+    return sum / centres->statistics;
+}
+
 float cila_centres_score(const cila_centres_t *centres, const float *point) {
     float usual = usual_distance(centres), least = INFINITY;
     for (uint32_t i = 0; i < centres->count; i++) {
         cila_centre_t *centre = centre_at(centres, i);
         float own = (centre->scatter + CILA_PRIOR_WINDOWS * usual) / (centre->count + CILA_PRIOR_WINDOWS - 1);
         float radius = sqrtf(own) * sqrtf(usual);
-        least = cila_least(least, distance(centres, point, mean_of(centre)) / radius);
+        least = cila_least(least, distance_up_to(centres, point, mean_of(centre), least * radius) / radius);
     }
     return least;
 }
@@ -86,10 +95,19 @@ void cila_centres_add(cila_centres_t *centres, cila_centre_t centre, const float
     memcpy(mean_of(added), mean, cila_point_bytes(centres->statistics));
 }
 
+/* Only windows that join measure the usual distance, so a guess that lets none join would stay. */
+static bool prior_is_too_small(const cila_centres_t *centres) {
+    for (uint32_t i = 0; i < centres->count; i++)
+        if (centre_at(centres, i)->count > 1) return false;
+    return centres->count >= CILA_LONE_WINDOWS;
+}
+
 void cila_centres_learn(cila_centres_t *centres, const float *point, bool continues) {
     cila_centre_t *last = continues && centres->count ? centre_at(centres, centres->count - 1) : NULL;
-    if (last && last->count < CILA_RUN_WINDOWS &&
-        distance(centres, point, mean_of(last)) < CILA_RUN_RATIO * usual_distance(centres))
+    bool joins = last && last->count < CILA_RUN_WINDOWS;
+    if (joins && !prior_is_too_small(centres))
+        joins = distance(centres, point, mean_of(last)) < CILA_RUN_RATIO * usual_distance(centres);
+    if (joins)
         merge(centres, last, one_window, point);
     else
         cila_centres_add(centres, one_window, point);

@@ -1,15 +1,16 @@
 /* From a window to its embedding: the front end, the convolutions, one projection. */
-#include "cila_model.h"
+#include "cila_frontend.h"
 
 #include <math.h>
 
 /* Appends the square root of each layer's time average to the features. */
-static void run_layers(const cila_model_t *model, uint8_t *buffers[2], uint32_t *patch, float *feature) {
+static void run_layers(const cila_model_t *model, uint8_t *buffers[2], uint32_t *scratch_end,
+                       float *feature) {
     const cila_layer_t *layer = model->first_layer;
     for (uint32_t i = 0; i < model->image->layers; i++, layer = cila_next_layer(layer)) {
         uint8_t *output = buffers[1 - i % 2];
         if (i + 1 < model->image->layers) output = cila_first_step(cila_next_layer(layer), output);
-        cila_convolve(layer, buffers[i % 2], output, patch);
+        cila_convolve(layer, buffers[i % 2], output, scratch_end - cila_patch_bytes(layer) / 4);
         float scale = layer->output_scale / layer->steps_out;
         for (uint32_t channel = 0; channel < layer->outputs; channel++)
             *feature++ = sqrtf(cila_channel_sum(layer, output, channel) * scale + model->image->pool_floor);
@@ -50,7 +51,7 @@ static bool project(const cila_model_t *model, const float *values, feature_t *f
 static bool compress(const cila_image_t *image, float *embedding) {
     float squared = image->core;
     for (uint32_t i = 0; i < image->dimensions; i++) squared += embedding[i] * embedding[i];
-    float factor = expf(image->compression * logf(image->radius / squared)); /* powf is 2 kB more. */
+    float factor = expf(image->compression * cila_log(image->radius / squared)); /* powf is 2 kB more. */
     for (uint32_t i = 0; i < image->dimensions; i++) embedding[i] *= factor;
     return isfinite(squared * factor);
 }
@@ -58,13 +59,20 @@ static bool compress(const cila_image_t *image, float *embedding) {
 bool cila_embed(const cila_model_t *model, const float *window, void *scratch, float *embedding) {
     float *features = scratch;
     uint8_t *buffers[2] = {cila_work_in(model, scratch)};
-    buffers[1] =
-        buffers[0] + model->buffer_bytes[0]; /* Until the first layer runs, the front end works here. */
-    uint32_t *patch = (uint32_t *)(buffers[1] + model->buffer_bytes[1]);
+    buffers[1] = buffers[0] + model->first_buffer_bytes;
+    float *work = (float *)buffers[1]; /* That buffer is free until the first layer runs. */
+    uint8_t *trace = cila_first_step(model->first_layer, buffers[0]);
 
-    cila_describe(model, window, (float *)buffers[1], features,
-                  cila_first_step(model->first_layer, buffers[0]));
-    run_layers(model, buffers, patch, features + model->statistics);
+    if (cila_is_of_sound(model))
+        cila_describe_sound(model, window, work, features, trace);
+    else
+        cila_describe_motion(model, window, work, features, trace);
+    if (cila_spots_takes(model)) cila_describe_profile(model, window, features);
+    run_layers(model, buffers, (uint32_t *)scratch + model->scratch_bytes / 4, features + model->statistics);
     return project(model, features, cila_work_in(model, scratch), embedding) &&
            compress(model->image, embedding);
+}
+
+float cila_presence(const cila_model_t *model, const void *scratch) {
+    return cila_dot(scratch, model->presence, model->image->features) + model->extension->presence_bias;
 }

@@ -7,7 +7,10 @@
 
 #define CILA_MAX_LABEL_BYTES 63u
 #define CILA_FORMAT 1u
-#define CILA_REVISION 2u
+#define CILA_REVISION 3u
+#define CILA_ANOMALY_REVISION 2u
+#define CILA_EVENT_REVISION 3u
+#define CILA_EXTENDED_FORMAT 2u
 #define CILA_BAUD 115200u
 #define CILA_FLASH_UNIT 16u
 #define CILA_CHUNK_BYTES 256u
@@ -18,12 +21,13 @@
 #define CILA_TAP_UNIT 8u
 #define CILA_KNOWN_MODULUS 101u
 #define CILA_MAX_CHANNELS 64u
-#define CILA_MAX_WINDOW 4096u
+#define CILA_MAX_FRAMES 4096u
 #define CILA_MAX_CLASSES 256u
 #define CILA_MAX_WIDTH 512u
 #define CILA_MAX_TAPS 4096u
 #define CILA_MAX_LAYERS 8u
 #define CILA_MAX_LESSONS 256u
+#define CILA_MAX_RIVALS 6u
 #define CILA_UNKNOWN "unknown"
 #define CILA_LESSONS_KEPT 32u
 #define CILA_CONTRAST_RATE 0.2f
@@ -33,10 +37,14 @@
 #define CILA_LESSON_TOLERANCE 2.0f
 #define CILA_RUN_WINDOWS 4u
 #define CILA_RUN_RATIO 4.0f
+#define CILA_LONE_WINDOWS 3u
 #define CILA_MERGE_COUNT 32.0f
 #define CILA_PRIOR_DISTANCE 0.5f
 #define CILA_PRIOR_WINDOWS 3.0f
 #define CILA_MAX_ANOMALY 1000000.0f
+#define CILA_TAKE_LENGTH 0.6f
+#define CILA_CHANGE_EVIDENCE 1.5f
+#define CILA_BACKGROUND "background", "_background_noise_", "idle", "noise"
 #define CILA_SMOOTHING 0.25f
 #define CILA_ALERT_WINDOWS 3u
 #define CILA_MAX_LEAD 6u
@@ -67,7 +75,16 @@ typedef enum {
     CILA_KIND_LEARN_NORMAL = 12,
     CILA_KIND_STORE_NORMAL = 13,
     CILA_KIND_FORGET_NORMAL = 14,
+    CILA_KIND_RELABEL = 15,
+    CILA_KIND_LESSON_CYCLES = 16,
+    CILA_KIND_EVENT = 17,
 } cila_kind_t;
+
+/* What a frame of a window is: the mean of `step` samples, or the mel powers of twice as many. */
+typedef enum {
+    CILA_FRONT_END_MOTION = 0,
+    CILA_FRONT_END_SOUND = 1,
+} cila_front_end_t;
 
 /* How a request or a call went. */
 typedef enum {
@@ -124,6 +141,20 @@ typedef struct {
     float confidence;
     float distance;
 } cila_classification_t;
+
+/* The header of an EVENT. Its label follows. Times count back from the end of the latest window. */
+typedef struct {
+    float start_ago_s;
+    float end_ago_s;
+    float confidence;
+} cila_event_record_t;
+
+/* What each part of the last lesson took. */
+typedef struct {
+    uint32_t embedding;
+    uint32_t head_step;
+    uint32_t storing;
+} cila_lesson_cycles_t;
 
 /* The header of one taught window. `remaining` more are to come with the same idempotency key. */
 typedef struct {
@@ -185,7 +216,25 @@ typedef struct {
     float known_tolerance;
 } cila_image_t;
 
-/* A class of the fleet's. Labels with one `key` are one class. */
+/* Follows the header of an image of `EXTENDED_FORMAT`. */
+typedef struct {
+    uint16_t front_end;
+    uint16_t step;
+    uint16_t hop;
+    uint16_t longest_wait;
+    uint16_t spacing;
+    uint16_t lessons;
+    uint32_t normal_centres;
+    float presence_bias;
+} cila_extension_t;
+
+/* The FFT bins in which a mel filter has weights. */
+typedef struct {
+    uint16_t first;
+    uint16_t count;
+} cila_mel_band_t;
+
+/* A class and its name. Labels with one `key` are one class. */
 typedef struct {
     uint32_t key;
     char label[64];

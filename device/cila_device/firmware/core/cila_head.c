@@ -52,15 +52,19 @@ static float novelty_of_lessons(cila_head_t *head) {
     return least / (CILA_LESSON_TOLERANCE * head->model->novelty->device_threshold);
 }
 
-/* The snapshot's `anomaly`, from the scores that `measure` left. */
-static float novelty_of_fleet(const cila_head_t *head) {
+/* The snapshot's `anomaly`, from the scores that `measure` left. It is exact only below `ceiling`. Unless
+ * `unknown_at` is 0, it is right only in whether it reaches that. */
+static float novelty_of_fleet(const cila_head_t *head, float ceiling, float unknown_at) {
     const cila_model_t *model = head->model;
     uint32_t nearest = 0;
     for (uint32_t i = 1; i < model->image->classes; i++)
         if (head->scores[i] < head->scores[nearest]) nearest = i;
     float ratio = head->scores[nearest] * model->image->temperature / model->image->unknown_threshold;
-    if (cila_has_regions(model) && model->judged[nearest])
-        ratio = cila_most(ratio, cila_regions_score(model, head->statistics));
+    if (unknown_at) ceiling = ceiling < unknown_at ? 0 : unknown_at;
+    if (ratio < ceiling && cila_has_regions(model) && model->judged[nearest]) {
+        float floor = cila_most(ratio, unknown_at);
+        ratio = cila_most(ratio, cila_regions_score(model, head->statistics, floor, ceiling));
+    }
     return cila_least(CILA_MAX_ANOMALY, ratio);
 }
 
@@ -110,15 +114,15 @@ static void choose(cila_head_t *head, cila_prediction_t *prediction) {
 }
 
 cila_novelties_t cila_head_match(cila_head_t *head, const float *embedding, bool uses_normal,
-                                 cila_prediction_t *prediction) {
+                                 float sensitivity, cila_prediction_t *prediction) {
     const cila_image_t *image = head->model->image;
     float of_lessons = uses_normal || cila_has_regions(head->model) ? novelty_of_lessons(head) : INFINITY;
     prediction->distance = measure(head, embedding) * image->temperature;
-    float of_fleet = novelty_of_fleet(head);
-    choose(head, prediction);
     /* As for the fleet's classes, both the prototypes and the centres must be near. */
     float of_taught = head->count ? prediction->distance / image->unknown_threshold : INFINITY;
     if (cila_has_regions(head->model)) of_taught = cila_most(of_taught, of_lessons);
+    float of_fleet = novelty_of_fleet(head, of_taught, uses_normal ? 1 / sensitivity : 0);
+    choose(head, prediction);
     return (cila_novelties_t){cila_least(of_fleet, of_taught), of_lessons};
 }
 

@@ -3,6 +3,7 @@
 #define CILA_HEAD_H
 
 #include "cila_centres.h"
+#include "cila_events.h"
 
 typedef struct {
     const char *label;   /* `nearest`, or CILA_UNKNOWN for a window like no class and no lesson. */
@@ -14,6 +15,10 @@ typedef struct {
     float smoothed_anomaly; /* The score to show. With a normal, it is a running geometric mean. */
     bool is_alerting;
     bool alert_changed; /* The alert began or ended with this window. */
+    bool state_changed;
+    const char *state; /* The label without its flicker. NULL for a model of gestures or words. */
+    cila_event_t
+        event; /* The gesture or word that has just been spotted, or the state that has just ended. */
 } cila_prediction_t;
 
 /* How new a window is. Each is 1 at its threshold. */
@@ -43,9 +48,10 @@ typedef struct {
 void cila_head_open(cila_head_t *head, const cila_model_t *model, void *scratch, void *memory, uint32_t bytes,
                     bool has_centres);
 
-/* For the window that the model last embedded. Sets `nearest`, `confidence` and `distance`. */
+/* For the window that the model last embedded. Sets `nearest`, `confidence` and `distance`.
+ * Beside a normal, `of_classes` only decides `unknown`, so it is worked out no further than that needs. */
 cila_novelties_t cila_head_match(cila_head_t *head, const float *embedding, bool uses_normal,
-                                 cila_prediction_t *prediction);
+                                 float sensitivity, cila_prediction_t *prediction);
 bool cila_head_has_room(const cila_head_t *head, uint32_t key);
 
 /* One lesson, if there is room: the personal prototype's running mean, then a contrastive step. */

@@ -4,8 +4,17 @@
 
 #include "cila.h"
 
-/* Fills `embedding` and `scratch` from the latest window. */
-cila_status_t cila_embed_window(cila_t *cila);
+/* Fills `embedding` and `scratch` from the window that ended so many frames ago. */
+cila_status_t cila_embed_window(cila_t *cila, uint32_t frames_ago);
+
+/* Frames from one window to the next. */
+uint32_t cila_hop(const cila_t *cila);
+
+/* Drops the samples so far, but leaves the alert and any steady state as they are. */
+void cila_empty_window(cila_t *cila);
+
+/* Teaches the take that has just been spotted, for cila_teach_takes. */
+cila_status_t cila_teach_spotted_take(cila_t *cila);
 
 /* Prototypes are never stored. This learns them again from the stored lessons, oldest first. */
 cila_status_t cila_relearn(cila_t *cila);
@@ -18,7 +27,5 @@ uint32_t cila_slots_free_bytes(const cila_t *cila);
 
 /* The largest image that an update may bring. */
 uint32_t cila_update_room(const cila_t *cila);
-
-static inline void cila_empty_window(cila_t *cila) { cila->next = cila->filled = cila->due = 0; }
 
 #endif

@@ -1,7 +1,6 @@
 #include "cila_lessons.h"
 
 #include "cila_crc.h"
-#include "cila_model.h"
 
 #include <string.h>
 
@@ -36,9 +35,8 @@ static bool is_damaged(const cila_lessons_t *lessons, const cila_lesson_record_t
     return lesson->signal == lessons->signal || (header_is_blank && late_word != fill);
 }
 
-void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_image_t *image) {
-    *lessons =
-        (cila_lessons_t){.flash = flash, .signal = image->signal, .window_bytes = cila_window_bytes(image)};
+void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_model_t *model) {
+    *lessons = (cila_lessons_t){flash, model->image->signal, .window_bytes = cila_window_bytes(model)};
     if (!flash) return;
     lessons->cell_bytes =
         cila_round_up(sizeof(cila_lesson_record_t) + lessons->window_bytes, flash->page_bytes);
@@ -99,13 +97,21 @@ static uint32_t survey(const cila_lessons_t *lessons, uint32_t key, const uint32
 }
 
 /* Free cells are taken in turn from `start`, which spreads the wear. */
+static bool find_free_cell(const cila_lessons_t *lessons, uint32_t start, uint32_t *cell) {
+    for (uint32_t turn = 0; turn < lessons->cells; turn++) {
+        if (lesson_in(lessons, (start + turn) % lessons->cells)) continue;
+        *cell = (start + turn) % lessons->cells;
+        return true;
+    }
+    return false;
+}
+
 static uint32_t choose_cell(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson,
                             uint32_t start) {
     uint32_t chosen = 0;
     /* Lessons with one number are undone together, so only their latest can ever come into use. */
     if (survey(lessons, lesson->key, lesson->number, &chosen) >= CILA_LESSONS_KEPT) return chosen;
-    for (uint32_t turn = 0; turn < lessons->cells; turn++)
-        if (!lesson_in(lessons, (start + turn) % lessons->cells)) return (start + turn) % lessons->cells;
+    if (find_free_cell(lessons, start, &chosen)) return chosen;
     uint32_t most = survey(lessons, lesson->key, NULL, &chosen);
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
         uint32_t oldest = 0, count = survey(lessons, lesson_in(lessons, cell)->key, NULL, &oldest);
@@ -114,24 +120,30 @@ static uint32_t choose_cell(const cila_lessons_t *lessons, const cila_lesson_rec
     return chosen;
 }
 
+static cila_status_t write_cell(cila_lessons_t *lessons, uint32_t cell, cila_lesson_record_t *lesson,
+                                const float *window) {
+    const uint8_t *to = cell_at(lessons, cell);
+    lesson->checksum = checksum(lessons, lesson, window);
+    clear(lessons, cell);
+    cila_status_t status =
+        cila_flash_write(lessons->flash, to + sizeof *lesson, window, lessons->window_bytes);
+    if (status || (status = cila_flash_write(lessons->flash, to, lesson, sizeof *lesson))) return status;
+    lessons->whole[cell / 8] |= 1u << cell % 8;
+    return CILA_OK;
+}
+
 cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *lesson, const float *window,
                                const cila_lesson_record_t **stored) {
     uint32_t count;
     const cila_lesson_record_t *newest = cila_lessons_newest(lessons, &count);
     lesson->sequence = newest ? newest->sequence + 1 : 1;
     lesson->signal = lessons->signal;
-    lesson->checksum = checksum(lessons, lesson, window);
     uint32_t cell = choose_cell(lessons, lesson, newest ? cell_of(lessons, newest) : 0), oldest = 0;
     if (lesson_in(lessons, cell) || survey(lessons, lesson->key, NULL, &oldest) >= CILA_LESSONS_KEPT)
         lessons->outdated = true;
-    const uint8_t *to = cell_at(lessons, cell);
-    clear(lessons, cell);
-    cila_status_t status =
-        cila_flash_write(lessons->flash, to + sizeof *lesson, window, lessons->window_bytes);
-    if (status || (status = cila_flash_write(lessons->flash, to, lesson, sizeof *lesson))) return status;
-    lessons->whole[cell / 8] |= 1u << cell % 8;
+    cila_status_t status = write_cell(lessons, cell, lesson, window);
     *stored = lesson_in(lessons, cell);
-    return CILA_OK;
+    return status;
 }
 
 bool cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]) {
@@ -143,4 +155,58 @@ bool cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]) {
         found = true;
     }
     return found;
+}
+
+/* Whether a move was cut short after it had written the lesson's copy. Of the two, only one is ever taught.
+ */
+static bool has_copy(const cila_lessons_t *lessons, const cila_lesson_record_t *lesson) {
+    for (uint32_t cell = 0; cell < lessons->cells; cell++) {
+        const cila_lesson_record_t *other = lesson_in(lessons, cell);
+        if (other && other != lesson && other->sequence == lesson->sequence) return true;
+    }
+    return false;
+}
+
+cila_status_t cila_lessons_rename(cila_lessons_t *lessons, uint32_t old, const cila_class_t *renamed,
+                                  float *window) {
+    for (uint32_t cell = 0; cell < lessons->cells; cell++) {
+        const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
+        if (!lesson || lesson->key != old) continue;
+        if (old == renamed->key && !memcmp(lesson->label, renamed->label, sizeof lesson->label)) continue;
+        if (has_copy(lessons, lesson)) {
+            clear(lessons, cell);
+            continue;
+        }
+        cila_lesson_record_t moved = *lesson;
+        moved.key = renamed->key;
+        memcpy(moved.label, renamed->label, sizeof moved.label);
+        memcpy(window, lesson + 1, lessons->window_bytes);
+        uint32_t to = cell; /* If no cell is free, it is written again where it is. */
+        find_free_cell(lessons, cell, &to);
+        cila_status_t status = write_cell(lessons, to, &moved, window);
+        if (status) return status;
+        if (to != cell) clear(lessons, cell);
+    }
+    return CILA_OK;
+}
+
+/* Erased flash is all ones on most chips, and all zeros on some. */
+static bool is_blank(const uint8_t *page, uint32_t bytes) {
+    return (*page == 0 || *page == UINT8_MAX) && !memcmp(page, page + 1, bytes - 1);
+}
+
+cila_status_t cila_lessons_erase(cila_lessons_t *lessons, uint32_t key) {
+    const cila_flash_t *flash = lessons->flash;
+    for (uint32_t cell = 0; cell < lessons->cells; cell++)
+        if (lesson_in(lessons, cell) && lesson_in(lessons, cell)->key == key) clear(lessons, cell);
+    for (uint32_t at = 0; at < flash->lesson_bytes; at += flash->page_bytes) {
+        uint32_t cell = at / lessons->cell_bytes;
+        const uint8_t *page = cell_at(lessons, 0) + at;
+        if ((cell < lessons->cells && lesson_in(lessons, cell)) || is_blank(page, flash->page_bytes))
+            continue;
+        flash->erase(page);
+        if (!is_blank(page, flash->page_bytes)) return CILA_FLASH_FAILED;
+    }
+    lessons->damaged = 0;
+    return CILA_OK;
 }

@@ -3,6 +3,7 @@
 #define CILA_LESSONS_H
 
 #include "cila_flash.h"
+#include "cila_model.h"
 
 typedef struct {
     const cila_flash_t *flash;
@@ -12,8 +13,8 @@ typedef struct {
     uint8_t whole[CILA_MAX_LESSONS / 8]; /* A bit for each cell that holds a lesson of this signal. */
 } cila_lessons_t;
 
-/* Finds the lessons that `image` can use. With no `flash` there are none. */
-void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_image_t *image);
+/* Finds the lessons that `model` can use. With no `flash` there are none. */
+void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_model_t *model);
 
 /* The lesson taught next after `lesson`, or the oldest after NULL. Its window follows it. */
 const cila_lesson_record_t *cila_lessons_after(const cila_lessons_t *lessons,
@@ -31,5 +32,13 @@ cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *le
 
 /* True if any lesson had that number. */
 bool cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]);
+
+/* Moves each lesson of the class `old` to another cell, under the new name. `window` is working space. */
+cila_status_t cila_lessons_rename(cila_lessons_t *lessons, uint32_t old, const cila_class_t *renamed,
+                                  float *window);
+
+/* Erases the class's lessons, and every page that is not part of another whole lesson: what a power cut or a
+ * model of another signal left there may be a window of this class too. */
+cila_status_t cila_lessons_erase(cila_lessons_t *lessons, uint32_t key);
 
 #endif

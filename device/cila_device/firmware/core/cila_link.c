@@ -4,12 +4,29 @@
 
 #include <string.h>
 
+static void send_event(const cila_link_t *link, const cila_event_t *event) {
+    cila_event_record_t record = {event->start_ago_s, event->end_ago_s, event->confidence};
+    cila_sender_t frame = cila_frame_begin(link->send, (cila_header_t){.kind = CILA_KIND_EVENT});
+    cila_frame_add(&frame, &record, sizeof record);
+    cila_frame_add(&frame, event->label, (uint32_t)strlen(event->label));
+    cila_frame_end(&frame);
+}
+
+/* What it has cost to take in the host's samples. That counts once, for the first use of the window. */
+static uint32_t collect_push_cycles(cila_link_t *link) {
+    uint32_t cycles = link->push_cycles;
+    link->push_cycles = 0;
+    return cycles;
+}
+
 static cila_status_t classify(cila_link_t *link) {
     uint32_t started = cila_cycles(link->cila);
     cila_status_t status = cila_classify(link->cila, &link->prediction);
-    link->classify_cycles = cila_cycles(link->cila) - started;
-    if (status == CILA_OK && link->predicted) link->predicted(&link->prediction);
-    return status;
+    link->cycles = cila_cycles(link->cila) - started + collect_push_cycles(link);
+    if (status) return status;
+    if (link->listening && link->prediction.event.label) send_event(link, &link->prediction.event);
+    if (link->predicted) link->predicted(&link->prediction);
+    return CILA_OK;
 }
 
 /* The host's sensitivity holds for its own window only. The first hosts send none. */
@@ -27,15 +44,16 @@ static cila_status_t classify_for_host(cila_link_t *link, const uint32_t *body, 
 
 /* A host that teaches a normal takes over from the board's own settling. As on Linux, a window that is not
  * finite is passed over. */
-static cila_status_t learn_normal(cila_t *cila, bool continues) {
+static cila_status_t learn_normal(cila_link_t *link, bool continues) {
+    cila_t *cila = link->cila;
     uint32_t started = cila_cycles(cila);
     cila_status_t status = cila_learn_normal(cila, continues);
-    cila->update_cycles = cila_cycles(cila) - started;
+    link->cycles = cila_cycles(cila) - started + collect_push_cycles(link);
     if (status == CILA_OK) return cila_settle(cila, 0);
     return status == CILA_NOT_FINITE ? CILA_OK : status;
 }
 
-/* Whole samples of a window from the host, starting with its sample number `first`. */
+/* Whole samples from the host, starting with its sample number `first`. They may go on past one window. */
 static cila_status_t take_samples(cila_link_t *link, uint32_t first, const float *values, uint32_t bytes) {
     cila_t *cila = link->cila;
     if (!cila->model.image) return CILA_NO_MODEL;
@@ -43,13 +61,15 @@ static cila_status_t take_samples(cila_link_t *link, uint32_t first, const float
     if (bytes % (4 * channels)) return CILA_BAD_REQUEST;
     if (first == 0) {
         cila_empty_window(cila);
-        link->push_cycles = 0;
-    } else if (first != cila->filled || !link->lent) {
+        link->push_cycles = link->taken = 0;
+    } else if (first != link->taken || !link->lent) {
         return CILA_OUT_OF_ORDER;
     }
+    cila_block_t block = {values, bytes / (4 * channels)};
+    link->taken += block.count;
     link->lent = 2 * cila->model.image->window;
     uint32_t started = cila_cycles(cila);
-    for (uint32_t at = 0; at < bytes / 4; at += channels) cila_push(cila, values + at);
+    while (cila_push_block(cila, &block)) continue; /* The host says when to classify. */
     link->push_cycles += cila_cycles(cila) - started;
     return CILA_OK;
 }
@@ -57,13 +77,22 @@ static cila_status_t take_samples(cila_link_t *link, uint32_t first, const float
 static cila_status_t teach(cila_link_t *link, cila_lesson_record_t *lesson) {
     if (!link->cila->config.flash) return CILA_NO_FLASH;
     if (!lesson->label[0] || lesson->label[sizeof lesson->label - 1]) return CILA_BAD_LABEL;
-    return cila_teach_lesson(link->cila, lesson, NULL);
+    cila_status_t status = cila_teach_lesson(link->cila, lesson, NULL);
+    link->cila->lesson_cycles.embedding += collect_push_cycles(link);
+    return status;
+}
+
+/* The body is the old key, and then the new class unless the old one is to be removed. */
+static cila_status_t relabel(cila_t *cila, const uint32_t *body, uint32_t bytes) {
+    if (bytes != 4 && bytes != 4 + sizeof(cila_class_t)) return CILA_BAD_REQUEST;
+    return cila_relabel(cila, body[0], bytes == 4 ? NULL : (const cila_class_t *)(body + 1));
 }
 
 static cila_status_t carry_out(cila_link_t *link, uint8_t kind, uint32_t *body, uint32_t bytes) {
     cila_t *cila = link->cila;
     switch (kind) {
-    case CILA_KIND_REPORT: return CILA_OK;
+    case CILA_KIND_REPORT:
+    case CILA_KIND_LESSON_CYCLES: return CILA_OK;
     case CILA_KIND_LISTEN: link->listening = true; return CILA_OK;
     case CILA_KIND_WINDOW:
         return bytes < 4 ? CILA_BAD_REQUEST
@@ -80,9 +109,10 @@ static cila_status_t carry_out(cila_link_t *link, uint8_t kind, uint32_t *body, 
     case CILA_KIND_REVERT: return cila_update_revert(cila);
     case CILA_KIND_LEARN_NORMAL:
         if (bytes != 4) return CILA_BAD_REQUEST;
-        return link->lent ? learn_normal(cila, body[0]) : CILA_NO_WINDOW;
+        return link->lent ? learn_normal(link, body[0]) : CILA_NO_WINDOW;
     case CILA_KIND_STORE_NORMAL: return cila_store_normal(cila);
     case CILA_KIND_FORGET_NORMAL: return cila_forget_normal(cila);
+    case CILA_KIND_RELABEL: return relabel(cila, body, bytes);
     default: return CILA_BAD_REQUEST;
     }
 }
@@ -115,8 +145,8 @@ static void add_report(const cila_t *cila, cila_sender_t *reply) {
 static void add_classification(const cila_link_t *link, cila_sender_t *reply) {
     const cila_prediction_t *prediction = &link->prediction;
     const cila_image_t *image = link->cila->model.image;
-    cila_classification_t result = {link->push_cycles + link->classify_cycles, prediction->known,
-                                    prediction->confidence, prediction->distance};
+    cila_classification_t result = {link->cycles, prediction->known, prediction->confidence,
+                                    prediction->distance};
     cila_frame_add(reply, &result, sizeof result);
     if (link->receiver.body_bytes) cila_frame_add(reply, &prediction->anomaly, sizeof prediction->anomaly);
     cila_frame_add(reply, link->cila->embedding, 4 * image->dimensions);
@@ -127,7 +157,9 @@ void cila_link_receive(cila_link_t *link, uint8_t byte) {
     cila_receiver_t *receiver = &link->receiver;
     if (!cila_frame_receive(receiver, byte)) return;
     cila_header_t request = receiver->frame.header;
-    if (request.kind == CILA_KIND_REPLY || request.kind == CILA_KIND_SAMPLE) return; /* Our own, echoed. */
+    if (request.kind == CILA_KIND_REPLY || request.kind == CILA_KIND_SAMPLE ||
+        request.kind == CILA_KIND_EVENT)
+        return; /* Our own, echoed. */
     if (receiver->crc != link->last_request)
         link->last_status = carry_out(link, request.kind, receiver->frame.body, receiver->body_bytes);
     else if (request.kind == CILA_KIND_CLASSIFY && !link->lent)
@@ -139,8 +171,10 @@ void cila_link_receive(cila_link_t *link, uint8_t byte) {
     if (link->last_status == CILA_OK) {
         if (request.kind == CILA_KIND_REPORT) add_report(link->cila, &reply);
         if (request.kind == CILA_KIND_CLASSIFY) add_classification(link, &reply);
-        if (request.kind == CILA_KIND_TEACH || request.kind == CILA_KIND_LEARN_NORMAL)
-            cila_frame_add(&reply, &link->cila->update_cycles, 4);
+        const cila_lesson_cycles_t *lesson = &link->cila->lesson_cycles;
+        if (request.kind == CILA_KIND_TEACH) cila_frame_add(&reply, &lesson->head_step, 4);
+        if (request.kind == CILA_KIND_LESSON_CYCLES) cila_frame_add(&reply, lesson, sizeof *lesson);
+        if (request.kind == CILA_KIND_LEARN_NORMAL) cila_frame_add(&reply, &link->cycles, 4);
     }
     cila_frame_end(&reply);
 }

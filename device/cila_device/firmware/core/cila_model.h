@@ -13,34 +13,63 @@ typedef struct {
 
 typedef struct {
     const cila_image_t *image;
+    const cila_extension_t *extension; /* Never NULL. */
     const cila_class_t *classes;
-    const float *prototypes;        /* (classes, dimensions) */
-    const float *known;             /* The made-up window's embedding. */
+    const float *prototypes; /* (classes, dimensions) */
+    const float *known;      /* The made-up window's embedding. */
+    /* For motion: */
     const cila_feature_row_t *rows; /* The channels, then each triad's length, then its vertical part. */
     const uint32_t *band_edges;     /* In FFT bins. */
+    /* For sound: */
+    const float *taper;          /* (fft_size) */
+    const cila_mel_band_t *mels; /* One for each row. Their weights follow them. */
+    /* For both: */
     const cila_complex_t *twiddles; /* exp(-2 pi i k / fft_size) */
     const float *centre, *scale;    /* Of each feature. */
     const int8_t *projection;       /* (dimensions / CILA_TILE, features, CILA_TILE) */
+    const float *presence;          /* Of a model that spots takes: a weight for each feature. */
+    const uint8_t *built_in;        /* The lessons of a head that is built in, and then its normal. */
     const cila_layer_t *first_layer;
     const cila_novelty_t *novelty; /* NULL for a model of revision 1, which has none of the next three. */
     const float *weights;          /* The inverse of each statistic's deviation. */
     const uint8_t *judged;         /* For each class, whether it has regions. */
     const cila_region_t *regions;  /* Each is followed by a row for each statistic. */
     uint32_t statistics;
-    uint32_t buffer_bytes[2]; /* The layers read from these two in turn. */
+    uint16_t frames, frame_values; /* The shape of a window. */
+    uint32_t first_buffer_bytes;   /* The layers read from two buffers in turn. */
     uint32_t scratch_bytes;
 } cila_model_t;
 
 /* Checks all that the rest of the core relies on, so that no image can lead it out of bounds. */
 cila_status_t cila_model_open(cila_model_t *model, const void *image, uint32_t room);
 
-/* For a window shaped (time, channels). False if the result is not finite.
+/* For a window shaped (frames, frame_values). False if the result is not finite.
  * It leaves the features at the start of `scratch`, with the fixed statistics first. */
 bool cila_embed(const cila_model_t *model, const float *window, void *scratch, float *embedding);
 
 /* The rest of `scratch`. Between embeddings it is free for a float for each feature, or for each class. */
 static inline void *cila_work_in(const cila_model_t *model, void *scratch) {
     return (float *)scratch + model->image->features;
+}
+
+static inline bool cila_is_of_sound(const cila_model_t *model) {
+    return model->extension->front_end == CILA_FRONT_END_SOUND;
+}
+
+/* Whether the model is of gestures or words. */
+static inline bool cila_spots_takes(const cila_model_t *model) { return model->extension->hop; }
+
+/* The log odds that the window which was last embedded in `scratch` holds a whole take. */
+float cila_presence(const cila_model_t *model, const void *scratch);
+
+/* A built-in lesson is a cila_class_t, then an embedding, then statistics. */
+static inline uint32_t cila_built_in_lesson_bytes(const cila_model_t *model) {
+    return sizeof(cila_class_t) + 4 * (model->image->dimensions + model->statistics);
+}
+
+/* The normal starts where a lesson after the last would. */
+static inline const void *cila_built_in(const cila_model_t *model, uint32_t lesson) {
+    return model->built_in + lesson * cila_built_in_lesson_bytes(model);
 }
 
 static inline bool cila_has_regions(const cila_model_t *model) {
@@ -51,20 +80,12 @@ static inline uint32_t cila_region_bytes(const cila_model_t *model) {
     return sizeof(cila_region_t) + model->statistics * sizeof(cila_region_row_t);
 }
 
-/* 1 at the edge of the nearest region. */
-float cila_regions_score(const cila_model_t *model, const float *statistics);
+/* 1 at the edge of the nearest region. To save time it gives any score below `floor` that it finds, and
+ * infinity if there is none below `ceiling`. */
+float cila_regions_score(const cila_model_t *model, const float *statistics, float floor, float ceiling);
 
-static inline uint32_t cila_window_bytes(const cila_image_t *image) {
-    return cila_round_up(4u * image->window * image->channels, CILA_FLASH_UNIT);
+static inline uint32_t cila_window_bytes(const cila_model_t *model) {
+    return cila_round_up(4u * model->frames * model->frame_values, CILA_FLASH_UNIT);
 }
-
-/* The front end: writes the fixed statistics and the network's input, shaped (time, rows). */
-void cila_describe(const cila_model_t *model, const float *window, float *work, float *features,
-                   uint8_t *trace);
-uint32_t cila_statistics_count(const cila_image_t *image);
-uint32_t cila_work_bytes(const cila_image_t *image);
-
-/* Sums of the squared spectrum of `fft_size` values. Overwrites them and as many in `spare`. */
-void cila_band_powers(const cila_model_t *model, float *values, float *spare, float *powers);
 
 #endif

@@ -37,22 +37,21 @@ static bool is_of_this_signal(const cila_normal_t *normal, const cila_normal_rec
 
 static bool is_whole(const cila_normal_t *normal, const cila_normal_record_t *record) {
     const cila_flash_t *flash = normal->flash;
-    return record->revision == CILA_REVISION && record->centres && record->centres <= CILA_NORMAL_CENTRES &&
+    return record->revision == CILA_ANOMALY_REVISION && record->centres &&
+           record->centres <= CILA_NORMAL_CENTRES &&
            cila_normal_flash_bytes(flash, record->statistics, record->centres) < flash->slot_bytes &&
            record->checksum == checksum(record, start_of(normal, record, record->centres));
 }
 
 /* Centres are added one by one, since there may now be room for fewer than were stored. */
-static void load(cila_normal_t *normal) {
-    const cila_normal_record_t *record = normal->stored;
-    const uint8_t *from = start_of(normal, record, record->centres);
-    memcpy(normal->weights, from, cila_point_bytes(record->statistics));
-    from += cila_point_bytes(record->statistics);
-    for (uint32_t i = 0; i < record->centres; i++, from += cila_centre_bytes(record->statistics)) {
+static void load(cila_normal_t *normal, const uint8_t *from, uint32_t centres) {
+    uint32_t statistics = normal->model->statistics;
+    memcpy(normal->weights, from, cila_point_bytes(statistics));
+    from += cila_point_bytes(statistics);
+    for (uint32_t i = 0; i < centres; i++, from += cila_centre_bytes(statistics)) {
         const cila_centre_t *centre = (const cila_centre_t *)from;
         cila_centres_add(&normal->centres, *centre, (const float *)(centre + 1));
     }
-    normal->settling = record->settling;
 }
 
 void cila_normal_open(cila_normal_t *normal, const cila_flash_t *flash, const cila_model_t *model,
@@ -68,7 +67,14 @@ void cila_normal_open(cila_normal_t *normal, const cila_flash_t *flash, const ci
     normal->weights = memset(memory, 0, cila_normal_bytes(model->statistics, capacity));
     uint8_t *first = (uint8_t *)memory + cila_point_bytes(model->statistics);
     normal->centres = (cila_centres_t){first, model->statistics, .capacity = capacity};
-    if (normal->stored) load(normal);
+    const cila_normal_record_t *record = normal->stored;
+    if (record) {
+        load(normal, start_of(normal, record, record->centres), record->centres);
+        normal->settling = record->settling;
+    } else if (model->extension->normal_centres) {
+        load(normal, cila_built_in(model, model->extension->lessons), model->extension->normal_centres);
+        normal->unsaved = true;
+    }
 }
 
 bool cila_normal_learn(cila_normal_t *normal, void *scratch, bool continues) {
@@ -108,7 +114,7 @@ static cila_status_t write_copy(cila_normal_t *normal, uint32_t slot, const cila
 }
 
 cila_status_t cila_normal_store(cila_normal_t *normal) {
-    cila_normal_record_t record = {.revision = CILA_REVISION,
+    cila_normal_record_t record = {.revision = CILA_ANOMALY_REVISION,
                                    .centres = normal->centres.count,
                                    .signal = normal->model->image->signal,
                                    .statistics = normal->centres.statistics,

@@ -24,7 +24,8 @@ uint32_t cila_normal_bytes(uint32_t statistics, uint32_t centres);
 /* What a copy of them takes of a slot, in whole pages. */
 uint32_t cila_normal_flash_bytes(const cila_flash_t *flash, uint32_t statistics, uint32_t centres);
 
-/* Finds the stored normal of the model's signal, and loads it into `memory` unless `capacity` is 0. */
+/* Finds the stored normal of the model's signal. Unless `capacity` is 0, it loads that into `memory`, or else
+ * any that is built into the model. */
 void cila_normal_open(cila_normal_t *normal, const cila_flash_t *flash, const cila_model_t *model,
                       void *memory, uint32_t capacity);
 

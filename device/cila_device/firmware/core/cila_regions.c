@@ -23,11 +23,11 @@ static float score(const cila_region_t *region, const float *statistics, uint32_
     return least;
 }
 
-float cila_regions_score(const cila_model_t *model, const float *statistics) {
-    float least = INFINITY;
-    for (uint32_t i = 0; i < model->novelty->regions; i++) {
+float cila_regions_score(const cila_model_t *model, const float *statistics, float floor, float ceiling) {
+    float least = ceiling;
+    for (uint32_t i = 0; i < model->novelty->regions && !(least < floor && least < ceiling); i++) {
         const uint8_t *region = (const uint8_t *)model->regions + i * cila_region_bytes(model);
         least = cila_least(least, score((const cila_region_t *)region, statistics, model->statistics, least));
     }
-    return least;
+    return least < ceiling ? least : INFINITY;
 }

@@ -19,8 +19,8 @@ static cila_status_t check_room(const cila_t *cila) {
 /* How many of the windows that come due in so long do not overlap. */
 static uint32_t windows_in(const cila_t *cila, float seconds) {
     const cila_image_t *image = cila->model.image;
-    uint32_t hop = cila->config.hop ? cila->config.hop : image->window;
-    uint32_t apart = hop < image->window ? cila_round_up(image->window, hop) : hop;
+    uint32_t hop = cila_hop(cila), frames = cila->model.frames;
+    uint32_t apart = (hop < frames ? cila_round_up(frames, hop) : hop) * cila->model.extension->step;
     float windows = cila_most(0, seconds * image->rate_hz / apart);
     return (uint32_t)ceilf(cila_least(MAX_SETTLING_WINDOWS, windows));
 }
@@ -39,7 +39,7 @@ cila_status_t cila_settle(cila_t *cila, float seconds) {
 void cila_settle_step(cila_t *cila) {
     cila_normal_t *normal = &cila->normal;
     /* Windows that overlap are too alike, and would make the radii too small. */
-    if (!normal->settling || cila->fresh < cila->model.image->window) return;
+    if (!normal->settling || cila->fresh < cila->model.frames) return;
     cila->fresh = 0;
     cila->continues = cila_normal_learn(normal, cila->scratch, cila->continues);
     if (!cila->continues) return;
@@ -50,7 +50,7 @@ void cila_settle_step(cila_t *cila) {
 
 cila_status_t cila_learn_normal(cila_t *cila, bool continues) {
     cila_status_t status = check_room(cila);
-    if (status || (status = cila_embed_window(cila))) return status;
+    if (status || (status = cila_embed_window(cila, 0))) return status;
     return cila_normal_learn(&cila->normal, cila->scratch, continues) ? CILA_OK : CILA_NOT_FINITE;
 }
 

@@ -1,5 +1,5 @@
-/* Band powers of a real signal, by a complex FFT of half its length. */
-#include "cila_model.h"
+/* The power spectrum of a real signal, by a complex FFT of half its length. */
+#include "cila_frontend.h"
 
 typedef cila_complex_t complex_t;
 
@@ -46,18 +46,20 @@ static complex_t *transform(complex_t *from, complex_t *to, uint32_t size, const
     return from;
 }
 
-void cila_band_powers(const cila_model_t *model, float *values, float *spare, float *powers) {
+static inline float power_of(complex_t a) { return a.real * a.real + a.imaginary * a.imaginary; }
+
+const float *cila_bin_powers(const cila_model_t *model, float *values, float *spare) {
     uint32_t size = model->image->fft_size / 2u;
-    const complex_t *packed = transform((complex_t *)values, (complex_t *)spare, size, model->twiddles);
-    for (uint32_t band = 0; band < model->image->bands; band++) {
-        float sum = 0;
-        for (uint32_t bin = model->band_edges[band]; bin < model->band_edges[band + 1]; bin++) {
-            /* Even samples went in as real parts and odd ones as imaginary; symmetry parts their spectra. */
-            complex_t a = packed[bin & (size - 1)], b = packed[-bin & (size - 1)];
-            b.imaginary = -b.imaginary;
-            complex_t twice = minus(plus(a, b), times(model->twiddles[bin], times_i(minus(a, b))));
-            sum += twice.real * twice.real + twice.imaginary * twice.imaginary;
-        }
-        powers[band] = sum / 4;
+    const complex_t *twiddles = model->twiddles;
+    const complex_t *packed = transform((complex_t *)values, (complex_t *)spare, size, twiddles);
+    float *powers = packed == (complex_t *)values ? spare : values;
+    /* Even samples went in as real parts and odd ones as imaginary; symmetry parts their spectra. */
+    for (uint32_t bin = 0; bin <= size / 2; bin++) {
+        complex_t a = packed[bin], b = packed[-bin & (size - 1)];
+        b.imaginary = -b.imaginary;
+        complex_t even = plus(a, b), odd = times(twiddles[bin], times_i(minus(a, b)));
+        powers[bin] = power_of(minus(even, odd));
+        powers[size - bin] = power_of(plus(even, odd));
     }
+    return powers;
 }

@@ -5,32 +5,47 @@
 
 /* An image holds onnxruntime's embedding of a made-up window. This build must compute the same. */
 static bool passes_self_test(cila_t *cila) {
-    const cila_model_t *model = &cila->model;
-    for (uint32_t i = 0; i < model->image->window * model->image->channels; i++)
-        cila->window[i] = (float)((i % CILA_KNOWN_MODULUS) * i % CILA_KNOWN_MODULUS) / CILA_KNOWN_MODULUS;
-    return cila_embed(model, cila->window, cila->scratch, cila->embedding) &&
-           cila_distance(cila->embedding, model->known, model->image->dimensions) <=
-               model->image->known_tolerance;
+    const cila_image_t *image = cila->model.image;
+    float *sample = cila->scratch; /* It has a float for each feature, and so for each channel. */
+    for (uint32_t t = 0, i = 0; t < image->window; t++) {
+        for (uint32_t channel = 0; channel < image->channels; channel++, i++)
+            sample[channel] = (float)(i % CILA_KNOWN_MODULUS * i % CILA_KNOWN_MODULUS) / CILA_KNOWN_MODULUS;
+        cila_window_push(&cila->window, &cila->model, &(cila_block_t){sample, 1}, cila->scratch);
+    }
+    return cila_embed_window(cila, 0) == CILA_OK &&
+           cila_distance(cila->embedding, cila->model.known, image->dimensions) <= image->known_tolerance;
 }
 
 /* The memory starts with the window, the embedding and working space. Returns how many bytes they take. */
 static uint32_t lay_out_model(cila_t *cila) {
-    const cila_image_t *image = cila->model.image;
-    uint32_t embedding_at = cila_window_bytes(image), scratch_at = embedding_at + 4 * image->dimensions;
+    uint32_t embedding_at = cila_window_memory_bytes(&cila->model);
+    uint32_t scratch_at = embedding_at + 4 * cila->model.image->dimensions;
     uint32_t used = scratch_at + cila_round_up(cila->model.scratch_bytes, 8);
     if (used > cila->config.memory_bytes) return used;
     uint8_t *memory = cila->config.memory;
-    cila->window = (float *)memory;
+    cila_window_open(&cila->window, &cila->model, memory);
     cila->embedding = (float *)(memory + embedding_at);
     cila->scratch = memory + scratch_at;
     return used;
 }
 
-/* The centres that the config asks for, or 0 unless they fit both in the RAM and in a slot. */
+static void open_decoder(cila_t *cila) {
+    const cila_image_t *image = cila->model.image;
+    const cila_extension_t *extension = cila->model.extension;
+    cila->decoder = (cila_decoder_t){.window_s = image->window / image->rate_hz,
+                                     .hop_s = cila_hop(cila) * extension->step / image->rate_hz,
+                                     .longest_wait = extension->hop ? extension->longest_wait : 0,
+                                     .spacing = extension->spacing};
+    cila->takes_left = 0;
+    cila_restart(cila);
+}
+
+/* The centres that the config or a built-in normal asks for, or 0 unless they fit both in the RAM and in a
+ * slot. */
 static uint32_t normal_capacity(const cila_t *cila, uint32_t used) {
     const cila_config_t *config = &cila->config;
     const cila_model_t *model = &cila->model;
-    uint32_t centres = config->normal_centres;
+    uint32_t centres = cila_larger(config->normal_centres, model->extension->normal_centres);
     if (!model->novelty || cila_normal_bytes(model->statistics, centres) > config->memory_bytes - used)
         return 0;
     if (!config->flash) return centres;
@@ -62,14 +77,16 @@ cila_status_t cila_run_image(cila_t *cila, const void *image, uint32_t room) {
         cila->model.image = NULL;
         return status;
     }
-    cila_lessons_open(&cila->lessons, cila->config.flash, cila->model.image);
+    open_decoder(cila);
+    cila_lessons_open(&cila->lessons, cila->config.flash, &cila->model);
     status = recall(cila, used, normal_capacity(cila, used));
     /* Lessons that are already there come before a normal that is not. */
     if (status == CILA_TOO_MANY_CLASSES && cila->normal.centres.capacity && !cila->normal.stored)
         status = recall(cila, used, 0);
-    if (!cila->normal.stored) cila_settle(cila, cila->config.settle_s);
+    if (!cila->normal.stored && !cila->normal.centres.count) cila_settle(cila, cila->config.settle_s);
 
-    bool needs_normal = cila->config.settle_s > 0 || (cila->config.normal_centres && cila->normal.stored);
+    bool needs_normal = cila->config.settle_s > 0 || cila->model.extension->normal_centres ||
+                        (cila->config.normal_centres && cila->normal.stored);
     if (status == CILA_OK && needs_normal && cila->model.novelty && !cila->normal.centres.capacity)
         return CILA_NO_ROOM_FOR_NORMAL;
     return status;

@@ -1,4 +1,4 @@
-/* A board that serves the serial link, and shows alerts on an LED. */
+/* A board that serves the serial link, shows alerts on an LED, and prints gestures, words and new states. */
 #include "cila_link.h"
 #include "cila_settings.h"
 #include "port.h"
@@ -9,10 +9,25 @@
 
 __attribute__((weak)) void port_show_alert(bool is_alerting) { (void)is_alerting; }
 
-static void on_prediction(const cila_prediction_t *prediction) { port_show_alert(prediction->is_alerting); }
+static void on_prediction(const cila_prediction_t *prediction);
 
 static cila_t cila;
 static cila_link_t link = {.cila = &cila, .send = port_send, .predicted = on_prediction};
+
+/* For a serial terminal. A host passes over all that is not a frame. */
+static void print_line(const char *text) {
+    while (*text) port_send((uint8_t)*text++);
+    port_send('\r');
+    port_send('\n');
+}
+
+static void on_prediction(const cila_prediction_t *prediction) {
+    port_show_alert(prediction->is_alerting);
+    if (prediction->state_changed)
+        print_line(prediction->state);
+    else if (prediction->event.label)
+        print_line(prediction->event.label);
+}
 
 int main(void) {
     cila_begin(&cila, &(cila_config_t){.memory = memory_start,
