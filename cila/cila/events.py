@@ -12,7 +12,7 @@ from cila.signal import Signal
 # In shares of a window:
 TAKE_LENGTH = 0.6  # What an event is said to last. The next one's middle lies at least this much later.
 LONGEST_WAIT = 0.3  # After the best window so far, for a better one.
-CHANGE_EVIDENCE = 1.5  # The lead by which a label becomes the state, in windows of full confidence.
+CHANGE_EVIDENCE = 1.75  # The lead by which a label becomes the state, in windows of full confidence.
 
 
 class Event(NamedTuple):

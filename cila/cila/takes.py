@@ -8,7 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from cila.bursts import Span, active_part, bursts, envelope
-from cila.kinds import SHORTEST_GESTURE_WINDOW, frame_step, is_background
+from cila.kinds import SHORTEST_GESTURE_WINDOW, frame_step, is_background, usual_window
 from cila.signal import MAX_WINDOW, Block, Floats, Segment, Signal
 
 LONGEST_TAKE_S = 30.0
@@ -39,8 +39,9 @@ def takes(segment: Segment, signal: Signal) -> list[Take]:
     samples, window, rate_hz = segment.samples, signal.window, signal.rate_hz
     if segment.label and is_background(segment.label):
         return _end_to_end(segment, signal)
-    levels = envelope(samples, signal)
-    spans = repeats(bursts(levels, signal)) if len(samples) > 2 * window else []
+    if len(samples) <= 2 * window:
+        return [one_take(segment, signal)]
+    spans = repeats(bursts(levels := envelope(samples, signal), signal))
     if len(spans) >= _SURELY_REPEATED or (spans and len(samples) > _SLOWEST_TAKE * window):
         found = []
         for start, stop in spans:
@@ -48,9 +49,14 @@ def takes(segment: Segment, signal: Signal) -> list[Take]:
             cut_s = segment.start_s + start / rate_hz, segment.start_s + stop / rate_hz
             found.append(replace(_around((first + last) // 2, segment, signal), cut_s=cut_s))
         return found
-    if len(samples) > max(LONGEST_TAKE_S * rate_hz, 2 * window):
+    if len(samples) > LONGEST_TAKE_S * rate_hz:
         return _end_to_end(segment, signal)
-    return [_around(sum(active_part(levels, window)) // 2, segment, signal)]
+    return [one_take(segment, signal)]
+
+
+def one_take(segment: Segment, signal: Signal) -> Take:
+    """The window around the most active part of `segment`, however long that is."""
+    return _around(sum(active_part(envelope(segment.samples, signal), signal.window)) // 2, segment, signal)
 
 
 def take_windows(samples: Floats, signal: Signal, label: str | None = None) -> Floats:
@@ -84,8 +90,10 @@ def with_rest(blocks: Iterable[Block], signal: Signal) -> Iterator[Block]:
         )
 
 
-def gesture_window(segments: Sequence[Segment], signal: Signal) -> int:
+def window_for_takes(segments: Sequence[Segment], signal: Signal) -> int:
     """A window that holds nearly every take in `segments`, with some rest around it."""
+    if signal.kind == "keyword":
+        return usual_window(signal.kind, signal.rate_hz)
     lengths = []
     for segment in [each for each in segments if each.label and not is_background(each.label)] or segments:
         levels = envelope(segment.samples, signal)

@@ -36,7 +36,7 @@ MADE_UP_TAKES = 1200
 TAKE_MARGIN = 1.5  # As `MARGIN`. Takes are few, and the network knows them by heart.
 # A take is unknown beyond this share of the usual distance to the next class, unless that were to
 # leave fewer than `LEAST_KNOWN` of the views known.
-TOWARD_NEXT_CLASS, LEAST_KNOWN = 0.65, 0.8
+TOWARD_NEXT_CLASS, LEAST_KNOWN = 0.58, 0.75
 
 
 class Ranges(NamedTuple):

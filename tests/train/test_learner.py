@@ -6,6 +6,7 @@ from torch.nn.utils import parameters_to_vector
 
 from cila_bench.methods.variants import Variant
 from cila_train.examples import Examples
+from cila_train.held_out import HeldOut
 from cila_train.learner import CILA
 from cila_train.sensors import cut, sensor_learner
 from cila_train.settings import Settings
@@ -125,3 +126,31 @@ def test_training_tells_a_left_swipe_from_a_right_one():
 
     assert accuracy(steps=100) == 1
     assert accuracy(steps=0) < 0.85
+
+
+@pytest.mark.parametrize(
+    ("accuracies", "rounds"),
+    [
+        ([0.9, 0.9], [(1, 30)]),
+        ([0.5, 0.7, 0.7], [(1, 30), (2, 30)]),
+        ([0.5, 0.7, 0.8], [(1, 30), (2, 30), (4, 36)]),
+    ],
+)
+def test_training_goes_on_only_while_held_out_windows_gain(monkeypatch, accuracies, rounds):
+    learner, taken = sensor_learner(SIGNAL, QUICK), []
+    learner.settings = replace(learner.settings, rounds=(1, 2, 4))
+    monkeypatch.setattr(HeldOut, "accuracy", lambda *_: accuracies.pop(0))
+    monkeypatch.setattr(learner, "train", lambda new, _, length: taken.append((length, len(new) // 10)))
+    learner.learn(Examples(torch.randn(360, 6, 128), torch.arange(360) % 2, torch.zeros(360)))
+    assert taken == rounds
+
+
+def test_held_out_windows_are_each_class_s_last_and_show_a_wrong_label():
+    new, learner = (
+        cut([segment(label, 20) for label in LABELS[:3]], LABELS, SIGNAL.window),
+        sensor_learner(SIGNAL, QUICK),
+    )
+    held = HeldOut.of(new, new[:0], learner.generator)
+    assert held.rest[held.rest.classes == 1].inputs.equal(new[new.classes == 1].inputs[:65])
+    wrong = replace(held, windows=replace(held.windows, classes=(held.windows.classes + 1) % 3))
+    assert wrong.accuracy(learner.encoder, 0) < 0.1 < 0.9 < held.accuracy(learner.encoder, 0)

@@ -9,7 +9,13 @@ from hypothesis import strategies as st
 
 from cila_bench.methods.consolidation import elastic_penalty, importance
 from cila_bench.methods.variants import Variant, embedding_distillation
-from cila_train.losses import instance_contrast, relation_distillation, supervised_contrast
+from cila_train.losses import (
+    feature_distillation,
+    instance_contrast,
+    prototype_contrast,
+    relation_distillation,
+    supervised_contrast,
+)
 from cila_train.objective import Losses, adaptive_weight
 
 cases = given(st.integers(0, 1000), st.integers(1, 6), st.floats(0.05, 1))
@@ -99,3 +105,14 @@ def test_the_weight_follows_the_ratio_of_past_losses(rule, low, high):
 
 def test_cila_raises_its_weight_only_when_distillation_lags():
     assert [adaptive_weight(past) for past in (Losses(), Losses(4, 1), Losses(2, 3))] == [1, 1, 1.5]
+
+
+def test_prototype_contrast_by_hand():
+    """The view lies on its own prototype and square to the other; the unlabelled one does not count."""
+    loss = prototype_contrast(torch.eye(2), torch.tensor([0, -1]), 3 * torch.eye(2), temperature=1)
+    assert loss.item() == pytest.approx(math.log(1 + math.e) - 0.95)
+
+
+def test_feature_distillation_by_hand():
+    teacher = torch.tensor([[0.0, 0], [2, 4]])  # Its variances are 2 and 8.
+    assert feature_distillation(teacher + 2, teacher).item() == pytest.approx((4 / 2 + 4 / 8) / 2, rel=1e-3)

@@ -67,3 +67,15 @@ def test_a_class_that_has_not_come_is_never_nearest():
     features, labels = clouds(4)
     distances = Space(prototypes(features, 2 * labels)).distances(features.float())
     assert distances[:, 1::2].isinf().all()
+
+
+def test_fresh_measurements_stand_in_for_their_share_of_each_class():
+    features, labels = clouds(0)
+    old, rows = prototypes(features, labels), (labels == 0) | ((labels == 1) & (torch.arange(600) < 300))
+    fresh = prototypes(features[rows] + 1, labels[rows])
+    found = old.refreshed(fresh)
+    assert_close(
+        found.means, torch.stack([fresh.means[0], (old.means[1] + fresh.means[1]) / 2, old.means[2]])
+    )
+    assert_close(found.covariance, (old.covariance + fresh.covariance) / 2)
+    assert found.counts.equal(old.counts)

@@ -12,7 +12,7 @@ from cila_train.replay import rank_in_group
 from cila_train.space import Space
 
 SHARE = 1 / 6
-FEWEST_WINDOWS = 12  # Fewer could not tell a gain from chance.
+FEWEST_WINDOWS = 30  # Fewer could not tell a gain from chance.
 MAX_WINDOWS = 400
 REFERENCE_WINDOWS = 1000
 SHARPNESS = 4.0  # How soon a window counts as wholly right or wrong, as its distances part.

@@ -27,6 +27,7 @@ from cila_train.templates import with_templates
 from cila_train.views import Views, cropped
 
 SAMPLE_BYTES = 64_000_000
+FEW_WINDOWS = 10  # Of a class. Fewer raise the shrinkage no further.
 LEAST_GAIN = 0.005  # In held-out accuracy, for a round of training to be followed by another.
 # With no raw windows, distillation holds the features where the prototypes know them.
 FEATURE_WEIGHT, FEATURE_WEIGHT_WITH_TEMPLATES = 15.0, 1.0
@@ -110,7 +111,9 @@ class Learner:
         """The prototypes to classify by."""
         assert self.prototypes is not None, "no class has been learned"
         prototypes = self.prototypes + self.remote if self.remote else self.prototypes
-        return prototypes.shrunk(self.encoder.pooled, self.settings.shrinkage)
+        windows = max(prototypes.counts[prototypes.counts > 0].median().item(), FEW_WINDOWS)
+        shrinkage = max(self.settings.shrinkage, self.settings.shrinkage_windows / windows)
+        return prototypes.shrunk(self.encoder.pooled, shrinkage)
 
     def sample(self, new: Examples, count: int) -> Examples:
         """Frames from `new` and from replay, every class equally likely. Most are changed into views."""
@@ -139,7 +142,7 @@ class Learner:
             HeldOut.of(new, self._replayed(new), self.generator) if trials and self.settings.steps else None
         )
         if held is None:
-            return self.train(new, teacher, self.settings.rounds[0])
+            return self.train(new, teacher, last)
         accuracy = held.accuracy(self.encoder, self.settings.shrinkage)
         for length in trials:
             losses = self.train(held.rest, teacher, length)
@@ -186,10 +189,18 @@ class Learner:
 
     def _carry_prototypes(self, teacher: Encoder, new: Examples) -> None:
         if self.prototypes is not None:
-            inputs = self.sample(new, self.settings.carry_views).inputs
-            features = teacher.features(inputs), self.encoder.features(inputs)
+            views = self.sample(new, self.settings.carry_views)
+            features = teacher.features(views.inputs), self.encoder.features(views.inputs)
             self.prototypes = self.prototypes.carried(*features)
             self.remote = self.remote and self.remote.carried(*features)
+            if self.settings.refreshed and self.replay and self.replay.examples:
+                kept = self.replay.examples.classes
+                is_kept = torch.isin(views.classes, kept)
+                classes = views.classes[is_kept]
+                weights = kept.bincount()[classes] / classes.bincount()[classes]
+                self.prototypes = self.prototypes.refreshed(
+                    Prototypes.of(features[1][is_kept], classes, weights)
+                )
 
     def _add_prototypes(self, new: Examples) -> None:
         """A class's plain windows and its views each count for half of its windows."""

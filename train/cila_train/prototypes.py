@@ -44,6 +44,18 @@ class Prototypes:
         """With no class counting for more than `max_count` windows against those to come."""
         return replace(self, counts=self.counts.clamp(max=max_count))
 
+    def refreshed(self, fresh: Self) -> Self:
+        """With `fresh`, measured anew on some of the same windows, standing in for its share of them."""
+        missing = len(self.counts) - len(fresh.counts)
+        means, counts = pad(fresh.means, (0, 0, 0, missing)), pad(fresh.counts, (0, missing))
+        counts = counts.minimum(self.counts)
+        shares, overall = counts / self.counts.clamp(min=1e-12), counts.sum() / self.counts.sum()
+        means, covariance = (
+            self.means.lerp(means, shares[:, None]),
+            self.covariance.lerp(fresh.covariance, overall),
+        )
+        return replace(self, means=means, covariance=covariance)
+
     def shrunk(self, learned: int, shrinkage: float) -> Self:
         """With less weight on the last `learned` features, which were fitted to these very windows.
 

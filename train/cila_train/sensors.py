@@ -56,7 +56,9 @@ def suited(settings: AnySettings, signal: Signal) -> AnySettings:
             learning_rate=6e-3,
             against_prototypes=True,
             shrinkage=0.1,
+            shrinkage_windows=20,
             templates=True,
+            refreshed=True,
         )
     if kind == "sound":
         return replace(

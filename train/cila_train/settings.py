@@ -22,5 +22,9 @@ class Settings:
     # Prototypes
     prototype_views: int = 800  # For each class: at most so many plain windows, and so many views.
     carry_views: int = 3000  # From which the prototypes' move to a retrained encoder is estimated.
+    refreshed: bool = False  # Whether the replayed windows' part in them is then measured anew.
     max_count: int = 2000  # The most windows that a class's past counts for, so that it can follow a drift.
     shrinkage: float = 0.0  # Of the learned features; see `Prototypes.shrunk`.
+    shrinkage_windows: float = (
+        0.0  # It is at least this over a class's windows, since few are learned by heart.
+    )

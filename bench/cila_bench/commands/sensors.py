@@ -31,7 +31,8 @@ def register(commands: Commands) -> None:
         nargs="+",
         default=["ablations", "peers"],
         metavar="NAME",
-        help="such as default or er, or groups: ablations, peers (both by default), budgets, families, all",
+        help="such as default, er or minirocket, or groups: ablations, peers (both by default), "
+        "budgets, families, all",
     )
     option(
         "--reports",
@@ -42,7 +43,8 @@ def register(commands: Commands) -> None:
     )
     option("--seeds", nargs="+", type=natural, default=[0, 1, 2], metavar="N", help="default: 0 1 2")
     option("--stream", choices=["classes", "wearers"], default="classes", help="what each increment brings")
-    option("--window", type=count, metavar="N", help="samples in a window (default: up to 128)")
+    option("--kind", metavar="K", help="of your recordings, as in `cila learn` (default: chosen)")
+    option("--window", type=count, metavar="N", help="samples in a window (default: by the kind)")
     option("--replay-windows", type=natural, default=200, metavar="N", help="default: %(default)s")
     option("--steps", type=count, metavar="N", help="of training an increment, for a quick look")
     option(
@@ -60,7 +62,8 @@ def _run(args: Namespace) -> None:
 
     settings = Variant(replay_windows=args.replay_windows, steps=args.steps or Variant.steps)
     plan = Plan(chosen(args.methods), args.reports, args.seeds, args.stream, settings)
-    result = benchmark(load(args.paths, window=args.window, rate_hz=args.rate, cache=args.cache), plan)
+    recordings = load(args.paths, window=args.window, rate_hz=args.rate, kind=args.kind, cache=args.cache)
+    result = benchmark(recordings, plan)
     if args.json:
         print_json(result)
     else:

@@ -42,6 +42,7 @@ class Variant(Settings):
     replay_policy: str = "class-balanced"
 
     # Schedule
+    frozen_encoder: bool = False  # After the first increment.
     first_steps: int | None = None  # For the first increment, where it differs.
     epochs: tuple[int, int] | None = None  # In place of steps: for the first increment, and for the rest.
     replay_share: float | None = 0.5  # Of a batch; None draws from new and replayed windows pooled.

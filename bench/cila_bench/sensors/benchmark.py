@@ -69,6 +69,7 @@ def load(
     *,
     window: int | None = None,
     rate_hz: float | None = None,
+    kind: str | None = None,
     cache: Path | None = None,
 ) -> Recordings:
     """A user's recordings, or a published set. One that is asked for by name is fetched into `cache`."""
@@ -78,7 +79,7 @@ def load(
             path = DATA_SETS[str(path)].download.fetch(cache or pooch.os_cache("cila"))
         if recordings := read_published(path, window):
             return recordings
-    return read_recordings(paths, window=window, rate_hz=rate_hz)
+    return read_recordings(paths, window=window, rate_hz=rate_hz, kind=kind)
 
 
 def benchmark(recordings: Recordings, plan: Plan) -> Result:

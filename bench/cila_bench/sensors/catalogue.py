@@ -14,29 +14,27 @@ from cila_bench.methods.joint import Joint
 from cila_bench.methods.variants import Variant
 from cila_bench.sensors.contestant import Contestant, Product
 from cila_bench.sensors.lda import StreamingLda
+from cila_bench.sensors.minirocket import MiniRocket
 from cila_bench.sensors.peer import Peer
 from cila_bench.sensors.streams import Stream
 from cila_bench.sensors.tscil_er import TscilReplay
 
 Build = Callable[[Stream, Variant], Contestant]
 
-DEFAULT, TSCIL = "default", "tscil-er"
-AT_ONCE = "all-at-once", "joint"  # These get the whole stream as one increment, and all of its steps.
+DEFAULT, TSCIL, MINIROCKET = "default", "tscil-er", "minirocket"
+# These get the whole stream as one increment, and all of its steps.
+AT_ONCE = "all-at-once", "joint", MINIROCKET
 
 
 def _with(**changes: Any) -> Build:
     return lambda stream, settings: Product(stream, replace(settings, **changes))
 
 
-def _frozen(stream: Stream, settings: Variant) -> Contestant:
-    return Product(stream, replace(settings, first_steps=settings.steps_for(0, first=True), steps=0))
-
-
 GROUPS: dict[str, dict[str, Build]] = {
     "ablations": {
         DEFAULT: Product,
         "untrained": _with(steps=0, first_steps=0),
-        "frozen": _frozen,
+        "frozen": _with(frozen_encoder=True),
         "fixed-weight": _with(weight_rule="fixed"),
         "all-at-once": Product,
     },
@@ -62,13 +60,15 @@ GROUPS: dict[str, dict[str, Build]] = {
     },
 }
 METHODS = {name: build for group in GROUPS.values() for name, build in group.items()} | {TSCIL: TscilReplay}
+OPTIONAL: dict[str, Build] = {MINIROCKET: MiniRocket}  # Each needs a further library, so no group has it.
 
 
 def chosen(names: Sequence[str]) -> list[str]:
     """The methods that these names of methods and groups stand for, each once."""
     groups = GROUPS | {"all": METHODS}
-    if strange := [name for name in names if name not in groups and name not in METHODS]:
+    if strange := [name for name in names if name not in groups | METHODS | OPTIONAL]:
         raise InputError(
-            f"There is no method or group {strange[0]}; choose from {', '.join([*METHODS, *groups])}."
+            f"There is no method or group {strange[0]}; "
+            f"choose from {', '.join([*METHODS, *OPTIONAL, *groups])}."
         )
     return list(dict.fromkeys(each for name in names for each in groups.get(name, [name])))

@@ -48,10 +48,11 @@ class Product:
 
     def __init__(self, stream: Stream, settings: Variant) -> None:
         self._stream, self.state = stream, State.new(stream.signal, settings, settings.strategy())
+        self._is_frozen = settings.frozen_encoder
         self.snapshots: list[bytes] = []
 
     def learn(self, segments: Sequence[Segment]) -> None:
-        self.state, _ = self.state.learned(segments)
+        self.state, _ = self.state.learned(segments, freeze_encoder=self._is_frozen)
         self.snapshots.append(self.state.snapshot.data)
 
     def predict(self, windows: Tensor) -> Tensor:

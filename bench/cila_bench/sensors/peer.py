@@ -1,16 +1,18 @@
 """A published method on Cila's network, views and schedule, so that only the method differs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
+from cila.kinds import TAKE_KINDS
 from cila.signal import Segment
 from cila_bench.methods import Method, Setup
 from cila_bench.methods.variants import Variant
 from cila_bench.sensors.contestant import Footprint, blank_window, count_macs
 from cila_bench.sensors.streams import Stream
-from cila_train.encoder import Encoder
+from cila_train.encoder import Encoder, batches
 from cila_train.sensors import cut, sensor_learner, suited
 
 
@@ -33,17 +35,27 @@ class _AllFeatures(Encoder):
         self.inner.calibrate(inputs)
 
 
+def _schedule(settings: Variant, stream: Stream) -> Variant:
+    """One round with two views, as published. On takes it has all the steps that Cila's rounds may take."""
+    ours = suited(settings, stream.signal)
+    steps = round(ours.steps * sum(ours.rounds)) if stream.signal.kind in TAKE_KINDS else ours.steps
+    return replace(ours, steps=steps, rounds=(1.0,), against_prototypes=False, templates=False)
+
+
 class Peer:
     def __init__(self, method: Callable[[Setup], Method], stream: Stream, settings: Variant) -> None:
         parts = sensor_learner(stream.signal, settings)
         self._stream = stream
         self._encoder = _AllFeatures(parts.encoder, parts.encoder.features(blank_window(stream)).shape[1])
         self._method = method(
-            Setup(self._encoder, parts.views, suited(settings, stream.signal), len(stream.labels))
+            Setup(self._encoder, parts.views, _schedule(settings, stream), len(stream.labels))
         )
 
     def learn(self, segments: Sequence[Segment]) -> None:
-        self._method.learn(cut(segments, self._stream.labels, self._stream.signal.window))
+        new = cut(segments, self._stream.labels, self._stream.signal.window)
+        self._method.learn(
+            replace(new, inputs=torch.cat([*map(self._encoder.inner.frames, batches(new.inputs))]))
+        )
 
     def predict(self, windows: Tensor) -> Tensor:
         return self._method.scores(windows).argmax(1)

@@ -33,11 +33,11 @@ class Recordings:
 
 
 def read_recordings(
-    paths: Sequence[Path], *, window: int | None = None, rate_hz: float | None = None
+    paths: Sequence[Path], *, window: int | None = None, rate_hz: float | None = None, kind: str | None = None
 ) -> Recordings:
     """Labels are found as in `cila learn`, below any folders that only name a person or an increment."""
     roots = [root for path in paths for root in _roots(path)]
-    signal, segments = gather(roots, window=window, rate_hz=rate_hz, max_bytes=MAX_BYTES)
+    signal, segments = gather(roots, window=window, rate_hz=rate_hz, kind=kind, max_bytes=MAX_BYTES)
     if not (segments := [each for each in segments if each.label]):
         raise InputError(NO_LABELS)
     segments.sort(key=lambda each: natural_order(each.source))

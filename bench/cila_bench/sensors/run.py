@@ -10,7 +10,7 @@ import torch
 from cila.energy import Cost, find_meter, measure
 from cila_bench.methods.variants import Variant
 from cila_bench.metrics import Summary, mean_recall
-from cila_bench.sensors.catalogue import AT_ONCE, METHODS
+from cila_bench.sensors.catalogue import AT_ONCE, METHODS, OPTIONAL
 from cila_bench.sensors.contestant import Contestant, Product, back_to_back
 from cila_bench.sensors.isolation import peak_mb
 from cila_bench.sensors.streams import Stream
@@ -32,7 +32,7 @@ def run(method: str, stream: Stream, settings: Variant) -> Run:
     torch.manual_seed(settings.seed)
     if method in AT_ONCE:
         stream, settings = _at_once(stream, settings)
-    model = METHODS[method](stream, settings)
+    model = (METHODS | OPTIONAL)[method](stream, settings)
     checks = [back_to_back(each, stream) for each in stream.checks]
     matrix, costs, probes = [], [], []
     for number, increment in enumerate(stream.increments):

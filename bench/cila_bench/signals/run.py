@@ -30,7 +30,10 @@ class Method:
 METHODS = {
     "cila": Method(lambda stream: Product(stream, Variant(seed=stream.seed))),
     "frozen-model": Method(lambda stream: Product(stream, Variant(seed=stream.seed)), learns_on=False),
-    "frozen-encoder": Method(lambda stream: Product(stream, Variant(seed=stream.seed, replay_windows=0))),
+    "frozen-encoder": Method(
+        lambda stream: Product(stream, Variant(seed=stream.seed, replay_windows=0, frozen_encoder=True))
+    ),
+    "no-replay": Method(lambda stream: Product(stream, Variant(seed=stream.seed, replay_windows=0))),
     "lda": Method(lambda stream: StreamingLda(stream, Variant(seed=stream.seed))),
 }
 

@@ -34,7 +34,7 @@ def gas(folder: Path, seed: int) -> Stream:
 def digits(folder: Path, seed: int) -> Stream:
     """The Free Spoken Digit Dataset's DIGIT_SPEAKER_TAKE.wav: digits in stages, scored on unseen speakers."""
     files = _listed(folder, "?_*_*.wav")
-    signal = gather(files[0])[0]
+    signal = gather(files[0], kind="sound")[0]
     named = ((clip, Path(clip.source).stem.split("_")) for clip in stretches(files, signal))
     clips = [replace(clip, label=digit, source=speaker) for clip, (digit, speaker, _) in named]
     stream = class_stream(Recordings(signal, clips, "person"), seed)

@@ -18,7 +18,7 @@ from cila.reading.options import Hints, ReadOptions
 from cila.reading.reader import Reader, no_window
 from cila.reading.take_kinds import take_kind
 from cila.signal import DEFAULT_WINDOW, Block, Segment, Signal, window_samples
-from cila.takes import all_takes, gesture_window, whole_recordings
+from cila.takes import all_takes, whole_recordings, window_for_takes
 
 log = logging.getLogger(__name__)
 
@@ -74,10 +74,10 @@ def gather(
 
 def _usual_window(segments: list[Segment], signal: Signal) -> int:
     match choose_kind(signal)[0]:
-        case "sound" | "keyword":  # A short clip is padded to fill its window.
+        case "sound":  # A short clip is padded to fill its window.
             return signal.window
-        case "gesture" if segments:
-            return gesture_window(segments, signal)
+        case "gesture" | "keyword" if segments:
+            return window_for_takes(segments, signal)
     return default_window(segments, signal.window)
 
 

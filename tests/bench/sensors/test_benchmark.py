@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from cila.errors import InputError
 from cila_bench.methods.variants import Variant
 from cila_bench.sensors import catalogue, tscil_er
-from cila_bench.sensors.benchmark import Plan, benchmark
+from cila_bench.sensors.benchmark import Plan, benchmark, load
 from cila_bench.sensors.contestant import count_macs
 from cila_bench.sensors.recordings import Recordings
 from cila_bench.sensors.reports import labels
@@ -25,6 +25,7 @@ from cila_bench.sensors.run import run
 from cila_bench.sensors.streams import Stream, class_stream, wearer_stream
 from cila_bench.sensors.tscil_network import TscilNetwork
 from cila_cli.main import main
+from gestures import write_takes
 from motions import SIGNAL, segment, write_csv
 
 LABELS = "still", "walk", "shake", "wave"
@@ -161,3 +162,12 @@ def test_late_labels_are_learned(stream):
 def test_the_state_stops_growing(stream):
     figures = flatness(stream, QUICK, increments=5)
     assert figures["late_state_kb"] == pytest.approx(figures["early_state_kb"], rel=0.01)
+
+
+@pytest.mark.parametrize("labels", [("left", "circle", "lift", "zigzag"), ("rise", "fall", "high", "low")])
+def test_gestures_and_keywords_run_beside_their_peers(tmp_path, labels):
+    stream = class_stream(load([write_takes(tmp_path, labels, 8, np.random.default_rng(0))]), seed=0)
+    scores = {
+        name: run(name, stream, QUICK).figures["accuracy"] for name in ("default", "der++", "cila-paper")
+    }
+    assert scores["default"] == 100 and min(scores.values()) >= 25
