@@ -95,7 +95,7 @@ def test_a_model_that_no_canary_judged_says_so(browser, station, link):
     station.now += 3600  # No device comes, and the trial runs out of time.
     station.run()
     with visiting(browser, link) as page:
-        expect(page.locator("#release .chip.warn")).to_have_text("untried")
+        expect(page.locator("#release .warn")).to_contain_text("It went out untried")
 
 
 def test_each_quarantined_batch_is_seen_and_decided_alone(browser, station, link, tmp_path):

@@ -1,7 +1,7 @@
 // What the devices found unlike anything they know: the labelling queue, and the alerts.
 
 import { $, chip, empty, h, show } from "./dom.js";
-import { ago, counted, duration, listed, score, whole } from "./format.js";
+import { ago, counted, duration, listed, quoted, score, whole } from "./format.js";
 import { fleet } from "./gateway.js";
 import { review } from "./workbench.js";
 
@@ -9,6 +9,7 @@ const FEW_DEVICES = 2; // That a group's row names.
 
 fleet.on(({ queue, alerts, counts, status, now }) => {
   document.title = counts.alerts ? `${counted(counts.alerts, "alert")} · Cila` : "Cila";
+  $("#alerts").hidden = !alerts.length;
   const when = status.model ? "When" : "Once there is a model and";
   show(
     $("#queue-list"),
@@ -19,7 +20,6 @@ fleet.on(({ queue, alerts, counts, status, now }) => {
   show(
     $("#alert-list"),
     alerts.map((alert) => alertRow(alert, now)),
-    !alerts.length && empty("No alert yet", "One begins when a device's anomaly stays at 1 or more."),
   );
 });
 
@@ -27,7 +27,7 @@ function groupRow({ id, segments, size, devices, seconds, peak, nearest, last_at
   const notes = [
     size > 1 ? `${size} segments, ${duration(seconds)}` : duration(seconds),
     peak > 0 && `anomaly ${score(peak)}`,
-    nearest && `nearest ${nearest}`,
+    nearest && `nearest to ${quoted(nearest)}`,
     ago(lastAt, now),
   ];
   return h(

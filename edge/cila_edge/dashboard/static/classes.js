@@ -23,11 +23,11 @@ function draw(all) {
   );
 }
 
-function row({ label, in_model: inModel, recall, windows, devices }, all) {
+function row({ label, in_model: inModel, recall, windows }, all) {
   const stored = Object.values(windows).reduce((sum, count) => sum + count, 0);
   const notes = [
     recall !== null && `${percent(recall)} recall`,
-    stored > 0 && `${counted(stored, "stored window")} from ${counted(devices.length, "source")}`,
+    stored > 0 && counted(stored, "stored window"),
   ];
   return h(
     "div.label",

@@ -42,7 +42,10 @@ export const prose = (text) =>
 /** A name for a place of one line. It gives way in the middle, since names often differ only at the end. */
 export function elided(name) {
   const letters = [...new Intl.Segmenter().segment(name)].map(({ segment }) => segment);
-  const parts = [letters.slice(0, -KEPT_LETTERS), letters.slice(-KEPT_LETTERS)];
+  const parts =
+    letters.length <= 2 * KEPT_LETTERS
+      ? [letters]
+      : [letters.slice(0, -KEPT_LETTERS), letters.slice(-KEPT_LETTERS)];
   return h(
     "span.elided",
     { title: name },

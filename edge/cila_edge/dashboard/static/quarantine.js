@@ -40,7 +40,12 @@ async function fetchSignal(batch) {
 
 function row(batch, decide, modelReason) {
   const { id, label, device, at, windows, reason, summary, undecided } = batch;
-  const notes = [`from ${device}`, undecided && counted(windows.quarantined, "window"), clock(at)];
+  const notes = [
+    `from ${device}`,
+    undecided && counted(windows.quarantined, "window"),
+    clock(at),
+    `batch ${id}`,
+  ];
   return h(
     "div.batch",
     { key: id },

@@ -60,7 +60,7 @@ const row = (entry, isChosen, isNewest) =>
       "span.main",
       h("strong", title(entry)),
       h("span.soft", `${clock(entry.at)} · ${counted(entry.classes, "class", "classes")}`),
-      entry.undecided && h("span.soft.toned.warn", "Its quarantine is undecided"),
+      entry.undecided && h("span.soft.toned.warn", "Needs a decision"),
     ),
     entry.standing in TONES && chip(entry.standing, TONES[entry.standing]),
   );
@@ -118,7 +118,7 @@ function origin(entry, { history, trial, untried }) {
     windows > 0 && ["Learned from", counted(windows, "window")],
     ["Prompted by", TRIGGERS[trigger] ?? trigger],
     edits.length > 0 && ["Edits", listed(edits.map(edited))],
-    trial && ["Canary trial", [untried && [chip("untried", "warn"), " "], trial]],
+    trial && ["Canary trial", h(`span.toned.${untried ? "warn" : ""}`, trial)],
   ];
 }
 
