@@ -32,6 +32,7 @@ class Answer:
     offset_before: Floats  # From the prototype of `before` to its embedding, under the running snapshot...
     offset_after: Floats  # ...and under the candidate.
     is_far: bool = False  # The running snapshot knows its class, and finds it past the unknown threshold.
+    statistics: Floats | None = None  # Those that no training changes, in units of their deviations.
 
 
 def examine(
@@ -47,10 +48,13 @@ def examine(
             continue
         windows = segment.converted(signal).windows(signal.window, signal.window)
         predictions = [_predictions(head, windows) for head in heads]
-        for (before, was), (after, now) in zip(*predictions, strict=True):
+        for (before, was, _), (after, now, statistics) in zip(*predictions, strict=True):
             is_far = label in old and np.square(was - old[label]).sum() > running.metadata.unknown_threshold
             offsets = was - old.get(before, 0), now - new.get(before, 0)
-            yield Answer(source, label, segment.source, segment.batch, before, after, *offsets, bool(is_far))
+            scaled = statistics / candidate.deviations if statistics.size else None
+            yield Answer(
+                source, label, segment.source, segment.batch, before, after, *offsets, bool(is_far), scaled
+            )
 
 
 def of_older_class(own: Sequence[Answer]) -> list[Answer]:
@@ -68,7 +72,8 @@ def _best(own: Sequence[Answer], unseen: tuple[Source, ...], seen: Source) -> li
     return best if len(best) >= FEWEST_WINDOWS else [a for a in own if a.source == seen] or best
 
 
-def _predictions(head: Head, windows: Floats) -> Iterator[tuple[str, Floats]]:
-    """Each window's predicted label and its embedding."""
+def _predictions(head: Head, windows: Floats) -> Iterator[tuple[str, Floats, Floats]]:
+    """Each window's predicted label, its embedding and its statistics."""
     outputs = head.snapshot.run(windows)
-    return zip([prediction.label for prediction in head.match(outputs)], outputs.embeddings, strict=True)
+    labels = [prediction.label for prediction in head.match(outputs)]
+    return zip(labels, outputs.embeddings, outputs.statistics, strict=True)

@@ -1,9 +1,10 @@
 """Which windows the gate keeps for itself, so that no model ever trains on them or their neighbours."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
+from typing import Literal
 
 from cila.signal import Signal
 from cila_export.gate.segments import StoredSegment, window_ids
@@ -13,6 +14,8 @@ _DEFAULT_BYTES = 64_000_000  # A round loads them all, and a full store cannot d
 _SHARE = 0.2
 _FEWEST_TO_SPLIT = 15  # Of a class. Fewer are all needed for learning.
 _SHORTEST_TO_CUT = 6  # A shorter segment is held whole or not at all.
+
+Basis = Literal["person", "file", "time"]
 
 
 @dataclass
@@ -54,6 +57,39 @@ def split(segments: Iterable[StoredSegment], held: Iterable[StoredSegment], boun
             else:
                 result.learned.append(segment)
     return result
+
+
+def split_recordings(
+    segments: Sequence[StoredSegment], people: Mapping[str, str]
+) -> tuple[Split, dict[str, Basis]]:
+    """Hold out the last fifth of each class's people, or else of its files, or else as `split` does.
+
+    `people` gives the person of each file, if that is known. The result says how each class was split.
+    """
+    result, bases = Split(), dict[str, Basis]()
+    for label, own in _by_label(segments).items():
+        if label is None:
+            result.learned += own
+            continue
+        by_person = _by_group(own, lambda segment: people.get(segment.source, ""))
+        by_file = _by_group(own, lambda segment: segment.source)
+        parts = by_person or by_file or split(own, [], DEFAULT_WINDOWS)
+        if parts.held:
+            bases[label] = "person" if by_person else "file" if by_file else "time"
+        result.learned += parts.learned
+        result.gaps += parts.gaps
+        result.held += parts.held
+    return result, bases
+
+
+def _by_group(own: Sequence[StoredSegment], group_of: Callable[[StoredSegment], str]) -> Split | None:
+    """None if there is only one group."""
+    if len(groups := list(dict.fromkeys(map(group_of, own)))) < 2:
+        return None
+    held, parts = set(groups[-max(1, round(_SHARE * len(groups))) :]), Split()
+    for segment in own:
+        (parts.held if group_of(segment) in held else parts.learned).append(segment)
+    return parts
 
 
 def surplus(held: Iterable[StoredSegment], bound: int) -> list[int]:

@@ -11,11 +11,13 @@ from msgspec import Meta
 
 from cila_export.gate import suspicion
 from cila_export.gate.evidence import FEWEST_WINDOWS, Answer, of_new_class, of_older_class
+from cila_export.gate.slips import plain_second_name
 from cila_export.gate.verdict import ClassScore, Verdict
 
 _STANDARD_ERRORS = 1.645  # One-sided, 95%.
 _MARGIN = 0.15  # A new class must get this much more of its own windows than of an older class's.
 _MOST_TAKEN = 0.5  # Of an older class's windows, by one new class.
+_WRECKED = 0.5  # The loss of recall, beyond sampling noise, that is plain harm.
 _MOST_OBJECTIONS = 3
 
 
@@ -51,13 +53,13 @@ def judge(
         label: _MOST_TAKEN if label in remote else min(_MOST_TAKEN, _recall(own) - _MARGIN)
         for label, own in new.items()
     }
-    scores = [_score(label, own, is_new=True) for label, own in new.items()]
+    scores = [class_score(label, own, is_new=True) for label, own in new.items()]
     objections, losses, hurt = [], [], {}
     for label in older:
         own = of_older_class(classes[label])
         loss = _loss(own, allowances)
         forgotten = label not in labels or loss.exceeds(limits.class_loss)
-        scores.append(score := _score(label, own, forgotten=forgotten))
+        scores.append(score := class_score(label, own, forgotten=forgotten))
         losses += [loss] if len(own) >= FEWEST_WINDOWS else []
         if forgotten:
             hurt[label] = Counter(a.after for a in own if a.before == label != a.after)
@@ -74,6 +76,25 @@ def judge(
         tuple(dict.fromkeys([*wrong.values(), *objections]))[:_MOST_OBJECTIONS],
         tuple(wrong) or (_suspects(batches, hurt) if objections and is_whole else ()),
     )
+
+
+def plain_objections(
+    answers: Sequence[Answer], older: Collection[str], labels: Collection[str], *, follows_drift: bool = False
+) -> tuple[str, ...]:
+    """Only the harm that honest labels cannot explain, for where no operator stands by to overrule.
+
+    A model that `follows_drift` is meant to leave its old windows behind.
+    """
+    classes = {label: [a for a in answers if a.label == label] for label in labels}
+    known, new = {label: classes[label] for label in older}, [each for each in labels if each not in older]
+    found = [plain_second_name(classes[label], known) for label in new if classes[label]]
+    for label in () if follows_drift else older:
+        own = of_older_class(classes[label])
+        # An honest look-alike may take any share of a class, so what new classes take does not count.
+        if _loss(own, dict.fromkeys(new, 1.0)).exceeds(_WRECKED):
+            takers = Counter(a.after for a in own if a.before == label != a.after)
+            found.append(_objection(class_score(label, own), takers, new))
+    return tuple(filter(None, found))[:_MOST_OBJECTIONS]
 
 
 @dataclass(frozen=True)
@@ -106,7 +127,10 @@ def _recall(own: Sequence[Answer]) -> float:
     return fmean(a.after == a.label for a in own) if own else 0.0
 
 
-def _score(label: str, own: Sequence[Answer], *, is_new: bool = False, forgotten: bool = False) -> ClassScore:
+def class_score(
+    label: str, own: Sequence[Answer], *, is_new: bool = False, forgotten: bool = False
+) -> ClassScore:
+    """The recalls of one class, on those of its `own` windows that are not `taught`."""
     own = [a for a in own if a.source != "taught"]
     basis: Literal["hold-out", "replay", "none"] = (
         "none" if not own else "replay" if own[0].source == "replayed" else "hold-out"
@@ -143,8 +167,8 @@ def _wrong_labels(
         elif objection := suspicion.wrong_class(own):
             yield batch, objection
     for together in new.values():
-        if objection := suspicion.second_name([a for batch in together for a in batches[batch]], older):
-            yield from ((batch, objection) for batch in together)
+        if likeness := suspicion.second_name([a for batch in together for a in batches[batch]], older):
+            yield from ((batch, likeness.objection) for batch in together)
 
 
 def _suspects(batches: Mapping[int, Sequence[Answer]], hurt: Mapping[str, Counter[str]]) -> tuple[int, ...]:
