@@ -56,6 +56,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 "Cila takes labels that differ only in case or spaces for one class; rename them."
             )
-        model.learn(np.asarray(X), labels.astype(classes.dtype))
+        model.learn(np.asarray(X), labels.astype(classes.dtype), check=False)
         self.model_, self.classes_ = model, classes
         return self

@@ -23,9 +23,10 @@ from cila.reading.units import shown_units
 from cila.signal import Floats, Segment, Signal, window_samples
 from cila.snapshot import Snapshot
 from cila_export import history
+from cila_export.checking import Outcome, learn_recordings, learn_segments
 from cila_export.edits import edited
-from cila_export.increment import learn_increment, read_increment
-from cila_export.state import Report, State
+from cila_export.increment import read_increment
+from cila_export.state import State
 from cila_train.settings import Settings
 
 
@@ -98,8 +99,20 @@ class Model:
     def snapshot(self) -> Snapshot:
         return self.state.snapshot
 
-    def learn(self, data: Paths | ArrayLike, labels: Iterable[object] | None = None) -> Report:
-        """One increment: new classes, more of old ones, or both. A window labelled None is unlabelled."""
+    def learn(
+        self,
+        data: Paths | ArrayLike,
+        labels: Iterable[object] | None = None,
+        *,
+        check: bool = True,
+        force: bool = False,
+    ) -> Outcome:
+        """One increment: new classes, more of old ones, or both. A window labelled None is unlabelled.
+
+        The result's `quality` says how well it went. An increment that plainly harms the model raises
+        `RefusedIncrement`, unless you `force` it. Without `check`, the same model is learned sooner,
+        with neither its quality nor that protection.
+        """
         known = self._state.signal if self._state else None
         if _are_paths(data, labels):
             options = self._options.over(self._state.notes.options if self._state else ReadOptions())
@@ -107,16 +120,19 @@ class Model:
                 data, known, self.labels, options, kind=self._kind, window=self._window, rate_hz=self._rate_hz
             )
             state = self._state or State.new(increment.signal, self._settings)
-            self._state, report = learn_increment(state, increment)
-            return report
+            self._state, outcome = learn_recordings(
+                state, increment, data, self._rate_hz, check=check, force=force
+            )
+            return outcome
         windows = _array(data, known)
         signal = self._signal_of(windows, known)
         segments = [
             Segment(window.T, label, f"window {number}")
             for number, (window, label) in enumerate(zip(windows, _names(labels, windows), strict=True))
         ]
-        self._state, report = (self._state or State.new(signal, self._settings)).learned(segments)
-        return report
+        state = self._state or State.new(signal, self._settings)
+        self._state, outcome = learn_segments(state, segments, check=check, force=force)
+        return outcome
 
     @overload
     def predict(self, data: Paths) -> list[Row]: ...  # type: ignore[overload-overlap]

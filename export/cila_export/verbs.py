@@ -1,5 +1,6 @@
 """What the commands do to a state's folder: `learn`, `export`, `classes` and `undo`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,12 @@ from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.signal import window_samples
 from cila_export import history, stored
-from cila_export.increment import learn_increment, read_increment
+from cila_export.increment import read_increment
 from cila_train.settings import Settings
 
 if TYPE_CHECKING:
-    from cila_export.state import Report
+    from cila_export.checking import Outcome
+    from cila_export.window_choice import Comparison
 
 
 def learn(
@@ -29,10 +31,13 @@ def learn(
     replay_windows: int | None = None,
     seed: int | None = None,
     options: ReadOptions | None = None,
-) -> "Report":
+    check: bool = True,
+    force: bool = False,
+) -> "Outcome":
     """One increment on the recordings at `paths`. The first call creates the folder `state`.
 
     `kind`, `window` and `seed` belong to that first call. `replay_windows` caps the raw windows kept.
+    `check` and `force` are as in `Model.learn`.
     """
     folder = Path(state)
     before = stored.read(folder)[0] if stored.exists(folder) else None
@@ -50,7 +55,9 @@ def learn(
     signal, labels = (before.signal, before.labels) if before else (None, ())
     increment = read_increment(paths, signal, labels, options, kind=kind, window=window, rate_hz=rate_hz)
 
-    from cila_export.state import State  # Only now, so that bad input is refused before torch has loaded.
+    # Only now, so that bad input is refused before torch has loaded.
+    from cila_export.checking import learn_recordings
+    from cila_export.state import State
 
     with locked(folder):
         exists = stored.exists(folder)
@@ -58,13 +65,33 @@ def learn(
         if mismatch(increment.signal, current.signal):
             raise StateError(f"Another command has just made {folder} for other recordings; try again.")
         limited = current if replay_windows is None else current.limited(replay_windows)
-        after, report = learn_increment(limited, increment)
+        after, outcome = learn_recordings(limited, increment, paths, rate_hz, check=check, force=force)
         if after is not current:
             learned = listed(sorted({each.label or "unlabelled windows" for each in increment.segments}))
             history.commit(after, folder, f"learned {learned}")
         if replay_windows is not None:
             history.limit_windows(folder, replay_windows)
-    return report
+    return outcome
+
+
+def try_windows(
+    paths: Paths,
+    windows: Sequence[int | str] = (),
+    *,
+    kind: str | None = None,
+    rate_hz: float | None = None,
+    seed: int | None = None,
+    options: ReadOptions | None = None,
+) -> "Comparison":
+    """Try each of `windows`, or some around the default, on held-out recordings. Nothing is stored."""
+    increment = read_increment(
+        paths, None, (), options or ReadOptions(), kind=kind, window=None, rate_hz=rate_hz
+    )
+    lengths = [window_samples(window, increment.signal.rate_hz) for window in windows]
+
+    from cila_export.window_choice import compare_windows
+
+    return compare_windows(increment.segments, increment.signal, lengths, Settings(seed=seed or 0))
 
 
 def export(path: Path | str, state: Path | str) -> None:

@@ -4,13 +4,15 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from cila.errors import InputError
 from cila_cli.arguments import Commands, add_recordings, natural, read_options
+from cila_cli.quality_text import comparison_text, quality_text
 
 
 def register(commands: Commands) -> None:
     learn = commands.add_parser("learn", help="learn one increment from recordings")
     add_recordings(learn)
-    learn.add_argument("--state", type=Path, required=True, metavar="DIR", help="the first call creates it")
+    learn.add_argument("--state", type=Path, metavar="DIR", help="the first call creates it")
     learn.add_argument(
         "--kind", metavar="K", help="activity, vibration, sound, table or csi (default: chosen)"
     )
@@ -21,6 +23,17 @@ def register(commands: Commands) -> None:
         "--replay-windows", type=natural, metavar="N", help="the most raw windows kept (default 2000)"
     )
     learn.add_argument("--seed", type=natural, metavar="N", help="default 0")
+    learn.add_argument("--force", action="store_true", help="learn even what plainly harms the model")
+    learn.add_argument(
+        "--no-check", action="store_true", help="learn sooner, with no held-out recall and no refusal"
+    )
+    learn.add_argument(
+        "--try-windows",
+        nargs="?",
+        const="",
+        metavar="1s,2s,4s",
+        help="learn nothing, but say which window is best (default: five around the usual one)",
+    )
     learn.set_defaults(run=run_learn, extra="train")
 
     export = commands.add_parser("export", help="write the current snapshot as int8 ONNX")
@@ -34,6 +47,11 @@ def run_learn(args: Namespace) -> None:
     from cila.names import listed
     from cila_export.verbs import learn
 
+    if args.try_windows is not None:
+        _try_windows(args)
+        return
+    if args.state is None:
+        raise InputError("Give the folder that keeps the model with --state DIR; the first call creates it.")
     report = learn(
         args.paths,
         args.state,
@@ -43,6 +61,8 @@ def run_learn(args: Namespace) -> None:
         replay_windows=args.replay_windows,
         seed=args.seed,
         options=read_options(args),
+        check=not args.no_check,
+        force=args.force,
     )
     if not report.windows:
         print("These recordings hold nothing new, so the model is as it was.")
@@ -57,6 +77,19 @@ def run_learn(args: Namespace) -> None:
     print(f"Classes known: {len(report.labels)}. int8 and float agree on {report.int8_agreement:.1%}.")
     for cost in report.costs:
         print(f"{cost.operation.capitalize()}: {cost}")
+    if report.quality:
+        print(f"\n{quality_text(report.quality)}")
+
+
+def _try_windows(args: Namespace) -> None:
+    from cila_export.verbs import try_windows
+
+    windows = args.try_windows.split(",") if args.try_windows else []
+    options = read_options(args)
+    found = try_windows(
+        args.paths, windows, kind=args.kind, rate_hz=args.rate, seed=args.seed, options=options
+    )
+    print(comparison_text(found))
 
 
 def run_export(args: Namespace) -> None:
