@@ -70,6 +70,11 @@ def _route_devices(app: Flask, fleet: Fleet) -> None:
     def forget_normal(name: str) -> Response:
         return answer(_outcome(fleet, [fleet.normal.forget(name)]))
 
+    @app.post("/api/devices/<name>/drift/accept")
+    def accept_drift(name: str) -> Response:
+        fleet.normal.accept_drift(name)
+        return answer({})
+
 
 def _route_queue(app: Flask, fleet: Fleet) -> None:
     @app.post("/api/queue/<int:group>/labels")

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from browser import PHONE, fits_its_screen, visiting
-from cila.messages import Alert, CostRow, Guess, Span, Undo, Unfamiliar
+from cila.messages import Alert, CostRow, Guess, Span, Statistics, Undo, Unfamiliar
 from cila_edge import dashboard
 from cila_edge.store import Store
 
@@ -204,6 +204,21 @@ def test_drift_is_drawn_for_the_fleet_and_the_chosen_device(browser, station, li
         expect(page.locator("#drift .legend")).to_contain_text("wristat most 1.50")
         page.get_by_label("Period").select_option(label="Last day")
         expect(page.locator("#drift .legend")).to_contain_text("at most 3.00")
+
+
+def test_a_drifted_device_says_what_to_do_and_its_drift_can_be_accepted(browser, station, link):
+    station.plant()
+    wrist = station.device("wrist")
+    for number, shift in enumerate([0.0] * 20 + [5.0] * 15, 1):
+        wrist.beat(statistics=(Statistics(number, "walk", "id", 16, 0, 32 + 32 * shift**2, (shift,) * 32),))
+        station.run(1)
+    with visiting(browser, link) as page:
+        expect(page.locator("#device-head .banner")).to_contain_text("put the sensor right")
+        page.get_by_role("button", name="Accept the change").click()
+        page.get_by_role("button", name="Accept", exact=True).click()
+        expect(page.locator("#toast")).to_contain_text("accepted")
+        station.run()
+        expect(page.locator("#device-head .banner")).to_have_count(0)
 
 
 def test_a_thousand_devices_come_a_page_at_a_time(browser, station, link):

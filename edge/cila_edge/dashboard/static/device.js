@@ -37,7 +37,13 @@ function head({ row, status: device }, now) {
     ),
     h(
       "div",
-      device.findings.map((finding) => h(`p.banner.${toneOf(finding)}`, prose(finding.text))),
+      device.findings.map((finding) =>
+        h(
+          `div.banner.bar.${toneOf(finding)}`,
+          h("p", prose(finding.text)),
+          finding.kind === "drift" && driftButton(device),
+        ),
+      ),
     ),
     facts([
       ["Prediction", elided(device.guess?.label ?? "–")],
@@ -54,6 +60,19 @@ function head({ row, status: device }, now) {
       refused.length > 0 && ["We refused", refused.join(", ")],
     ]),
   ];
+}
+
+function driftButton({ name }) {
+  const confirm = {
+    question: `Accept the drift of ${name}?`,
+    consequence:
+      "The alarm ends, and drift is measured from its present signal. Do this if the change is meant to stay.",
+    verb: "Accept",
+  };
+  return actionButton("button", { key: `drift ${name}`, confirm }, "Accept the change", async () => {
+    await ask("POST", `devices/${name}/drift/accept`);
+    return `The drift of ${name} is accepted.`;
+  });
 }
 
 function normalButtons({ name, normal }) {

@@ -35,7 +35,7 @@ fleet.on(({ devices, counts, chosen }) => {
 function deviceRow({ name, link, guess, model, update, findings, private: isPrivate }, isChosen) {
   const tones = findings.map(toneOf);
   const tone = tones.includes("bad") ? "bad" : link !== "online" ? "" : (tones[0] ?? "good");
-  const notes = [model ? `Model ${model}` : "No model", UPDATES[update], ...findings.map(({ text }) => text)];
+  const notes = [model ? `Model ${model}` : "No model", UPDATES[update], ...findings.map(firstSentence)];
   return h(
     "button.row",
     { key: name, "aria-current": isChosen, onclick: () => choose(name) },
@@ -47,6 +47,9 @@ function deviceRow({ name, link, guess, model, update, findings, private: isPriv
     ),
   );
 }
+
+// The advice that follows it is on the device's own card.
+const firstSentence = ({ text }) => text.split(/(?<=\.) /)[0];
 
 const prediction = ({ label, nearest, confidence }) =>
   label === "unknown"
