@@ -64,6 +64,7 @@ class Board:
         self._image: bytes | None = None
         self._snapshot: Snapshot | None = None
         self._report = Report()  # The latest.
+        self._classify_cycles = 0  # Of the latest window.
         self._normal_is_unsaved = False
 
     def report(self) -> Report:
@@ -157,6 +158,7 @@ class Board:
             label = nearest if is_known else UNKNOWN
             predictions.append(Prediction(label, nearest, result.confidence, result.distance, anomaly))
             self.cycles += result.cycles
+            self._classify_cycles = result.cycles
         if report.settling:
             self.report()
         return predictions, embeddings
@@ -184,13 +186,15 @@ class Board:
             head_step = self._windows.ask(windows[-1 - remaining], Kind.TEACH, bytes(record))
             if report.revision >= EVENT_REVISION:
                 cycles += np.frombuffer(self.link.ask(Kind.LESSON_CYCLES), "<u4")
-            else:
-                cycles[1] += int.from_bytes(head_step, "little")
+            else:  # Older firmware times only the step. Embedding costs nearly as much as classifying.
+                cycles[:2] += self._classify_cycles, int.from_bytes(head_step, "little")
         self._count_lesson(LessonCycles(*cycles), left)
 
     def relabel(self, old: str, new: str | None) -> None:
         """Rename, merge or remove a class among the lessons. If it is cut short, it can be repeated."""
-        self._needs_recent_firmware(self._checked_report(), "rename or remove a class")
+        self._needs_recent_firmware(report := self._checked_report(), "rename or remove a class")
+        if not report.image:  # It has never had a model, and so has no lessons.
+            return
         renamed = b"" if new is None else bytes(class_named(spelled(new)))
         self.link.ask(Kind.RELABEL, class_key(old).to_bytes(4, "little") + renamed)
 
@@ -246,7 +250,7 @@ class Board:
             )
 
     def _count_lesson(self, cycles: LessonCycles, windows: int) -> None:
-        """An emulator's flash takes no time, and older firmware times only the head's step."""
+        """Writing flash is estimated on an emulator, where it takes no time, and for older firmware."""
         self.lesson_cycles, self.cycles = cycles, cycles.embedding + cycles.head_step + cycles.storing
         storing = [self._cost("storing", cycles.storing)]
         if self._image and (self._emulated or not cycles.storing):

@@ -14,7 +14,7 @@ import tones
 from boards import FILES, assert_agrees
 from cila.errors import InputError
 from cila.head import NORMAL_CENTRES, Head
-from cila.signal import Signal
+from cila.signal import Segment, Signal
 from cila_bench.board.network import PLAIN, Networks, reference_network
 from cila_cli.main import main
 from cila_device.board import Board
@@ -25,6 +25,8 @@ from cila_edge.fleet import Fleet
 from cila_export.convolution import Convolution
 from cila_export.image import build_image
 from cila_export.packing import pack
+from cila_export.state import State
+from cila_train.settings import Settings
 from waiting import wait_until
 
 CILA = [sys.executable, "-m", "cila_cli"]
@@ -120,6 +122,28 @@ def test_vibration_in_long_windows(tmp_path, host, capsys, channels):
                 learner.learn_normal(tones.windows("between", 2, signal=signal))
             assert_agrees(board, head, probes)
         assert Board(emulator.link).report().normal_room == NORMAL_CENTRES
+
+
+def test_eight_classes_with_centres_and_a_full_normal_are_within_the_limit(tmp_path):
+    signal = Signal(("ax", "ay", "az", "gx", "gy", "gz"), ("",) * 6, 50.0, 128)
+    random, time = np.random.default_rng(0), np.arange(24 * 128)[:, None] + np.arange(6)
+    hums = [
+        Segment(np.float32(random.normal(np.sin(time * (0.1 + 0.17 * i)), 0.1)), str(i)) for i in range(8)
+    ]
+    snapshot = State.new(signal, Settings(steps=2, prototype_views=100)).learned(hums)[0].snapshot
+    assert snapshot.metadata.has_centres
+    noise, counts = random.standard_normal((NORMAL_CENTRES, 6, 128), np.float32), []
+    with Emulator(build(PORTS["qemu-m4"], tmp_path / "cila.elf")) as emulator:
+        head = Head(snapshot)
+        for index, window in enumerate(noise):
+            head.learn_normal(window[None])
+            head.teach(window[None], str(index % 8))
+        (board := Board(emulator.link)).keep(build_image(snapshot, head))
+        for window in noise[0], *(each.samples[:128].T for each in hums):
+            assert_agrees(board, head, window[None])
+            counts.append(board.cycles)
+        assert board.report().normal_centres == NORMAL_CENTRES
+    assert 311_296 < max(counts) <= 575_000
 
 
 def test_an_alert_lights_the_led_of_a_board_that_has_settled(tmp_path, small_image):

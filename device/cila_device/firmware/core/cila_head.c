@@ -63,7 +63,7 @@ static float novelty_of_fleet(const cila_head_t *head, float ceiling, float unkn
     if (unknown_at) ceiling = ceiling < unknown_at ? 0 : unknown_at;
     if (ratio < ceiling && cila_has_regions(model) && model->judged[nearest]) {
         float floor = cila_most(ratio, unknown_at);
-        ratio = cila_most(ratio, cila_regions_score(model, head->statistics, floor, ceiling));
+        ratio = cila_most(ratio, cila_regions_score(model, head->statistics, nearest, floor, ceiling));
     }
     return cila_least(CILA_MAX_ANOMALY, ratio);
 }

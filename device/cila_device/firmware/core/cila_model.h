@@ -80,9 +80,10 @@ static inline uint32_t cila_region_bytes(const cila_model_t *model) {
     return sizeof(cila_region_t) + model->statistics * sizeof(cila_region_row_t);
 }
 
-/* 1 at the edge of the nearest region. To save time it gives any score below `floor` that it finds, and
- * infinity if there is none below `ceiling`. */
-float cila_regions_score(const cila_model_t *model, const float *statistics, float floor, float ceiling);
+/* 1 at the edge of the nearest region. To save time it starts with the `nearest` class, and gives any score
+ * below `floor` that it finds, and infinity if there is none below `ceiling`. */
+float cila_regions_score(const cila_model_t *model, const float *statistics, uint32_t nearest, float floor,
+                         float ceiling);
 
 static inline uint32_t cila_window_bytes(const cila_model_t *model) {
     return cila_round_up(4u * model->frames * model->frame_values, CILA_FLASH_UNIT);

@@ -23,10 +23,13 @@ static float score(const cila_region_t *region, const float *statistics, uint32_
     return least;
 }
 
-float cila_regions_score(const cila_model_t *model, const float *statistics, float floor, float ceiling) {
+float cila_regions_score(const cila_model_t *model, const float *statistics, uint32_t nearest, float floor,
+                         float ceiling) {
+    /* Regions are in the order of their classes. The sooner a near one comes, the sooner the others stop. */
+    uint32_t count = model->novelty->regions, first = nearest * count / model->image->classes;
     float least = ceiling;
-    for (uint32_t i = 0; i < model->novelty->regions && !(least < floor && least < ceiling); i++) {
-        const uint8_t *region = (const uint8_t *)model->regions + i * cila_region_bytes(model);
+    for (uint32_t i = first; i < first + count && least >= cila_least(floor, ceiling); i++) {
+        const uint8_t *region = (const uint8_t *)model->regions + i % count * cila_region_bytes(model);
         least = cila_least(least, score((const cila_region_t *)region, statistics, model->statistics, least));
     }
     return least < ceiling ? least : INFINITY;
