@@ -43,7 +43,7 @@
 #define CILA_PRIOR_WINDOWS 3.0f
 #define CILA_MAX_ANOMALY 1000000.0f
 #define CILA_TAKE_LENGTH 0.6f
-#define CILA_CHANGE_EVIDENCE 1.5f
+#define CILA_CHANGE_EVIDENCE 1.75f
 #define CILA_BACKGROUND "background", "_background_noise_", "idle", "noise"
 #define CILA_SMOOTHING 0.25f
 #define CILA_ALERT_WINDOWS 3u
