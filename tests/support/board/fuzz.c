@@ -161,7 +161,7 @@ static void fuzz_frames(void) {
     } else if (choice < 40) {
         receive(noise, below(sizeof noise));
     } else if (choice < 50) {
-        float sample[3];
+        float sample[CILA_MAX_CHANNELS];
         feed(memcpy(sample, noise, sizeof sample));
     } else {
         uint32_t firsts[] = {0, cila.received, link.taken, (uint32_t)rand()};
