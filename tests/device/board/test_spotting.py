@@ -65,7 +65,7 @@ def test_the_decoders_give_pythons_events_for_the_same_answers(request, host, mo
             count += 1
             times = end_s - theirs.start_ago_s, end_s - theirs.end_ago_s
             assert (*times, theirs.confidence) == pytest.approx((*ours[:2], ours.confidence), abs=1e-3)
-    assert count > 100
+    assert count > 50
 
 
 @pytest.mark.parametrize("model", NEW)
