@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from cila.energy import Basis, Cost
+from cila.identity import Topics
 from cila.labels import MAX_LABEL_BYTES, spelled
 from cila.signal import Floats, Signal
 
@@ -21,6 +22,7 @@ MAX_UPLOAD_WINDOWS = 64
 MAX_SIGNATURE_BYTES = 2048
 MAX_ALERTS = MAX_UNFAMILIAR = 16  # In one heartbeat, as is the next.
 MAX_COST_ROWS = 32
+MAX_EVENTS = 8
 MAX_SETTLE_S = 30 * 86_400
 CHUNK_BYTES = 32_768
 FIRST_COMMANDS = ("Label", "Undo", "Fetch")  # What a device understands if its heartbeat does not say.
@@ -41,6 +43,11 @@ SensorState = Literal["ok", "silent", "unplugged", "constant"]
 def new_id() -> int:
     """An id for a session, a command or a lesson. It is never 0, and JavaScript can hold it exactly."""
     return 1 + secrets.randbelow(2**53 - 1)
+
+
+def events_topic(topics: Topics, device: str) -> str:
+    """Plain JSON for other software, beside `Topics.predictions`."""
+    return f"cila/{topics.fleet}/events/{device}"
 
 
 class Span(Struct, frozen=True):
@@ -75,8 +82,23 @@ class Samples(Struct, frozen=True):
         return np.frombuffer(self.data, "<f4").reshape(-1, len(self.signal.channels))
 
 
+class Outline(Samples, frozen=True):
+    """Samples thinned for drawing: the lowest and then the highest of each run. A row stands for `step`."""
+
+    step: Annotated[int, Meta(ge=1, le=2**31)] = 1
+
+    @classmethod
+    def thinned(cls, signal: Signal, start_s: float, samples: Floats, step: int) -> "Outline":
+        """About one in `step` of `samples`, with no spike lost."""
+        if step > 1:
+            starts = np.arange(0, len(samples), 2 * step)
+            extremes = np.minimum.reduceat(samples, starts), np.maximum.reduceat(samples, starts)
+            samples = np.stack(extremes, axis=1).reshape(-1, samples.shape[1])
+        return cls(signal, start_s, samples.astype("<f4", copy=False).tobytes(), step)
+
+
 class Window(Struct, frozen=True):
-    """One window. Those of one labelled segment lie end to end and do not overlap."""
+    """One window. Those of one labelled segment lie end to end, unless each is a gesture's or word's take."""
 
     sequence: Natural
     samples: Samples
@@ -93,7 +115,7 @@ class Window(Struct, frozen=True):
 
 
 class Trial(Struct, frozen=True):
-    """How a candidate compares with the running snapshot on the same windows, both without lessons."""
+    """How a candidate compares with the running snapshot on the same windows or takes, without lessons."""
 
     windows: Natural = 0
     known: Natural = 0  # The running snapshot named a class...
@@ -180,7 +202,17 @@ class Unfamiliar(Struct, frozen=True):
     spread: Finite = 0.0  # The windows' mean distance from `signature`, as `cila.centres` measures it.
 
 
+class Occurrence(Struct, frozen=True):
+    """A gesture, a word, or the beginning of a steady state."""
+
+    span: Span
+    label: Name
+    confidence: Finite
+
+
 class Guess(Struct, frozen=True):
+    """The steady state, or the latest gesture or word."""
+
     label: Name
     nearest: Name
     confidence: Finite
@@ -192,7 +224,7 @@ class Message(Struct, frozen=True, tag=True, omit_defaults=True):
 
 
 class Heartbeat(Message, frozen=True):
-    """A device's whole state. A private device leaves out `guess`, `unknowns`, `unfamiliar` and `alerts`."""
+    """A device's whole state. A private device leaves out its guess, events, alerts and segments."""
 
     beat: Natural
     recent: Span  # The signal that can still be fetched or labelled; it ends now.
@@ -219,6 +251,7 @@ class Heartbeat(Message, frozen=True):
     silent_s: Finite = 0.0  # Since the last sample or, if none has come, since the runner started.
     ended: Reason = ""  # Why the runner is ending. Only its last heartbeat has this...
     failed: bool = False  # ...and this, if the reason is an error.
+    events: Annotated[tuple[Occurrence, ...], Meta(max_length=MAX_EVENTS)] = ()  # The latest, oldest first.
 
 
 class Upload(Message, frozen=True):
@@ -243,6 +276,7 @@ class Done(Message, frozen=True):
     windows: Natural = 0  # How many a `Label` or a `MarkNormal` took.
     samples: Samples | None = None  # What a `Fetch` asked for.
     learned: bool | None = None  # Whether a `Label` is in use on the device. Earlier devices do not say.
+    outline: Outline | None = None  # In place of `samples`, if the `Fetch` asked for one.
 
 
 class Hello(Message, frozen=True):
@@ -258,6 +292,7 @@ class Orders(Message, frozen=True):
     sample_every: Natural = 0  # Also upload one in so many unlabelled windows; 0 for none.
     # The ids of that heartbeat's cost rows and ended alerts, once the gateway has committed them.
     stored: Annotated[tuple[Natural, ...], Meta(max_length=MAX_ALERTS + MAX_COST_ROWS)] = ()
+    kind: Name = ""  # "gesture" or "keyword" tells a device with no model to cut its labels into takes.
 
 
 class Ack(Message, frozen=True):
@@ -294,6 +329,7 @@ class Fetch(Message, frozen=True):
 
     command: Natural
     span: Span
+    outline: bool = False  # Thin it until all of it fits. Earlier devices ignore this.
 
 
 class MarkNormal(Message, frozen=True):

@@ -1,10 +1,12 @@
 """The part of a device that infers and learns: this process, or a microcontroller behind a port."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 from msgspec.structs import replace
 
 from cila.energy import Cost, find_meter, measure
@@ -15,6 +17,8 @@ from cila.head_file import DamagedHead, Lesson, StoredHead
 from cila.signal import Floats
 from cila.snapshot import Outputs, Snapshot
 from cila_device.damage import set_aside
+
+_BATCH_VALUES = 25_000
 
 
 class Engine(Protocol):
@@ -87,6 +91,11 @@ class HeadEngine:
     def has_normal(self) -> bool:
         return self._installed and self._head.uses_normal
 
+    @property
+    def labels(self) -> list[str]:
+        """The snapshot's classes, and then those that only the lessons have."""
+        return self._head.labels
+
     def install(self, snapshot: Snapshot, image: bytes | None) -> None:
         if self._installed:
             self._head = self._head.on(snapshot)
@@ -104,12 +113,12 @@ class HeadEngine:
         self._adopt(head)
 
     def classify(self, windows: Floats) -> tuple[list[Prediction], Outputs]:
-        outputs, self._head.sensitivity = self._head.snapshot.run(windows), self.sensitivity
+        outputs, self._head.sensitivity = self._run(windows), self.sensitivity
         return self._head.match(outputs), outputs
 
     def teach(self, windows: Floats, label: str, lesson: int, idempotency_key: str) -> None:
         with measure(find_meter(), "embedding") as embedding:
-            outputs = self._head.snapshot.run(windows[-LESSONS_KEPT:])
+            outputs = self._run(windows[-LESSONS_KEPT:])
         with measure(find_meter(), "head step") as step:
             self._head.teach(windows, label, lesson, outputs)
         self._head.idempotency_key, self.parts = idempotency_key, [embedding.cost, step.cost]
@@ -134,6 +143,14 @@ class HeadEngine:
 
     def own_cost(self, operation: str, size: int) -> None:
         return None
+
+    def _run(self, windows: Floats) -> Outputs:
+        """In small batches, since onnxruntime never gives back the memory of a large one."""
+        size = max(1, _BATCH_VALUES // math.prod(windows.shape[1:]))
+        if len(windows) <= size:
+            return self._head.snapshot.run(windows)
+        parts = [self._head.snapshot.run(windows[i : i + size]) for i in range(0, len(windows), size)]
+        return Outputs(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _edit(self, edit: Callable[[StoredHead], StoredHead]) -> None:
         """This needs no model, so it also reaches the file of a device that is waiting for one."""

@@ -8,7 +8,7 @@ from typing import Self
 from cila.errors import CilaError, InputError, StateError
 from cila.identity import Enrolment, device_name, new_secret
 from cila.link import Access
-from cila.messages import Done, Fetch, Samples, Span, new_id
+from cila.messages import Done, Fetch, Outline, Samples, Span, new_id
 from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.release import public_key
@@ -73,7 +73,7 @@ class Fleet:
             store.db.add_event(f"{name} is revoked.")
 
     def observer(self) -> Access:
-        """A broker login for other software, which can read plain predictions and nothing else."""
+        """A broker login for other software, which can read plain predictions and events alone."""
         with Store(self.folder) as store:
             return open_broker(store.broker_folder()).observer()
 
@@ -161,12 +161,21 @@ class Fleet:
 
     def fetch(self, device: str, segment: Span | float = 30.0, timeout_s: float = 10.0) -> Samples:
         """Ask a device for a `Span` of its signal, or for its last so many seconds, and wait for that."""
+        return self._fetch(device, segment, timeout_s, outline=False)
+
+    def outline(self, device: str, segment: Span | float = 30.0, timeout_s: float = 10.0) -> Outline:
+        """As `fetch`, but the device thins what would not fit in a message. An older runner cannot."""
+        found = self._fetch(device, segment, timeout_s, outline=True)
+        return found if isinstance(found, Outline) else Outline(found.signal, found.start_s, found.data)
+
+    def _fetch(self, device: str, segment: Span | float, timeout_s: float, *, outline: bool) -> Samples:
         with Store.changing(self.folder) as store:
-            request = Fetch(new_id(), labelling.resolve(store, device, segment, self._clock()))
+            request = Fetch(new_id(), labelling.resolve(store, device, segment, self._clock()), outline)
             store.send(device, request)
-        if (done := self.wait(request.command, timeout_s)) is None or done.samples is None:
+        done = self.wait(request.command, timeout_s)
+        if done is None or (found := done.outline or done.samples) is None:
             raise CilaError(f"{device}: {done.error if done else 'no answer yet; try again.'}")
-        return done.samples
+        return found
 
     def label(self, device: str, label: str, segment: Span | float = 10.0) -> Batch:
         """Name a `Span` of a device's signal, or its last so many seconds. `wait` takes its `command`."""

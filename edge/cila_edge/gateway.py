@@ -54,6 +54,12 @@ class Gateway:
     ) -> None:
         self.trainer, self._site = trainer, site
         self._store, self._settings, self._link, self._clock = store, settings, link, clock
+        store.set_kind(settings.learning.kind or "")
+        self._kind = store.signals.take_kind
+        if settings.learning.kind not in (None, self._kind):
+            log.warning(
+                "This fleet already has another kind than learning.kind; for that, start a new fleet."
+            )
         self._sessions = Sessions(store, link, settings.limits.messages_per_s)
         self._rollout = Rollout(store, settings.rollout)
         self._triggers = Triggers(settings.triggers, clock(), store.facts.idle_s)
@@ -140,6 +146,7 @@ class Gateway:
         if (version := self._store.db.one("PRAGMA data_version")) == self._version:
             return
         self._sessions.refresh()
+        self._kind = self._store.signals.take_kind
         self._rollout.refresh(now_s)
         earlier, self._commands = self._commands, self._store.commands.pending()
         self._version, self._behind = version, self._store.edits.devices_behind()
@@ -267,7 +274,7 @@ class Gateway:
 
     def _orders(self, session: Session) -> Orders:
         release, trial = self._rollout.order(session.name, session.health)
-        return Orders(0, release, trial, self._triggers.sample_every(session.name))
+        return Orders(0, release, trial, self._triggers.sample_every(session.name), kind=self._kind)
 
     def _send_commands(self, session: Session, peer: bytes | None = None) -> None:
         for command in sendable(self._commands.get(session.name, [])):

@@ -123,6 +123,8 @@ def add_recordings(
                 raise InputError(
                     f"The fleet has a {name} of {kept}, not {given}; for that, start a new fleet."
                 )
+    else:
+        kind = kind or store.signals.take_kind or None
     options = options.over(store.facts.read_options)
     read = read_increment(
         paths, signal, _known_labels(store), options, kind=kind, window=window, rate_hz=rate_hz

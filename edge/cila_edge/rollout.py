@@ -12,6 +12,7 @@ from cila_edge.store.models import ModelRecord, Release
 
 _FEWEST_TO_VOTE = 10  # Windows that a canary knew; or half as many labelled ones.
 _FEWEST_TO_COMPARE = 50  # Windows under each release, for a device's share of unknown ones.
+_WINDOWS_A_TAKE = 3  # From one take to the next, while someone is busy with a device.
 _FEWEST_TO_ROLL_BACK = 3  # Devices. One or two may simply have met something new.
 
 
@@ -99,6 +100,8 @@ class Rollout:
             return self._limits.trial_s
         signal = self._store.facts.signal
         window_s = signal.window / signal.rate_hz if signal else 0
+        if self._store.signals.take_kind:
+            window_s *= _WINDOWS_A_TAKE
         return min(max(30, (_FEWEST_TO_VOTE + 4) * window_s), 3600)
 
     def _is_ahead(self, health: Health) -> bool:

@@ -1,7 +1,7 @@
 """All that can be set on a gateway. Each table is a section of its `gateway.toml`."""
 
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta
 
@@ -14,6 +14,16 @@ SETTINGS_FILE = "gateway.toml"
 
 @dataclass(frozen=True)
 class Learning:
+    kind: Annotated[
+        Literal["gesture", "keyword"] | None,
+        Meta(
+            description='"gesture" or "keyword" makes the first labels of a new fleet a model of that kind.'
+        ),
+    ] = None
+    window_s: Annotated[
+        Annotated[float, Meta(gt=0, le=30)] | None,
+        Meta(description="The window of a first gesture model. By default it is fitted to the first takes."),
+    ] = None
     replay_windows: Annotated[
         Natural | None,
         Meta(description="Raw windows that the learner keeps, as in `cila learn`. With 0, none is kept."),
@@ -68,7 +78,7 @@ class Rollout:
     ] = 20
     trial_s: Annotated[
         Annotated[float, Meta(ge=0)] | None,
-        Meta(description="...or after this long: the time of 14 windows, from 30 s to an hour."),
+        Meta(description="...or after this long: the time of 14 windows or takes, from 30 s to an hour."),
     ] = None
     watch_s: Annotated[
         float, Meta(ge=0, description="For this long, a release that fails on the fleet is rolled back.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cila.messages import Guess, Heartbeat, NormalState, SensorState, Span, Spent
+from cila.messages import Guess, Heartbeat, NormalState, Occurrence, SensorState, Span, Spent
 from cila.signal import Signal
 from cila_edge import findings
 from cila_edge.findings import Finding
@@ -36,6 +36,7 @@ class DeviceStatus:
     model: int | None  # None also for a release that this store has no record of.
     update: str  # "deferred", "fetching", "trial", "refused: why", or empty.
     guess: Guess | None  # With its anomaly. There is none unless it is online and its sensor is "ok".
+    events: tuple[Occurrence, ...]  # The latest gestures, words or states, oldest first.
     sensor: SensorState
     silent_s: float  # Since its last sample.
     normal: NormalState
@@ -91,7 +92,7 @@ def read_status(store: Store, now_s: float) -> FleetStatus:
             gateway_running=gateway.connected,
             training=gateway.training,
             trouble=gateway.trouble,
-            advice=DECIDE_QUARANTINE if quarantined else _next_step(labels, windows, devices),
+            advice=DECIDE_QUARANTINE if quarantined else _next_step(store, labels, windows, devices),
             signal=store.facts.signal,
             release=store.models.release_of(running).counter if running else None,
             model=running.id if running else None,
@@ -109,7 +110,7 @@ def read_status(store: Store, now_s: float) -> FleetStatus:
 
 
 def _next_step(
-    labels: tuple[str, ...], windows: dict[str, int], devices: tuple[DeviceStatus, ...]
+    store: Store, labels: tuple[str, ...], windows: dict[str, int], devices: tuple[DeviceStatus, ...]
 ) -> Advice | None:
     if all(device.revoked for device in devices):
         return Advice("Enrol a device.", "cila fleet enrol NAME")
@@ -119,6 +120,8 @@ def _next_step(
         return Advice(
             "Label what a device is sensing, to make the first model.", "cila fleet label NAME LABEL"
         )
+    if kind := store.signals.take_kind:
+        return Advice(f"Label five or more takes of a second {kind}.", "cila fleet label NAME LABEL")
     return Advice(
         f"With only '{labels[0]}', the fleet is a monitor: anything unlike it raises an alert and joins the "
         "labelling queue. To tell classes apart, label a second one.",
@@ -167,6 +170,7 @@ class _Devices:
             model=model,
             update=": ".join(filter(None, (update.stage, update.reason))) if update else "",
             guess=beat.guess if online and beat.sensor == "ok" else None,
+            events=beat.events,
             sensor=beat.sensor,
             silent_s=beat.silent_s,
             normal=beat.normal,

@@ -1,4 +1,4 @@
-"""`cila record`: a labelled recording from a serial port."""
+"""`cila record`: a labelled recording from a serial port or a pipe."""
 
 import argparse
 from pathlib import Path
@@ -7,8 +7,8 @@ from cila_cli.arguments import Commands, add_stream, positive, read_options
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add_parser("record", help="capture a labelled recording from a serial port")
-    parser.add_argument("port", metavar="PORT", help="a serial port, or - for standard input")
+    parser = commands.add_parser("record", help="capture a labelled recording from a serial port or a pipe")
+    parser.add_argument("port", metavar="PORT", help="a serial port, or - for text or WAV on standard input")
     parser.add_argument("--label", required=True, help="the class being recorded, or 'unlabelled'")
     parser.add_argument("--seconds", type=positive, help="how long to record (default: until Ctrl-C)")
     parser.add_argument("--out", type=Path, default="recordings", metavar="DIR", help="default: recordings")

@@ -104,7 +104,7 @@ class Client:
             case Hello():
                 pass
             case Orders():
-                device.sample_every = message.sample_every
+                device.sample_every, device.fleet_kind = message.sample_every, message.kind
                 device.updates.obey(message)
                 device.alerts.acknowledge(message.stored)
                 device.costs.backlog.remove(message.stored)
@@ -162,9 +162,10 @@ class Client:
             self._say(heartbeat)
 
     def _private_state(self) -> object:
-        """The label and the alert. Not even the timing of a private device's heartbeats may reveal them."""
-        guess, alert = self._device.guess, self._device.alerts.current
-        return None if self._device.settings.private else (guess and guess.label, alert and alert.id)
+        """The latest event and the alert. Not even the timing of a private device's heartbeats may tell."""
+        listener, alert = self._device.listener, self._device.alerts.current
+        state = listener.guess is None, tuple(listener.latest)[-1:], alert and alert.id
+        return None if self._device.settings.private else state
 
     def _heartbeat(self) -> Heartbeat:
         device, watch, private = self._device, self._device.watch, self._device.settings.private
@@ -175,7 +176,7 @@ class Client:
             signal=device.signal,
             release=device.updates.release,
             update=device.updates.progress,
-            guess=None if private else device.guess,
+            guess=None if private else device.listener.guess,
             unknowns=tuple(each.span for each in unfamiliar if each.span.session_id == device.session_id),
             statistics=tuple(
                 replace(it, signature=b"", spread=0.0) if private else it for it in watch.blocks
@@ -197,4 +198,5 @@ class Client:
             silent_s=device.health.sensor.silent_s,
             ended=self._ended,
             failed=self._failed,
+            events=() if private else tuple(device.listener.latest),
         )

@@ -1,9 +1,11 @@
 """What a device does on each of an operator's commands."""
 
+import math
 from typing import TYPE_CHECKING
 
 from cila.compatibility import mismatch
 from cila.errors import CilaError, InputError
+from cila.kinds import TAKE_KINDS
 from cila.labels import spelled
 from cila.messages import (
     MAX_SAMPLE_BYTES,
@@ -14,6 +16,7 @@ from cila.messages import (
     ForgetNormal,
     Label,
     MarkNormal,
+    Outline,
     Relabel,
     Samples,
     Settle,
@@ -22,6 +25,7 @@ from cila.messages import (
     Window,
 )
 from cila.signal import Segment, Signal
+from cila_device.runner.marked import NO_TAKES
 from cila_device.runner.windows import cut, fitted
 
 if TYPE_CHECKING:
@@ -32,7 +36,7 @@ def apply(device: "Device", command: Command) -> Done:
     try:
         match command:
             case Fetch():
-                return Done(command.command, samples=_fetch(device, command.span))
+                return _fetch(device, command)
             case Undo():
                 device.lessons.undo(command.target, has_model=device.updates.snapshot is not None)
             case Dismiss():
@@ -90,19 +94,26 @@ def _label(device: "Device", command: Label) -> Done:
     return Done(command.command, windows=count, learned=lessons.is_learned(command.command))
 
 
-def _fetch(device: "Device", span: Span) -> Samples:
+def _fetch(device: "Device", command: Fetch) -> Done:
     if device.settings.private:
         raise InputError("This device is private: no signal leaves it.")
-    signal, segments = _held(device, span)
+    signal, segments = _held(device, command.span)
     segment = max(reversed(segments), key=lambda segment: len(segment.samples))
-    skipped = max(0, len(segment.samples) - MAX_SAMPLE_BYTES // segment.samples[0].nbytes)
-    return Samples.of(signal, segment.start_s + skipped / signal.rate_hz, segment.samples[skipped:])
+    samples, room = segment.samples, MAX_SAMPLE_BYTES // segment.samples[0].nbytes
+    if command.outline:
+        step = math.ceil(len(samples) / (room - room % 2))
+        return Done(command.command, outline=Outline.thinned(signal, segment.start_s, samples, step))
+    skipped = max(0, len(samples) - room)
+    start_s = segment.start_s + skipped / signal.rate_hz
+    return Done(command.command, samples=Samples.of(signal, start_s, samples[skipped:]))
 
 
 def _windows(device: "Device", span: Span, label: str | None = None, number: int = 0) -> list[Window]:
     signal, segments = _held(device, span)
     has_model = device.updates.snapshot is not None
     windows = [window for segment in segments for window in cut(segment, signal, label, number, has_model)]
+    if not windows and signal.kind in TAKE_KINDS:
+        raise InputError(NO_TAKES)
     if not windows:
         raise InputError(f"That segment is too short; mark at least {signal.window / signal.rate_hz:.3g} s.")
     return windows

@@ -2,18 +2,24 @@
 
 import logging
 import math
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from threading import Event
+from typing import NamedTuple
+
+import numpy as np
 
 from cila.compatibility import SignalMismatch, pooled
 from cila.errors import CilaError, InputError
+from cila.events import Event
 from cila.head import Prediction
 from cila.identity import Enrolment
-from cila.signal import Signal
+from cila.kinds import TAKE_KINDS, check_kind
+from cila.reading.reader import new_signal
+from cila.signal import Block, Signal
 from cila.snapshot import Snapshot
 from cila_device.engine import Engine, HeadEngine
 from cila_device.runner.device import Device
@@ -30,43 +36,58 @@ _STOPPED = "It was stopped."
 Show = Callable[[float, Prediction], object]
 
 
+def _ignore(*_: object) -> None:
+    pass
+
+
+class _Callbacks(NamedTuple):
+    show: Show = _ignore
+    on_event: Callable[[Event], object] = _ignore
+    on_model: Callable[[Snapshot], object] = _ignore
+
+
 def run(
     source: Source,
-    show: Show,
+    show: Show = _ignore,
     *,
+    on_event: Callable[[Event], object] = _ignore,
+    on_model: Callable[[Snapshot], object] = _ignore,
     model: Snapshot | None = None,
     enrolment: Enrolment | None = None,
     state: Path | None = None,
     engine: Engine | None = None,
     settings: Settings | None = None,
-    stop: Event | None = None,
+    stop: threading.Event | None = None,
 ) -> None:
     """Call `show` with each window's start in seconds and its prediction, until the source ends or `stop`.
 
+    `on_event` gets each gesture or word soon after it ends, or else each steady state as it begins.
+    `on_model` gets each snapshot before its first answers.
     An enrolled device runs `model` only until its first release. With no `state` folder, nothing is kept.
     A prediction's `anomaly` is the score that alerts follow, which is smoothed under the device's own normal.
     """
     if not model and not enrolment:
         raise InputError("There is nothing to run: give --model FILE.onnx, --enrolment FILE, or both.")
-    stop = stop or Event()
+    stop = stop or threading.Event()
     with ExitStack() as stack:
         store = stack.enter_context(Store(state / "runner.sqlite" if state else None))
         engine = engine or HeadEngine(state / "lessons.head" if state else None)
         key = enrolment.release_key if enrolment else b""
         device = Device(store, engine, settings or Settings(), key, model=model, load=partial(_load, source))
         stack.callback(device.rest)
+        feeder = _Feeder(source, device, _Callbacks(show, on_event, on_model))
         if not enrolment:
             _check(source, model)
-            while not stop.is_set() and _listen(source, device, show):
+            while not stop.is_set() and feeder.step():
                 device.work()
-            if not device.watch.windows and not stop.is_set():
+            if not device.listener.has_classified and not stop.is_set():
                 log.warning("%s ended before one whole window had come.", source.name)
             return
         member = Member(device, enrolment)
         stack.enter_context(member.link)
         try:
             _check(source, model)
-            _serve(source, member, show, stop, state)
+            _serve(feeder, member, stop, state)
             _drain(member, stop, 0.0, since=device.clock())
         except KeyboardInterrupt:
             _end(member, _STOPPED)
@@ -99,17 +120,54 @@ def _load(source: Source, data: bytes) -> Snapshot:
     return snapshot
 
 
-def _listen(source: Source, device: Device, show: Show) -> bool:
-    """Pass one block through the device. False means that the source has ended."""
-    snapshot = device.updates.snapshot
-    block = source.read(snapshot.metadata.signal if snapshot else None)
-    if block is None:
-        return False
-    device.health.sensor.is_plugged_in = source.connected
-    signal = _as_sensed(snapshot.metadata.signal, source) if snapshot else source.signal
-    for start_s, prediction in device.hear(block, signal) if signal else []:
-        show(start_s, prediction)
-    return True
+class _Feeder:
+    """Passes a source's blocks through a device, and the answers to the caller."""
+
+    def __init__(self, source: Source, device: Device, callbacks: _Callbacks) -> None:
+        self.source, self._device, self._callbacks = source, device, callbacks
+        self._shown: Snapshot | None = None
+
+    def step(self) -> bool:
+        """One block. False means that the source has ended."""
+        source, device, snapshot = self.source, self._device, self._device.updates.snapshot
+        if snapshot and snapshot is not self._shown:
+            self._callbacks.on_model(snapshot)
+            self._shown = snapshot
+        wanted = snapshot.metadata.signal if snapshot else self._of_fleet_kind()
+        if (block := source.read(wanted)) is None:
+            self._hear(Block(np.empty((0, 0), np.float32)), device.signal)
+            return False
+        device.health.sensor.is_plugged_in = source.connected
+        if snapshot:
+            self._hear(block, _as_sensed(snapshot.metadata.signal, source))
+        else:  # The source's first block may be what showed its signal.
+            found, of_kind = source.signal, self._of_fleet_kind()
+            self._hear(block, of_kind if of_kind and (wanted or _has_rate(of_kind, found)) else found)
+        return True
+
+    def _hear(self, block: Block, signal: Signal | None) -> None:
+        if signal:
+            for start_s, prediction in self._device.hear(block, signal):
+                self._callbacks.show(start_s, prediction)
+            for event in self._device.listener.events:
+                self._callbacks.on_event(event)
+
+    def _of_fleet_kind(self) -> Signal | None:
+        """The source's signal as a first model of gestures or keywords would take it."""
+        if (kind := self._device.fleet_kind) not in TAKE_KINDS or not self.source.signal:
+            return None
+        signal = new_signal(self.source.signal, kind=kind)
+        try:
+            check_kind(signal)
+        except InputError as error:
+            raise InputError(
+                f"This fleet learns {kind}s, and {self.source.name} is no microphone."
+            ) from error
+        return signal
+
+
+def _has_rate(signal: Signal, other: Signal | None) -> bool:
+    return other is not None and other.rate_hz == signal.rate_hz
 
 
 def _as_sensed(model: Signal, source: Source) -> Signal:
@@ -120,16 +178,20 @@ def _as_sensed(model: Signal, source: Source) -> Signal:
     return signal
 
 
-def _serve(source: Source, member: Member, show: Show, stop: Event, state: Path | None) -> None:
-    device, answered = member.device, False
+def _serve(feeder: _Feeder, member: Member, stop: threading.Event, state: Path | None) -> None:
+    source, device, answered = feeder.source, member.device, False
     if not device.updates.snapshot:
         log.info(
             "This device has no model yet. The gateway will send one, or make one from labelled windows."
         )
+        # The first answer tells whether labels are to be cut into takes, and a file can wait for that.
+        until = device.clock() + (0 if source.live else device.settings.linger_s)
+        while not (member.client.answered or stop.is_set()) and device.clock() < until:
+            member.step(_WAIT_S)
     while not stop.is_set():
         if not source.live:  # A file can wait for the gateway; a sensor cannot.
             _drain(member, stop, 0.5, since=-math.inf)
-        if not _listen(source, device, show):
+        if not feeder.step():
             return
         member.step()
         if member.client.answered and not answered:
@@ -140,7 +202,7 @@ def _serve(source: Source, member: Member, show: Show, stop: Event, state: Path 
                     (state / "answered").touch()  # `make flash` waits for this.
 
 
-def _drain(member: Member, stop: Event, fullness: float, since: float) -> None:
+def _drain(member: Member, stop: threading.Event, fullness: float, since: float) -> None:
     """Wait for the outbox to get down to `fullness`, for as long as the gateway keeps taking from it."""
     device = member.device
     while (

@@ -5,9 +5,13 @@ import math
 import time
 from functools import partial
 
+from cila.events import Event
 from cila.head import Prediction
 from cila.identity import Enrolment
+from cila.kinds import TAKE_KINDS
+from cila.labels import UNKNOWN
 from cila.link import Link
+from cila.messages import events_topic
 from cila_device.runner import announce
 from cila_device.runner.client import Client
 from cila_device.runner.device import Device
@@ -28,8 +32,10 @@ class Member:
         self._enrolment = enrolment
         self._was_connected = False
         self._answered, self._answered_at = 0, device.clock()
+        self._noticed: object = None  # What Home Assistant was last told.
+        self._reported: set[str] = set()  # The labels of events. A board does not list those it was taught.
         if device.settings.announce:
-            device.announce = self._announce
+            device.listener.on_window, device.listener.on_event = self._announce, self._announce_event
 
     def step(self, timeout_s: float = 0.0) -> None:
         """Listen for up to `timeout_s`, do what is due, and answer."""
@@ -38,11 +44,10 @@ class Member:
         self.device.work()
         if self.link.connected and not self._was_connected:
             self.client.begin()
-            if self.device.settings.announce:
-                topic = self._enrolment.topics.discovery(self._enrolment.device)
-                self.link.publish(topic, announce.discovery(self._enrolment), retain=True)
+            self._noticed = None
         self._was_connected = self.link.connected
         if self.link.connected:
+            self._send_notice()
             self.client.speak()
         self._warn_if_unanswered()
 
@@ -58,9 +63,27 @@ class Member:
             for _, frame in self.link.receive(_WAIT_S):
                 self.client.hear(frame)
 
-    def _announce(self, prediction: Prediction, is_alerting: bool) -> None:
-        topic = self._enrolment.topics.predictions(self._enrolment.device)
-        self.link.publish(topic, announce.plain(prediction, is_alerting))
+    def _announce(self, prediction: Prediction) -> None:
+        device, topic = self.device, self._enrolment.topics.predictions(self._enrolment.device)
+        guess = None if device.signal and device.signal.kind in TAKE_KINDS else device.listener.guess
+        state = guess.label if guess else None
+        self.link.publish(topic, announce.plain(prediction, state, device.alerts.current is not None))
+
+    def _announce_event(self, event: Event) -> None:
+        self._reported.add(event.label)
+        self._send_notice()
+        topic = events_topic(self._enrolment.topics, self._enrolment.device)
+        self.link.publish(topic, announce.plain_event(event))
+
+    def _send_notice(self) -> None:
+        """Once a model says which entities there are, and again whenever the classes change."""
+        if not self.device.settings.announce or not (snapshot := self.device.updates.snapshot):
+            return
+        notice = snapshot.metadata.signal.kind, sorted({*self.device.labels, *self._reported, UNKNOWN})
+        if notice != self._noticed:
+            topic = self._enrolment.topics.discovery(self._enrolment.device)
+            self.link.publish(topic, announce.discovery(self._enrolment, *notice), retain=True)
+            self._noticed = notice
 
     def _warn_if_unanswered(self) -> None:
         """Warn of a missing gateway or a revoked secret, which show only as unanswered heartbeats."""

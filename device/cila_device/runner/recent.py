@@ -9,6 +9,7 @@ import numpy as np
 from cila.signal import Block, Segment, Signal
 
 _MAX_BYTES = 16_000_000
+_MAX_SOUND_BYTES = 4_000_000  # A minute. Sound always fills its ring, and a runner has little room.
 
 
 class Recent:
@@ -17,7 +18,8 @@ class Recent:
     def __init__(self, signal: Signal, seconds: float, session_id: int = 0) -> None:
         self.signal, self.session_id = signal, session_id
         self._rate_hz = signal.rate_hz
-        length = min(math.ceil(seconds * signal.rate_hz), _MAX_BYTES // (4 * len(signal.channels)))
+        most_bytes = _MAX_SOUND_BYTES if signal.kind in ("sound", "keyword") else _MAX_BYTES
+        length = min(math.ceil(seconds * signal.rate_hz), most_bytes // (4 * len(signal.channels)))
         self._ring = np.empty((length, len(signal.channels)), np.float32)
         self._count = 0
         self._starts: deque[tuple[int, float]] = deque(maxlen=4096)  # Of unbroken segments: sample, seconds.
@@ -49,5 +51,7 @@ class Recent:
             )
             start = max(start, self._count - len(self._ring))
             if start < stop:
-                samples = self._ring.take(np.arange(start, stop), axis=0, mode="wrap")
+                place = start % len(self._ring)
+                to_end = self._ring[place : place + stop - start]
+                samples = np.concatenate([to_end, self._ring[: stop - start - len(to_end)]])
                 yield Segment(samples, start_s=first_s + (start - first) / self._rate_hz)

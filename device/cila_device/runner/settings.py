@@ -11,7 +11,10 @@ from cila.messages import MAX_SETTLE_S
 @dataclass(frozen=True)
 class Settings:
     hop: Annotated[
-        int, Meta(ge=0, description="Samples from one prediction to the next; 0 for a window.")
+        int,
+        Meta(
+            ge=0, description="Samples between predictions; 0 for a window, or less for gestures and words."
+        ),
     ] = 0
     settle_s: Annotated[
         float,
@@ -30,7 +33,7 @@ class Settings:
     ] = False
     announce: Annotated[
         bool,
-        Meta(description="Also publish each prediction as plain JSON, with Home Assistant's discovery."),
+        Meta(description="Also publish predictions and events as JSON, with Home Assistant's discovery."),
     ] = False
     update_when: Annotated[
         Literal["always", "charging", "idle"],
@@ -43,7 +46,9 @@ class Settings:
     recent_s: Annotated[
         float,
         Meta(
-            gt=0, le=86_400, description="Seconds of signal held in memory, to label or view (16 MB at most)."
+            gt=0,
+            le=86_400,
+            description="Seconds of signal held in memory, to label or view (16 MB; 4 of sound).",
         ),
     ] = 600.0
     outbox_mb: Annotated[

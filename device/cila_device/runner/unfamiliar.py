@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
 from msgspec.structs import replace
 
 from cila.centres import RUN_WINDOWS, Centres
 from cila.head import LESSON_TOLERANCE, LESSONS_KEPT, Prediction
-from cila.messages import MAX_SIGNATURE_BYTES, MAX_UNFAMILIAR, Samples, Span, Unfamiliar, new_id
+from cila.kinds import TAKE_KINDS
+from cila.messages import MAX_UNFAMILIAR, Samples, Span, Unfamiliar, new_id
 from cila.signal import Floats, Segment, Signal
 from cila.snapshot import Snapshot
 from cila_device.runner.backlog import Backlog
 from cila_device.runner.recent import Recent
 from cila_device.runner.store import Store
+from cila_device.runner.watch import signature_and_spread
 from cila_device.runner.windows import AnySamples
 
 _LEAST_WINDOWS = 2  # A lone unfamiliar window is mostly a change from one class to another.
@@ -75,6 +76,13 @@ class UnfamiliarSegments:
             self._run = _Run(new_id(), self._strays[0].span, Centres(snapshot.deviations, 1))
         self._grow(self._run, snapshot.metadata.signal)
 
+    def add_take(self, span: Span, prediction: Prediction) -> None:
+        """It has no signature to be grouped by, since statistics cannot tell a gesture from its mirror."""
+        self._make_room()
+        age_s = self._now_s() - span.start_s
+        self.backlog.put(take := Unfamiliar(new_id(), span, age_s, 1, prediction.anomaly, prediction.nearest))
+        self._short.add(take.id)
+
     def end_run(self) -> None:
         self._run, self._strays = None, []
 
@@ -86,6 +94,10 @@ class UnfamiliarSegments:
             # An operator who names a segment as it was offered also means what it has grown by since.
             sides = [] if (old.id, span) in self._offered else list(_sides(old.span, span))
             excerpt = self._excerpt(old.id)
+            if (of := excerpt or recent) and of.signal.kind in TAKE_KINDS:  # A take goes whole or not at all.
+                if not span.start_s <= (old.span.start_s + old.span.stop_s) / 2 <= span.stop_s:
+                    continue
+                sides = []
             rests = [(side, _longest(side, excerpt, recent)) for side in sides]
             self.backlog.remove([old.id])
             if self._run and self._run.id == old.id:
@@ -148,7 +160,7 @@ class UnfamiliarSegments:
         [(nearest, _)] = run.nearest.most_common(1)
         age_s = self._now_s() - run.span.start_s
         segment = Unfamiliar(
-            run.id, run.span, age_s, run.nearest.total(), run.peak, nearest, *_signed(run.centre)
+            run.id, run.span, age_s, run.nearest.total(), run.peak, nearest, *signature_and_spread(run.centre)
         )
         self.backlog.put(segment, urgent=was_short and run.span.stop_s - run.span.start_s >= excerpt_s)
 
@@ -165,17 +177,6 @@ def _is_alike(centre: Centres, statistics: Floats, snapshot: Snapshot) -> bool:
     """By the same measure as a window is like a taught class."""
     threshold = LESSON_TOLERANCE * snapshot.metadata.device_threshold
     return not centre.counts or bool(centre.scores(statistics[None])[0] < threshold)
-
-
-def _signed(centre: Centres) -> tuple[bytes, float]:
-    """The signature and the spread, where there are finite statistics that fit in a message."""
-    signature = centre.means.astype("<f4").tobytes()
-    if (
-        not 0 < len(signature) <= MAX_SIGNATURE_BYTES
-        or not np.isfinite([*centre.means[0], *centre.scatters]).all()
-    ):
-        return b"", 0.0
-    return signature, float(centre.scatters[0] / centre.counts[0])
 
 
 def _overlap(one: Span, other: Span) -> bool:
@@ -206,7 +207,7 @@ def _within(excerpt: Samples, span: Span) -> Iterator[Segment]:
 
 
 def _longest(span: Span, excerpt: Samples | None, recent: Recent | None) -> Samples | None:
-    """The best excerpt of `span` in an earlier one or in the recent signal, if any is a window long."""
+    """The best excerpt of `span` in an earlier one or in the recent signal, if one is long enough."""
     found = [(excerpt.signal, part) for part in _within(excerpt, span)] if excerpt else []
     if recent and recent.session_id == span.session_id:
         start_s, signal = max(span.start_s, recent.start_s), recent.signal
@@ -215,6 +216,6 @@ def _longest(span: Span, excerpt: Samples | None, recent: Recent | None) -> Samp
     whole = [
         AnySamples.of(signal, it.start_s, it.samples)
         for signal, it in found
-        if len(it.samples) >= signal.window
+        if len(it.samples) >= signal.window or signal.kind in TAKE_KINDS
     ]
     return max(whole, key=lambda each: len(each.data), default=None)

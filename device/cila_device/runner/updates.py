@@ -109,10 +109,10 @@ class Updates:
             if self._offer.transfer:
                 self._offer.transfer.bytes += len(chunk.data)
 
-    def see(self, windows: Floats, label: str | None) -> None:
+    def see(self, windows: Floats, label: str | None, hop: int) -> None:
         if (offer := self._offer) and offer.shadow and offer.trial:
             with self._costs.measure("trial", windows.nbytes) as here:
-                offer.shadow.see(windows, label)
+                offer.shadow.see(windows, label, hop)
             offer.trial_cost = Cost.total("trial", [*filter(None, [offer.trial_cost]), here.cost])
             offer.trial_windows += len(windows)
 

@@ -1,7 +1,6 @@
 """Counts and statistics for the heartbeat, which reveal no single window."""
 
 import itertools
-import math
 from collections import deque
 from collections.abc import Sequence
 
@@ -10,7 +9,7 @@ import numpy as np
 from cila.centres import Centres
 from cila.head import Head, Prediction
 from cila.labels import UNKNOWN
-from cila.messages import MAX_SIGNATURE_BYTES, Guess, Span, Statistics
+from cila.messages import MAX_SIGNATURE_BYTES, Statistics
 from cila.signal import Floats
 from cila.snapshot import Outputs, Snapshot
 
@@ -21,8 +20,7 @@ _KEPT = 16  # Older blocks make way.
 class Watch:
     """Counts and statistics use the fleet's prototypes alone, since the device's lessons would mask drift."""
 
-    def __init__(self, _session_id: int = 0) -> None:
-        self.guess: Guess | None = None
+    def __init__(self) -> None:
         self.windows = self.unknown = 0
         self.blocks: deque[Statistics] = deque(maxlen=_KEPT)
         self._numbers = itertools.count(1)
@@ -33,16 +31,12 @@ class Watch:
         self._filling = {}
         self.windows = self.unknown = 0
 
-    def see(self, predictions: Sequence[Prediction], outputs: Outputs, _spans: Sequence[Span] = ()) -> None:
+    def see(self, _predictions: Sequence[Prediction], outputs: Outputs) -> None:
         rows = zip(self._fleet.match(outputs), outputs.embeddings, outputs.statistics, strict=True)
         for plain, embedding, statistics in rows:
             self.windows += 1
             self.unknown += plain.label == UNKNOWN
             self._tally(plain, embedding, statistics)
-        last = predictions[-1]
-        self.guess = Guess(
-            last.label, last.nearest, last.confidence if math.isfinite(last.confidence) else 0.0
-        )
 
     def reported(self, block: int) -> None:
         while self.blocks and self.blocks[0].block <= block:
@@ -66,13 +60,17 @@ class Watch:
                     sum(each.label == UNKNOWN for each in predictions),
                     distance,
                     tuple(mean.tolist()),
-                    *self._signature_and_spread(np.array(rows)),
+                    *signature_and_spread(Centres.around(np.array(rows), self._fleet.snapshot.deviations)),
                 )
             )
 
-    def _signature_and_spread(self, statistics: Floats) -> tuple[bytes, float]:
-        """There are none where the snapshot gives no statistics, or more than a message may hold."""
-        if not 0 < statistics[0].nbytes <= MAX_SIGNATURE_BYTES or not np.isfinite(statistics.sum(0)).all():
-            return b"", 0.0
-        centre = Centres.around(statistics, self._fleet.snapshot.deviations)
-        return centre.means.astype("<f4").tobytes(), float(centre.scatters[0]) / len(statistics)
+
+def signature_and_spread(centre: Centres) -> tuple[bytes, float]:
+    """There are none unless the statistics are finite, and fit in a message."""
+    signature = centre.means.astype("<f4").tobytes()
+    if (
+        not 0 < len(signature) <= MAX_SIGNATURE_BYTES
+        or not np.isfinite([*centre.means[0], *centre.scatters]).all()
+    ):
+        return b"", 0.0
+    return signature, float(centre.scatters[0] / centre.counts[0])

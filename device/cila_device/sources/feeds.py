@@ -1,4 +1,4 @@
-"""Lines from a serial port or a pipe, drained by a thread so that a busy reader loses none."""
+"""Lines or sound from a serial port or a pipe, drained by a thread so that a busy reader loses none."""
 
 import codecs
 import errno
@@ -19,6 +19,7 @@ import serial
 
 from cila.errors import InputError
 from cila.reading.text import MAX_LINE_CHARS
+from cila_device.sources import wav
 from cila_device.sources.base import POLL_S
 
 log = logging.getLogger(__name__)
@@ -26,18 +27,20 @@ log = logging.getLogger(__name__)
 _GATHER_S = 0.005  # Between reads of a port, so that a fast sensor does not cost a wake-up for each byte.
 _RECONNECT_S = 0.5
 _BATCH_LINES = 1000
+_WAV_BYTES_A_LINE = 16  # So that a batch of sound is about as much work as one of text.
 # pyserial's own errors are OSErrors. It passes on those of termios, and those of an unusable baud rate.
 _PORT_ERRORS = OSError, termios.error, ValueError, OverflowError
 
 
 @dataclass(frozen=True)
 class Arrival:
-    """Whole lines that came together."""
+    """Whole lines that came together, or else a piece of a WAV stream."""
 
     lines: list[str]
     at_s: float
     silence_s: float = 0.0  # The longest that the sender was silent since the arrival before.
     after_loss: bool = False  # Bytes were lost since then, to an unplugging or a full queue.
+    wav: bytes = b""
 
 
 class _Splitter:
@@ -78,7 +81,7 @@ class Feed(ABC):
             while lines < _BATCH_LINES:
                 wait_s = max(0, until_s - time.monotonic()) if taken else POLL_S
                 taken.append(self._arrivals.get(alive, wait_s))
-                lines += len(taken[-1].lines)
+                lines += len(taken[-1].lines) + len(taken[-1].wav) // _WAV_BYTES_A_LINE
         return taken if taken or alive else None
 
     def close(self) -> None:
@@ -94,15 +97,28 @@ class Pipe(Feed):
         super().__init__(name, capacity=16)
 
     def _drain(self) -> None:
-        splitter, data = _Splitter(), b"more"
         try:
-            while data and not self._closing.is_set():
-                if select.select([self._descriptor], [], [], POLL_S)[0]:
-                    data = os.read(self._descriptor, 65_536)
-                    if lines := splitter.push(data or b"\n"):
-                        self._put(Arrival(lines, time.monotonic()))
+            start = b""
+            while wav.MAGIC.startswith(start) and start != wav.MAGIC and (data := self._read(1)):
+                start += data
+            splitter, data = _Splitter(), start
+            while data:
+                if start == wav.MAGIC:
+                    self._put(Arrival([], time.monotonic(), wav=data))
+                elif lines := splitter.push(data):
+                    self._put(Arrival(lines, time.monotonic()))
+                data = self._read(_BATCH_LINES * _WAV_BYTES_A_LINE if start == wav.MAGIC else 65_536)
+            if start != wav.MAGIC:
+                self._put(Arrival(splitter.push(b"\n"), time.monotonic()))
         finally:
             os.close(self._descriptor)
+
+    def _read(self, size: int) -> bytes:
+        """Empty at the end."""
+        while not self._closing.is_set():
+            if select.select([self._descriptor], [], [], POLL_S)[0]:
+                return os.read(self._descriptor, size)
+        return b""
 
     def _put(self, arrival: Arrival) -> None:
         while not self._closing.is_set():

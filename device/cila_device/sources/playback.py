@@ -25,9 +25,12 @@ class Playback(Source):
         self.live = speed is not None
         self._speed = speed
         self._wanted: Signal | None = None
-        entries = find(name, replace(hints.options, label_pattern=""))
-        rounds = itertools.repeat(entries) if loop else [entries]
-        recordings = (each for files in rounds for each in open_each(files, hints))
+        self._entries, self._hints, self._loops = (
+            find(name, replace(hints.options, label_pattern="")),
+            hints,
+            loop,
+        )
+        recordings = self._open(hints)
         first = next(recordings)
         if first.timing:  # So that `signal` and `check` hold before the first read.
             self._begin_file(first, first.timing)
@@ -37,12 +40,19 @@ class Playback(Source):
     def close(self) -> None:
         self._slices.close()
 
+    def _open(self, hints: Hints) -> Iterator[Recording]:
+        rounds = itertools.repeat(self._entries) if self._loops else [self._entries]
+        return (each for files in rounds for each in open_each(files, hints))
+
     def _begin_file(self, recording: Recording, timing: Timing) -> None:
         found = recording.signal(timing.rate_hz)
         self._begin(recording.name, new_signal(found) if found.kind == "sound" else found, timing)
 
     def _slice(self, recordings: Iterator[Recording]) -> Generator[tuple[Rows, float], None, None]:
         """Small batches of rows, each with its duration in seconds."""
+        # Only the model tells that a blank line ends a take, and the first file was opened without it.
+        if of_takes := (hints := replace(self._hints, signal=self._wanted)).of_takes:
+            recordings = self._open(hints)
         for recording in recordings:
             timing = recording.timing or self._remarks.assumed_timing(
                 recording.name, self._wanted or self.signal
@@ -53,7 +63,7 @@ class Playback(Source):
             size = (
                 max(1, int(timing.rate_hz * self._speed * POLL_S / 2)) if self._speed else _UNTIMED_BATCH_ROWS
             )
-            for rows in recording.rows(Clock(timing), use_file_label=False):
+            for rows in recording.rows(Clock(timing, blank_lines_break=of_takes), use_file_label=False):
                 for start in range(0, len(rows), size):
                     yield (batch := rows[start : start + size]), len(batch) / timing.rate_hz
             recording.check_rejects()

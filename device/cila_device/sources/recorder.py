@@ -4,6 +4,7 @@ import csv
 import itertools
 import logging
 import math
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,17 @@ import numpy as np
 from cila.errors import InputError
 from cila.labels import spelled
 from cila.reading.splits import HELD_OUT
-from cila.signal import Block, Signal
+from cila.signal import Block, Floats, Signal
 from cila_device.sources.base import Source
 
 log = logging.getLogger(__name__)
 
 
 def record(source: Source, label: str, folder: Path | str, *, seconds: float | None = None) -> Path:
-    """Save `seconds` of samples, or all until Ctrl-C or the end, as the next `folder/label/label.N.csv`."""
+    """Save `seconds` of samples, or all until Ctrl-C or the end, as the next `folder/label/label.N.csv`.
+
+    Sound is saved as WAV.
+    """
     folder = Path(folder)
     label = spelled(label, (path.name for path in folder.glob("*/")))
     if label.startswith(".") or label.casefold() in {"training", *HELD_OUT} or set(label) & set("/\\"):
@@ -47,15 +51,12 @@ class _RecordingFile:
 
     def __init__(self, folder: Path, signal: Signal, seconds: float | None) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        names = (folder / f"{folder.name}.{number:03}.csv" for number in itertools.count(1))
+        kind = _Wav if signal.kind == "sound" else _Csv
+        names = (folder / f"{folder.name}.{number:03}{kind.suffix}" for number in itertools.count(1))
         self.path = next(path for path in names if not path.exists())
         self.samples = self.gaps = 0
-        self._rate_hz, self._next_s = signal.rate_hz, 0.0
         self._wanted = math.ceil(seconds * signal.rate_hz) if seconds else None
-        self._file = self.path.open("x", encoding="utf-8", newline="")
-        self._writer = csv.writer(self._file, lineterminator="\n")
-        columns = zip(signal.channels, signal.units, strict=True)
-        self._writer.writerow(["time_s", *(f"{name} ({unit})" if unit else name for name, unit in columns)])
+        self._file = kind(self.path, signal)
         from tqdm import tqdm  # Here, to spare a runner its memory.
 
         self._progress = tqdm(
@@ -65,19 +66,58 @@ class _RecordingFile:
     def add(self, block: Block) -> bool:
         """Whether more samples are wanted after these."""
         samples = block.samples[: self._wanted and self._wanted - self.samples]
-        if self.samples and not block.continues:  # How long a break lasted is seldom known; it must show.
-            self._next_s += max(1.0, 10 / self._rate_hz)
-            self.gaps += 1
-        times = self._next_s + np.arange(len(samples)) / self._rate_hz
-        self._writer.writerows(
-            [f"{time:.6f}", *map(str, row)] for time, row in zip(times, samples, strict=True)
-        )
-        self._file.flush()
-        self._next_s += len(samples) / self._rate_hz
+        after_gap = bool(self.samples) and not block.continues
+        self._file.write(samples, after_gap=after_gap)
+        self.gaps += after_gap
         self.samples += len(samples)
         self._progress.update(len(samples))
         return self.samples != self._wanted
 
     def close(self) -> None:
         self._progress.close()
+        self._file.close()
+
+
+class _Csv:
+    suffix = ".csv"
+
+    def __init__(self, path: Path, signal: Signal) -> None:
+        self._rate_hz, self._next_s = signal.rate_hz, 0.0
+        self._file = path.open("x", encoding="utf-8", newline="")
+        self._writer = csv.writer(self._file, lineterminator="\n")
+        columns = zip(signal.channels, signal.units, strict=True)
+        self._writer.writerow(["time_s", *(f"{name} ({unit})" if unit else name for name, unit in columns)])
+
+    def write(self, samples: Floats, *, after_gap: bool) -> None:
+        if after_gap:  # How long a break lasted is seldom known; it must show.
+            self._next_s += max(1.0, 10 / self._rate_hz)
+        times = self._next_s + np.arange(len(samples)) / self._rate_hz
+        self._writer.writerows(
+            [f"{time:.6f}", *map(str, row)] for time, row in zip(times, samples, strict=True)
+        )
+        self._file.flush()
+        self._next_s += len(samples) / self._rate_hz
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class _Wav:
+    """In 16 bits. `wave` corrects the header after each write."""
+
+    suffix = ".wav"
+
+    def __init__(self, path: Path, signal: Signal) -> None:
+        self._rate_hz, self._file = round(signal.rate_hz), path.open("xb")
+        self._writer = wave.Wave_write(self._file)
+        self._writer.setparams((1, 2, self._rate_hz, 0, "NONE", ""))
+
+    def write(self, samples: Floats, *, after_gap: bool) -> None:
+        silence = bytes(2 * self._rate_hz * after_gap)  # A second of it, since WAV cannot show a gap.
+        values = np.clip(np.rint(samples * 2**15), -(2**15), 2**15 - 1)
+        self._writer.writeframes(silence + values.astype(np.int16).tobytes())
+        self._file.flush()
+
+    def close(self) -> None:
+        self._writer.close()
         self._file.close()

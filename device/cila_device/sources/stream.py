@@ -1,4 +1,4 @@
-"""Text from a sketch or a program: its layout and rate are worked out from its first two seconds."""
+"""Text from a sketch or a program: its first two seconds show its layout and rate. Or else WAV."""
 
 import logging
 import time
@@ -7,17 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from cila.errors import InputError
+from cila.kinds import LOWEST_SOUND_HZ, TAKE_KINDS
 from cila.names import numbered
 from cila.reading.clock import ARRIVAL_TOLERANCE, Clock, Timing, arrival_rate, column_timing
 from cila.reading.layout import BREAK, Layout
 from cila.reading.options import Hints
+from cila.reading.reader import new_signal
 from cila.reading.recording import signal_of
 from cila.reading.rows import Rejects, Rows
 from cila.reading.sniffing import HEAD_LINES, sniff
+from cila.reading.sound import SOUND, clip_channels
 from cila.reading.table import TableReader
-from cila.signal import Signal
+from cila.signal import DEFAULT_WINDOW, Block, Signal
 from cila_device.sources.base import Source
 from cila_device.sources.feeds import Arrival, Feed
+from cila_device.sources.wav import WavDecoder
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +46,22 @@ class Stream(Source):
         self._reading: tuple[TableReader, Clock] | None = None
         self._received: list[Arrival] = []  # While there is no layout.
         self._listening_s = self._tried_s = self._received_s = time.monotonic()
+        self._is_paused = False
+        self._wav: WavDecoder | None = None
+        self._wav_samples = 0
 
     def close(self) -> None:
         self._feed.close()
 
     def _poll(self, signal: Signal | None) -> bool:
         arrivals = self._feed.take()
+        if self._wav or (arrivals and arrivals[0].wav):
+            return self._take_wav(arrivals, signal)
         self.connected, silence_s = self._feed.connected, time.monotonic() - self._received_s
         if arrivals:
-            self._received_s = time.monotonic()
+            self._received_s, self._is_paused = time.monotonic(), False
         elif self.live and self._reading and silence_s > _pause_s(self._reading[1].timing):
-            self._finish()  # A resampler must not keep the end of one gesture until the next.
+            self._pause(signal)
         self._take(arrivals or [], signal)
         if self._reading is None:
             self._listen(signal, ended=arrivals is None)
@@ -60,6 +69,37 @@ class Stream(Source):
         if arrivals is None and not self._started:
             raise InputError(f"{self.name} ended with no samples; send one line of numbers for each.")
         return arrivals is not None
+
+    def _pause(self, signal: Signal | None) -> None:
+        """Neither a resampler nor a spotter may keep the end of one gesture until the next."""
+        self._finish()
+        if signal and signal.kind in TAKE_KINDS and not self._is_paused:
+            self._ready.append(Block(np.empty((0, len(signal.channels)), np.float32), source=self.name))
+        self._is_paused = True
+
+    def _take_wav(self, arrivals: list[Arrival] | None, signal: Signal | None) -> bool:
+        self._wav = self._wav or WavDecoder(self.name)
+        samples = self._wav.push(b"".join(arrival.wav for arrival in arrivals or []))
+        if len(samples) and self._wav.format:
+            rate_hz = float(self._wav.format.rate_hz)
+            if not self._found:
+                self._begin_wav(samples.shape[1], rate_hz, signal)
+            if self._found and self._found[1].channels == SOUND:
+                samples = samples.mean(1, keepdims=True)
+            numbers = self._wav_samples + np.arange(len(samples))
+            self._wav_samples += len(samples)
+            self._push(replace(Rows.of(samples, numbers + 1), times=numbers / rate_hz), signal)
+        if arrivals is None and not self._started:
+            raise InputError(f"{self.name} ended after the start of a WAV header, with no samples.")
+        return arrivals is not None
+
+    def _begin_wav(self, count: int, rate_hz: float, signal: Signal | None) -> None:
+        channels = clip_channels(count, rate_hz, replace(self._hints, signal=signal))
+        found = Signal(channels, ("",) * len(channels), rate_hz, DEFAULT_WINDOW)
+        if channels == SOUND and rate_hz >= LOWEST_SOUND_HZ:
+            found = new_signal(found, kind="sound")
+        self._begin(self.name, found, Timing.at_rate(rate_hz))
+        log.info("%s: %s at %g Hz.", self.name, ", ".join(channels), rate_hz)
 
     def _show_rejects(self) -> None:
         """Log the first few rejected lines, and after those only each tenfold count."""
@@ -170,8 +210,9 @@ class Stream(Source):
         self._begin(self.name, found, timing)
         log.info("%s: %s at %g Hz.", self.name, ", ".join(found.channels), timing.rate_hz)
         received, self._received = _after(self._received, layout.preamble), []
+        of_takes = replace(self._hints, signal=signal).of_takes
         reader = TableReader(replace(layout, preamble=0, stamped=False), self._rejects, live=True)
-        self._reading = reader, (clock := Clock(timing))
+        self._reading = reader, (clock := Clock(timing, blank_lines_break=of_takes))
         self._push(clock.read(reader.read(_lines(received, timing))), signal)
 
 

@@ -11,6 +11,7 @@ from cila.errors import StateError
 from cila.files import write_atomically
 from cila.identity import Topics, device_name
 from cila.link import Access
+from cila.messages import events_topic
 
 log = logging.getLogger(__name__)
 
@@ -27,11 +28,13 @@ def permissions(user: str) -> list[tuple[Literal["read", "write"], str]]:
     if user == GATEWAY:
         return [("read", _TOPICS.up("+")), ("write", _TOPICS.down("+"))]
     if user == OBSERVER:
-        return [("read", _TOPICS.predictions("+")), ("read", "homeassistant/#")]
+        plain = _TOPICS.predictions("+"), events_topic(_TOPICS, "+"), "homeassistant/#"
+        return [("read", topic) for topic in plain]
     return [
         ("read", _TOPICS.down(user)),
         ("write", _TOPICS.up(user)),
         ("write", _TOPICS.predictions(user)),
+        ("write", events_topic(_TOPICS, user)),
         ("write", _TOPICS.discovery(user).replace("cila_+", "+")),  # A wildcard must be a whole level.
     ]
 
@@ -53,7 +56,7 @@ class Logins:
         self._mark_changed()
 
     def observer(self) -> Access:
-        """A login for other software, which can only read plain predictions."""
+        """A login for other software, which can only read plain predictions and events."""
         return self._access(OBSERVER, self._password(OBSERVER) or self._new_password(OBSERVER))
 
     def gateway(self) -> Access:

@@ -9,8 +9,9 @@ from msgspec.structs import replace as amended
 
 from cila.energy import Cost, find_meter, measure
 from cila.errors import CilaError, InputError
+from cila.kinds import SHORTEST_GESTURE_WINDOW, is_background
 from cila.labels import spelled
-from cila.signal import Segment, Signal
+from cila.signal import MAX_WINDOW, Segment, Signal
 from cila_edge.settings import Settings
 from cila_edge.store import Store
 from cila_edge.store.history import History, Training, edited_name
@@ -70,6 +71,8 @@ class Builder:
             return None
         load, limit = self.store.windows.load, self._round_windows()
         segments = self._long_enough(load("waiting", limit=limit))
+        if self.running is None and self.signal.kind == "gesture" and segments:
+            self._signal = _with_gesture_window(self.signal, segments, self.settings.learning.window_s)
         # A first model needs labels, and a site's unlabelled windows would train the shared encoder.
         if (self.running or segments) and self.store.facts.membership is None:
             segments += self._long_enough(load("unlabelled", limit=limit - sum(map(len, segments))))
@@ -212,6 +215,14 @@ class Builder:
                 spellings[label] = spelled(label, self._spellings)
                 self._spellings.append(spellings[label])
         return [replace(segment, label=spellings.get(segment.label)) for segment in segments]
+
+
+def _with_gesture_window(signal: Signal, takes: list[StoredSegment], window_s: float | None) -> Signal:
+    """Each lesson came in a window that holds its longest take, so the median of those holds nearly all."""
+    gestures = [take for take in takes if not is_background(take.label or "")] or takes
+    lengths_s = [take.signal.window / take.signal.rate_hz for take in gestures]
+    window = round((window_s or float(np.quantile(lengths_s, 0.5, method="higher"))) * signal.rate_hz)
+    return replace(signal, window=min(max(window, SHORTEST_GESTURE_WINDOW), MAX_WINDOW))
 
 
 def _blank_model(signal: Signal) -> State:

@@ -134,6 +134,13 @@ class Store:
         if not is_needed and not self.models.running():
             self.signals.choose_again(None)
 
+    def set_kind(self, kind: str) -> None:
+        """For a fleet that has yet to get a model. Windows that wait are sorted by it."""
+        with self.db.transaction():
+            if kind != self.facts.kind:
+                self.facts.kind = kind
+                self.release_signal()
+
     def erase_learned_windows(self) -> None:
         """Where the learner keeps no raw windows, leave no trace of those that a release has learned."""
         with self.db.transaction():

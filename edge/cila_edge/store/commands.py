@@ -80,7 +80,7 @@ class Commands:
 
     def erase_fetched(self) -> None:
         for command, data in self._db.run("SELECT id, done FROM commands WHERE done IS NOT NULL"):
-            if self._db.decode(data, Done).samples:
+            if (done := self._db.decode(data, Done)).samples or done.outline:
                 self._db.run("DELETE FROM commands WHERE id = ?", command)
 
     def forget(self, name: str) -> None:

@@ -47,6 +47,7 @@ class _Fact(Generic[Value, Default]):
 class Facts:
     signing_key = _Fact(bytes, b"")
     signal = _Fact(Signal, None)
+    kind = _Fact(str, "")  # As the settings last gave it. It counts only until there is a signal.
     read_options = _Fact(ReadOptions, ReadOptions())  # Those of earlier recordings, for the next ones.
     counter = _Fact(int, 0)  # Of the newest release.
     restored_at_counter = _Fact(int, 0)

@@ -1,6 +1,7 @@
 """The fleet's signal, and the signals that windows came with. A round converts from these to that."""
 
 from cila.compatibility import SignalMismatch, channel_order, pooled
+from cila.kinds import TAKE_KINDS
 from cila.signal import Signal
 from cila_edge.store.database import FleetDatabase
 from cila_edge.store.facts import Facts
@@ -12,10 +13,18 @@ class Signals:
     def __init__(self, db: FleetDatabase, facts: Facts) -> None:
         self._db, self._facts = db, facts
 
+    @property
+    def take_kind(self) -> str:
+        """`gesture` or `keyword` if the fleet learns from takes, and otherwise empty."""
+        kind = signal.kind if (signal := self._facts.signal) else self._facts.kind
+        return kind if kind in TAKE_KINDS else ""
+
     def problem(self, found: Signal) -> str | None:
         """Why windows of `found` cannot be converted to the fleet's signal, as a clause about `found`."""
         if len(found.shown) not in (0, len(found.channels)):
             return "its units are malformed"
+        if (kind := self.take_kind) and found.kind != kind:
+            return f"its windows were not cut around the fleet's {kind}s; upgrade the runner, or label again"
         try:
             channel_order(found, self._facts.signal or found)
         except SignalMismatch as error:

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from cila.compatibility import RATE_TOLERANCE
+from cila.kinds import TAKE_KINDS
 from cila.messages import Span, Window
 from cila.signal import Signal
 from cila_edge.store.batches import Batch, Batches
@@ -16,6 +17,7 @@ from cila_edge.store.database import FleetDatabase
 from cila_edge.store.edits import Edits
 from cila_edge.store.facts import Facts
 from cila_edge.store.signals import Signals
+from cila_edge.store.takes import StoredTake
 from cila_export.gate.segments import StoredSegment
 
 WindowState = Literal[
@@ -137,7 +139,7 @@ class Windows:
         after: int = 0,
         limit: int = -1,
     ) -> list[StoredSegment]:
-        """The oldest `limit` windows in `state` with an id past `after`, joined into segments.
+        """The oldest `limit` windows in `state` with an id past `after`, joined unless they are takes.
 
         With `models`, only the windows that went into those models, and with `batch` only its own.
         """
@@ -155,13 +157,13 @@ class Windows:
         segments = []
         for (device, session_id, its_batch, model, label, signal_id), windows in streams.items():
             signal = self._signals.get(signal_id)
-            for run in _runs(sorted(windows), signal):
+            are_takes = signal.kind in TAKE_KINDS
+            kind = StoredTake if are_takes else StoredSegment
+            for run in [[each] for each in sorted(windows)] if are_takes else _runs(sorted(windows), signal):
                 starts_s, ids, parts = zip(*run, strict=True)
                 samples = np.frombuffer(bytearray().join(parts), "<f4").reshape(-1, len(signal.channels))
                 origin = {"session_id": session_id, "batch": its_batch, "model": model}
-                segments.append(
-                    StoredSegment(samples, label, device, starts_s[0], signal=signal, ids=ids, **origin)
-                )
+                segments.append(kind(samples, label, device, starts_s[0], signal=signal, ids=ids, **origin))
         return segments
 
     def move(self, ids: Sequence[int], state: WindowState, model: int | None = None) -> None:

@@ -24,6 +24,7 @@ from cila_device.sources import open_source
 from cila_edge.brokers import BrokerSettings, open_broker
 from cila_edge.brokers.addresses import spare_port
 from rig import KEY, SECRET
+from takes_live import perform, state_of
 from waiting import wait_until
 
 MOTIONS = {"walk": "walk", "still": None, "spin": None}  # With the label that the stream gives each.
@@ -42,7 +43,7 @@ def broker(tmp_path_factory):
 class Tap(ExitStack):
     """A device, and a gateway that answers it and keeps every byte."""
 
-    def __init__(self, broker, snapshot, sample_every=0, **settings):
+    def __init__(self, broker, snapshot, sample_every=0, topics=(), played=MOTIONS, **settings):
         super().__init__()
         login, observer = broker.logins
         self.enrolment = Enrolment("wrist", SECRET, public_key(KEY), login)
@@ -52,12 +53,13 @@ class Tap(ExitStack):
         self.member = Member(self.device, self.enrolment)
         self.enter_context(self.member.link)
         self.gateway = self.enter_context(Link(broker.access, self.enrolment.topics.up("+")))
-        self.other = self.enter_context(Link(observer, "cila/+/predictions/+", "homeassistant/#"))
+        plain = "cila/+/predictions/+", "homeassistant/#", *topics
+        self.other = self.enter_context(Link(observer, *plain))
         self.channel, self.sample_every = to_device(SECRET), sample_every
         self.bytes, self.messages, self.plain = b"", [], []
         self.samples = {motion: motions.segment(motion, 20).samples[:2560] for motion in MOTIONS}
         self.until(lambda: self.member.client.answered and self.other.connected)
-        for motion, label in MOTIONS.items():
+        for motion, label in played.items():
             self.device.hear(Block(self.samples[motion], label), motions.SIGNAL)
         self.settle()
 
@@ -173,7 +175,8 @@ def test_announced_predictions_are_where_home_assistant_is_told_to_look(broker, 
         notice = json.loads(dict(tap.plain)[tap.enrolment.topics.discovery("wrist")])
         predictions = [json.loads(payload) for topic, payload in tap.plain if topic == notice["state_topic"]]
         assert [prediction["label"] for prediction in predictions[::20]] == ["walk", "still", "unknown"]
-        assert set(predictions[0]) == {"label", "nearest", "confidence", "anomaly", "alert"}
+        assert set(predictions[0]) == {"label", "nearest", "confidence", "anomaly", "alert", "state"}
+        assert [each["state"] for each in predictions[::20]] == ["walk", "still", "unknown"]
         assert [each["anomaly"] >= 1 for each in predictions[39:44]] == [False, True, True, True, True]
         assert [each["alert"] for each in predictions[39:44]] == [False, False, False, True, True]
         shown = {
@@ -184,3 +187,17 @@ def test_announced_predictions_are_where_home_assistant_is_told_to_look(broker, 
         assert shown["alert"] == ("binary_sensor", "ON")
         assert notice["cmps"]["alert"]["device_class"] == "problem"
         assert tap.shown() == {"walk": 20, "still": 0, "spin": 0}
+
+
+def test_gestures_are_announced_as_events_that_home_assistant_knows(broker, tmp_path):
+    model = state_of("gesture").snapshot
+    with Tap(broker, model, topics=["cila/+/events/+"], played={}, announce=True) as tap:
+        perform(tap.device, tmp_path, 5 * ["zigzag"], label="zigzag")
+        perform(tap.device, tmp_path, ["left", "zigzag"], seed=2)
+        tap.until(lambda: sum("/events/" in topic for topic, _ in tap.plain) == 7)
+        notice = json.loads(dict(tap.plain)[tap.enrolment.topics.discovery("wrist")])
+        events = [json.loads(payload) for topic, payload in tap.plain if topic == notice["state_topic"]]
+        assert [event["event_type"] for event in events] == [*5 * ["unknown"], "left", "zigzag"]
+        [entity] = notice["cmps"].values()
+        assert entity["p"] == "event"
+        assert entity["event_types"] == ["circle", "left", "right", "unknown", "zigzag"]

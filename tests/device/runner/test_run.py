@@ -13,7 +13,7 @@ import pytest
 
 import motions
 from cila_cli.main import main
-from cila_device.runner.loop import _listen
+from cila_device.runner.loop import _Callbacks, _Feeder
 from cila_device.sources import open_source
 from cila_edge.fleet import Fleet
 from rig import Rig
@@ -107,7 +107,8 @@ def test_uploads_carry_the_units_that_the_values_showed(tmp_path, snapshot, has_
     assert not any(snapshot.metadata.signal.shown)
     path = recording(tmp_path / "a.csv", "walk", label="walk")
     with Rig(tmp_path, snapshot if has_model else None) as rig, open_source(path, rate_hz=50) as source:
-        while _listen(source, rig.device, lambda *_: None):
+        feeder = _Feeder(source, rig.device, _Callbacks())
+        while feeder.step():
             rig.run(1)
     assert {window.samples.signal.shown[:3] for window in rig.windows.values()} == {("m/s²",) * 3}
 
