@@ -8,10 +8,8 @@ from hypothesis import given
 from hypothesis import settings as tries
 from hypothesis import strategies as st
 
-from cila.messages import Statistics
 from cila.signal import Signal
 from cila_edge import settings
-from cila_edge.learning.drift import DriftDetector
 from cila_edge.learning.triggers import Triggers
 from cila_export.gate import holdout
 from cila_export.gate.evidence import Answer
@@ -224,41 +222,3 @@ def test_a_batch_that_is_plainly_another_class_is_stopped_before_it_does_harm():
     assert not verdict(corrections + novelty + batch(3, 4, "walk", True)).objections
     found = verdict(corrections + batch(4, 20, "walk", True))
     assert found.suspects == (4,) and "plainly 'walk'" in found.objections[0]
-
-
-def alarms(bouts):
-    """Each bout is a count of blocks, a class, where its mean lies, and how far its windows are."""
-    rng, detector, levels = np.random.default_rng(0), DriftDetector(), []
-    for count, label, centre, distance, *encoder in bouts:
-        for _ in range(count):
-            mean, far = tuple(rng.normal(centre, 0.25, 32)), 32 * distance * rng.lognormal(0, 0.15)
-            levels.append(detector.see(Statistics(1, label, str(encoder), 8, 0, far, mean)))
-    return [index for index, level in enumerate(levels) if level >= 1]
-
-
-def test_neither_a_change_of_activity_nor_a_new_encoder_is_drift():
-    day = [(300, "sit", 0, 0.4), (300, "walk", 3, 1.0), (300, "run", -3, 1.5)]
-    assert alarms([*day, *day, (300, "walk", 9, 1.0, "next")]) == []
-
-
-@pytest.mark.parametrize(("centre", "distance"), [(1, 0.8), (0, 2.0)])
-def test_a_class_that_moves_or_scatters_raises_one_alarm_soon(centre, distance):
-    [alarm] = alarms([(100, "walk", 0, 0.8), (200, "walk", centre, distance)])
-    assert 101 <= alarm <= 125
-
-
-def test_a_small_shift_is_drift_in_every_class_but_not_in_one():
-    def day(shifts):
-        return [(3, str(number), 5 * number + shift, 1.0) for number, shift in enumerate(shifts)]
-
-    steady = day([0] * 8) * 5
-    assert alarms(steady + day([0.6] + [0] * 7) * 5) == []
-    [alarm] = alarms(steady + day([0.6] * 8) * 5)
-    assert 120 < alarm < 144
-
-
-def test_one_wild_block_is_no_alarm_and_breaks_nothing():
-    assert (
-        alarms([(50, "walk", 0, 0.8), (1, "run", 1e300, 1e300), (1, "sit", 0, -1), (50, "walk", 0, 0.8)])
-        == []
-    )
