@@ -80,9 +80,16 @@ class Bench(ExitStack):
 
     def play(self, motion, windows, name="wrist"):
         """Returns once the device has told the gateway of it."""
-        until_s = self.device(name).recent.stop_s + windows * motions.SIGNAL.window / motions.SIGNAL.rate_hz
+        before = self.device(name)
         self.sketches[name].play(motion, windows)
-        self.wait(lambda: self.device(name).recent.stop_s >= until_s)
+        until_s = before.recent.stop_s + windows * motions.SIGNAL.window / motions.SIGNAL.rate_hz
+
+        def has_arrived():
+            # Its time may take as long as the signal to get there, but only a model counts windows.
+            device = self.device(name)
+            return device.windows >= before.windows + windows or device.recent.stop_s >= until_s
+
+        self.wait(has_arrived)
 
     def wait(self, condition):
         """Asks seldom, since training yields the processor to whatever else wants it."""
