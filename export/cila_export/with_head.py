@@ -21,7 +21,7 @@ class _Taught(Head):
     @property
     def prototypes(self) -> Floats:
         """One for each label. A taught class has the personal one, which began at the fleet's."""
-        return self._prototypes.take(self._rows[1], axis=0)
+        return np.asarray(self._prototypes[self._rows[1]])
 
     @property
     def lesson_centres(self) -> tuple[Floats, Floats]:

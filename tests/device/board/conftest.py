@@ -66,3 +66,12 @@ def gesture_snapshot():
 @pytest.fixture(scope="session")
 def keyword_snapshot():
     return spotters.snapshot(gestures.KEYWORD, ["rise", "fall", "high"])
+
+
+@pytest.fixture
+def start(host, small_snapshot, small_image):
+    def start(**config):
+        (board := host.boot(**config)).install(small_snapshot, small_image)
+        return board
+
+    return start

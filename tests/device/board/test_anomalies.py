@@ -26,15 +26,6 @@ PROBES = tones.windows("slow fast between fault", 2, seed=7)
 SETTLE_S = 12 * tones.SMALL.window / tones.SMALL.rate_hz - 0.01  # Twelve windows.
 
 
-@pytest.fixture
-def start(host, small_snapshot, small_image):
-    def start(**config):
-        (board := host.boot(**config)).install(small_snapshot, small_image)
-        return board
-
-    return start
-
-
 def flagged(board):
     return [each.anomaly >= 1 for each in board.predict(PROBES)[0]][::2]
 

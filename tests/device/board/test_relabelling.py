@@ -11,15 +11,6 @@ PROBES = tones.windows("slow fast between fault", 2, seed=7)
 LESSONS = {"betwen": tones.windows("between", 3), "fault": tones.windows("fault", 2)}
 
 
-@pytest.fixture
-def start(host, small_snapshot, small_image):
-    def start(**config):
-        (board := host.boot(**config)).install(small_snapshot, small_image)
-        return board
-
-    return start
-
-
 def taught(learner):
     for number, (label, windows) in enumerate(LESSONS.items()):
         learner.teach(windows, label, number)

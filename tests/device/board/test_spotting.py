@@ -1,5 +1,6 @@
 """Gestures, words and steady states on a board, against the same streams in Python."""
 
+import csv
 import ctypes
 import gzip
 import json
@@ -173,3 +174,13 @@ def test_flash_written_by_revision_3_still_boots(host):
     assert host.boot(slot_pages=24).report().lessons == 5
     samples = spotters.stream(["rise", "low"], gestures.KEYWORD, seed=2)[0]
     assert [label for _, label in host.spot(samples)] == ["rise", "taught"]
+
+
+def test_a_runner_on_a_board_prints_what_it_would_on_linux(tmp_path, capsys, gesture_snapshot):
+    gesture_snapshot.save(model := tmp_path / "model.onnx")
+    stream = gestures.write(tmp_path / "stream", spotters.stream(["lift", "left"], gestures.GESTURE)[0])
+    labels = []
+    for options in [], ["--board", "qemu-m4"]:
+        main(["run", str(stream), "--model", str(model), *options])
+        labels.append([row["label"] for row in csv.DictReader(capsys.readouterr().out.splitlines())])
+    assert labels == 2 * [["lift", "left"]]
