@@ -223,6 +223,8 @@ class Device:
             self._end_label()
             self._broken, self._previous, self._to_keep = True, None, Windower(signal, signal.window)
             self.listener.follow(signal)
+            if self.held and not has_changed:
+                self.held.signal = signal  # Its excerpts must be cut as the new kind is.
         self.signal = signal
         if has_changed:
             self._save_reports()  # The excerpts come from the signal that is about to go.

@@ -1,8 +1,11 @@
 """Gestures, words and steady states from a live stream."""
 
 import csv
+import os
 import subprocess
 import sys
+import tty
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,11 +17,13 @@ from cila.messages import Fetch, Heartbeat, Label, Span
 from cila.signal import Block, Segment
 from cila_device import verbs
 from cila_device.runner import run
+from cila_device.runner.loop import _Callbacks, _Feeder
 from cila_device.runner.shadow import Shadow
 from cila_device.sources import open_source
 from gestures import GESTURE, KEYWORD, SOUND_RATE, rest, stream, take, write
 from rig import Rig
 from takes_live import KNOWN, perform, play, recording, state_of
+from waiting import wait_until
 
 
 @pytest.fixture
@@ -63,6 +68,30 @@ def test_takes_that_only_blank_lines_part_are_an_event_each(rig, tmp_path):
     rng = np.random.default_rng(2)
     path = write(tmp_path / "captures", *(take(label, rng) for label in KNOWN["gesture"]))
     assert tuple(event.label for event in play(rig.device, path)) == KNOWN["gesture"]
+
+
+def test_a_sketch_that_sends_only_a_take_gets_its_event_without_sending_more(rig, tmp_path):
+    board, host = os.openpty()
+    tty.setraw(host)
+    events = []
+    with os.fdopen(board, "wb", 0) as sketch, os.fdopen(host), open_source(os.ttyname(host)) as source:
+        sketch.write(write(tmp_path / "take", take("circle", np.random.default_rng(2))).read_bytes())
+        feeder = _Feeder(source, rig.device, _Callbacks(on_event=events.append))
+        wait_until(lambda: feeder.step() and events)
+    assert [event.label for event in events] == ["circle"]
+
+
+def test_a_word_that_was_queued_just_after_the_first_model_is_labelled_as_a_take(tmp_path):
+    samples, _ = stream(["low"], np.random.default_rng(1))
+    with Rig(tmp_path, state_of("keyword").snapshot) as rig:
+        rig.device.hear(Block(samples[:100]), replace(KEYWORD, kind="sound"))
+        rig.device.hear(Block(samples, start_s=5.0), KEYWORD)
+        [queued] = rig.run(2).unfamiliar
+        rig.restart()
+        rig.run(1)
+        assert rig.command(Label(1, queued.span, "low")).windows == 1
+        rig.run(2)
+        assert [window.samples.signal.kind for window in rig.windows.values()] == ["keyword"]
 
 
 def test_rest_is_nothing_and_an_unknown_take_is_queued_until_it_is_taught(rig, tmp_path):

@@ -1,4 +1,4 @@
-"""The triggers, the hold-out, the gate and drift, on cases that can be worked by hand."""
+"""The triggers, the hold-out and the gate, on cases that can be worked by hand."""
 
 from collections import Counter
 
