@@ -19,6 +19,8 @@ LONE_WINDOWS = 3  # If so many come and none joins another, the next one joins h
 MERGE_COUNT = 32.0  # In choosing what to merge, no centre counts for more, so old ones still make room.
 PRIOR_DISTANCE = 0.5  # Counts as one window's distance, until more have come.
 PRIOR_WINDOWS = 3.0  # A centre's own spread is blended with so many windows of the usual one.
+# Several centres fit a few windows too closely, so their radii allow for so many more at a whole deviation.
+CAUTION_WINDOWS = 20.0
 MAX_ANOMALY = 1e6
 
 
@@ -41,15 +43,17 @@ class Centres:
     def copy(self) -> Self:
         return type(self)(self.deviations, self.capacity, self.means.copy(), [*self.counts], [*self.scatters])
 
-    @property
-    def usual_distance(self) -> float:
-        """From a window to its centre, over all centres."""
-        return (sum(self.scatters) + PRIOR_DISTANCE) / (sum(self.counts) - len(self.counts) + 1)
+    def usual_distance(self, prior: float = PRIOR_DISTANCE, prior_count: float = 1) -> float:
+        """From a window to its centre, over all centres and `prior_count` more windows at `prior`."""
+        degrees_of_freedom = sum(self.counts) - len(self.counts) + prior_count
+        return (sum(self.scatters) + prior * prior_count) / degrees_of_freedom
 
     @property
     def radii(self) -> NDArray[np.float64]:
         """The distance to expect from each centre, halfway in ratio between its own and the usual one."""
-        usual = self.usual_distance
+        usual = self.usual_distance()
+        if self.capacity > 1:
+            usual = max(usual, self.usual_distance(1, CAUTION_WINDOWS))
         own = np.add(self.scatters, PRIOR_WINDOWS * usual) / np.add(self.counts, PRIOR_WINDOWS - 1)
         return np.asarray(np.sqrt(own * usual))
 
@@ -64,7 +68,7 @@ class Centres:
         joins = continues and bool(self.counts) and self.counts[-1] < RUN_WINDOWS
         if joins and not self._prior_is_too_small:
             gap = distances_to(statistics[None], self.means[-1:], self.deviations).item()
-            joins = gap < RUN_RATIO * self.usual_distance
+            joins = gap < RUN_RATIO * self.usual_distance()
         if not joins and len(self.counts) == self.capacity > 1:
             self._merge(*self._cheapest_pair())
         self.means = np.vstack([self.means.reshape(-1, len(statistics)), statistics])

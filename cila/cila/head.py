@@ -21,7 +21,7 @@ LESSONS_KEPT = 32  # Windows in use for each class.
 MAX_SUPERSEDED_BYTES = 1_000_000  # Of older windows, which an undo can bring back into use.
 MAX_TAUGHT = 256
 NORMAL_CENTRES = 32
-LESSON_TOLERANCE = 2.0  # Times the threshold of a normal, since a lesson shows only one bout.
+LESSON_TOLERANCE = 2.9  # Times the threshold of a normal, since a lesson shows only one bout.
 CONTRAST_RATE = 0.2
 # Two logit biases. A fleet class that was taught has two prototypes, and would crowd out its neighbours.
 TAUGHT_CLASS_PENALTY = 1.0

@@ -9,6 +9,7 @@ from cila.centres import PRIOR_WINDOWS, distances_to
 from cila.messages import Unfamiliar
 from cila_edge.store.models import Scale
 
+_TOLERANCE = 1.45  # Times the threshold of a device's normal, since each segment is one brief bout.
 _LEAST_SPREAD = 1e-6  # A stuck sensor has none at all.
 
 
@@ -22,10 +23,11 @@ def alike(segments: Sequence[Unfamiliar], scale: Scale | None) -> list[list[int]
     if scale is None or not usable:
         return alone
     ratios = _ratios([segments[i] for i in usable], scale)
+    threshold = _TOLERANCE * scale.device_threshold
     groups: dict[int, list[int]] = {}  # By the row of `ratios` that holds the worst over the group's members.
     for row, index in enumerate(usable):
         firsts = list(groups)
-        if firsts and ratios[best := firsts[ratios[firsts, row].argmin()], row] < scale.device_threshold:
+        if firsts and ratios[best := firsts[ratios[firsts, row].argmin()], row] < threshold:
             groups[best].append(index)
             ratios[best] = np.maximum(ratios[best], ratios[row])
         else:

@@ -39,8 +39,8 @@ class Tolerance:
 
 
 # A machine repeats itself closely, and views at another pace or tilt would hide its faults.
-MACHINES = Tolerance(centres=8, with_views=False, margin=2.5, device_threshold=5.0)
-PEOPLE = Tolerance(centres=4, with_views=True, margin=1.5, device_threshold=2.9)
+MACHINES = Tolerance(centres=8, with_views=False, margin=2.5, device_threshold=3.5)
+PEOPLE = Tolerance(centres=4, with_views=True, margin=1.5, device_threshold=2.0)
 
 
 def tolerance_of(kind: str) -> Tolerance:

@@ -25,7 +25,7 @@ _CONSTANTS = {
     ),
     centres: (
         *("RUN_WINDOWS", "RUN_RATIO", "LONE_WINDOWS", "MERGE_COUNT"),
-        *("PRIOR_DISTANCE", "PRIOR_WINDOWS", "MAX_ANOMALY"),
+        *("PRIOR_DISTANCE", "PRIOR_WINDOWS", "CAUTION_WINDOWS", "MAX_ANOMALY"),
     ),
     events: ("TAKE_LENGTH", "CHANGE_EVIDENCE"),
     kinds: ("_BACKGROUND",),

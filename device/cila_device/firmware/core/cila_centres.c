@@ -27,9 +27,9 @@ bool cila_make_point(const float *statistics, const float *weights, uint32_t cou
     return squared < MAX_SQUARED_LENGTH;
 }
 
-/* From a window to its centre, over all centres. */
-static float usual_distance(const cila_centres_t *centres) {
-    float scatter = CILA_PRIOR_DISTANCE, degrees_of_freedom = 1;
+/* From a window to its centre, over all centres and `prior_count` more windows at distance `prior`. */
+static float usual_distance(const cila_centres_t *centres, float prior, float prior_count) {
+    float scatter = prior * prior_count, degrees_of_freedom = prior_count;
     for (uint32_t i = 0; i < centres->count; i++) {
         scatter += centre_at(centres, i)->scatter;
         degrees_of_freedom += centre_at(centres, i)->count - 1;
@@ -47,7 +47,9 @@ static float distance_up_to(const cila_centres_t *centres, const float *a, const
 }
 
 float cila_centres_score(const cila_centres_t *centres, const float *point) {
-    float usual = usual_distance(centres), least = INFINITY;
+    float usual = usual_distance(centres, CILA_PRIOR_DISTANCE, 1), least = INFINITY;
+    float cautious = usual_distance(centres, 1, CILA_CAUTION_WINDOWS);
+    if (centres->capacity > 1 && cautious > usual) usual = cautious;
     for (uint32_t i = 0; i < centres->count; i++) {
         cila_centre_t *centre = centre_at(centres, i);
         float own = (centre->scatter + CILA_PRIOR_WINDOWS * usual) / (centre->count + CILA_PRIOR_WINDOWS - 1);
@@ -106,7 +108,7 @@ void cila_centres_learn(cila_centres_t *centres, const float *point, bool contin
     cila_centre_t *last = continues && centres->count ? centre_at(centres, centres->count - 1) : NULL;
     bool joins = last && last->count < CILA_RUN_WINDOWS;
     if (joins && !prior_is_too_small(centres))
-        joins = distance(centres, point, mean_of(last)) < CILA_RUN_RATIO * usual_distance(centres);
+        joins = distance(centres, point, mean_of(last)) < CILA_RUN_RATIO * usual_distance(centres, CILA_PRIOR_DISTANCE, 1);
     if (joins)
         merge(centres, last, one_window, point);
     else
