@@ -12,7 +12,7 @@ from cila.reading import gather, has_test_split
 from cila.reading.finding import Paths
 from cila.signal import Segment
 from cila_export import quality
-from cila_export.increment import Increment, _not_yet_learned, learn_increment
+from cila_export.increment import Increment, not_yet_learned, learn_increment
 from cila_export.quality import Quality
 from cila_export.state import Report, State
 
@@ -44,7 +44,7 @@ def learn_recordings(
     after, report = learn_increment(state, increment)
     if not check or after is state:
         return after, Outcome(**vars(report))
-    segments, _ = _not_yet_learned(increment.segments, state)
+    segments, _ = not_yet_learned(increment.segments, state)
     test = _test_split(increment, paths, rate_hz)
     return after, Outcome(**vars(report), quality=_checked(state, after, segments, test, force=force))
 

@@ -49,14 +49,14 @@ def read_increment(
 
 def learn_increment(state: "State", increment: Increment) -> tuple["State", "Report"]:
     """The state after it has learned what `increment` holds, apart from what it had learned before."""
-    segments, digests = _not_yet_learned(increment.segments, state)
+    segments, digests = not_yet_learned(increment.segments, state)
     if not segments:
         return state, state.idle_report()
     notes = replace(state.notes, digests=digests, options=increment.options.to_remember())
     return replace(state, notes=notes).learned(segments)
 
 
-def _not_yet_learned(segments: Sequence[Segment], state: "State") -> tuple[list[Segment], dict[str, bytes]]:
+def not_yet_learned(segments: Sequence[Segment], state: "State") -> tuple[list[Segment], dict[str, bytes]]:
     """The segments that are new to their class, and the digests of all that the state will then know."""
     digests = {
         label: dict.fromkeys(data[i : i + _DIGEST_BYTES] for i in range(0, len(data), _DIGEST_BYTES))
