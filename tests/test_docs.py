@@ -3,6 +3,7 @@
 import pkgutil
 import re
 import shlex
+import shutil
 import signal
 from functools import partial
 from pathlib import Path
@@ -49,6 +50,8 @@ def test_the_pages_on_data_models_and_the_runner_run(tmp_path, monkeypatch, caps
         ("data", "recordings/wave/wave.001.csv"),
     ]:
         page = ROOT / f"docs/{name}.md"
+        if name == "runner":
+            shutil.copy("model.onnx", "fan.onnx")
         for words in commands(page):
             if "--enrolment" not in words:
                 main(["new.csv" if word in (PORT, "-") else word for word in words])
