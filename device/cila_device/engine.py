@@ -30,6 +30,10 @@ class Engine(Protocol):
     sensitivity: float  # It multiplies every anomaly.
 
     @property
+    def parts(self) -> list[Cost]:
+        """What each part of the last `teach` cost."""
+
+    @property
     def needs_image(self) -> bool: ...
 
     @property
@@ -65,8 +69,11 @@ class Engine(Protocol):
     def forget(self, lesson: int) -> None:
         """Unlearn the windows taught as `lesson`, if any are left."""
 
+    def relabel(self, old: str, new: str | None) -> None:
+        """Rename, merge or remove a class among the lessons. If it is cut short, it can be repeated."""
+
     def own_cost(self, operation: str, size: int) -> Cost | None:
-        """What the last `classify`, or the last `teach`'s head step, cost on another processor."""
+        """What the last `classify` or `teach` cost on another processor."""
 
 
 class HeadEngine:
@@ -138,7 +145,6 @@ class HeadEngine:
         self._edit(lambda stored: replace(stored, normal=None))
 
     def relabel(self, old: str, new: str | None) -> None:
-        """Rename, merge or remove a class among the lessons."""
         self._edit(lambda stored: stored.relabelled(old, new))
 
     def own_cost(self, operation: str, size: int) -> None:

@@ -227,13 +227,12 @@ class Board:
         self.link.ask(Kind.FORGET, lesson.to_bytes(8, "little"))
 
     def own_cost(self, operation: str, size: int) -> Cost | None:
-        """Estimated as for an nRF52840, if the firmware counts its cycles. A part's name gives that part."""
+        """Estimated as for an nRF52840, if the firmware counts its cycles."""
         if not self.cycles:
             return None
         if operation == "lesson":
             return replace(Cost.total(operation, self.parts), bytes=size)
-        named = (part for part in self.parts if part.operation == operation)
-        return next(named, self._cost(operation, self.cycles, size))
+        return self._cost(operation, self.cycles, size)
 
     def sensor(self) -> BoardSensor:
         return BoardSensor(self.link)

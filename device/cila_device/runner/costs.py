@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from cila.energy import NRF52840, Cost, Measurement, Meter, measure
+from cila.energy import Cost, Measurement, Meter, measure
 from cila.head import LESSONS_KEPT
 from cila.messages import CostRow, Spent, new_id
 from cila.signal import Floats
@@ -53,15 +53,10 @@ class LessonCost:
     @contextmanager
     def teaching(self, windows: Floats) -> Iterator[None]:
         windows = windows[-LESSONS_KEPT:]  # An engine learns no more.
-        embedding = None if isinstance(self._engine, HeadEngine) else self._boards_embedding(windows)
         with self._costs.measure("lesson", windows.nbytes) as here:
             yield
-        whole, parts = here.cost, self._engine.parts if isinstance(self._engine, HeadEngine) else []
-        if embedding and (step := self._engine.own_cost("head step", 0)):
-            parts = [embedding, step, *(NRF52840.flash_cost("storing", each.nbytes) for each in windows)]
-            whole = replace(Cost.total("lesson", parts), bytes=windows.nbytes)
-        self._whole.append(whole)
-        self._parts += parts
+        self._whole.append(self._engine.own_cost("lesson", windows.nbytes) or here.cost)
+        self._parts += self._engine.parts
         self._windows, self._release = self._windows + len(windows), self._costs.release
 
     @contextmanager
@@ -79,14 +74,3 @@ class LessonCost:
         self._costs.add_row(whole, self._release, self._windows, parts)
         self._costs.add_to_totals(replace(whole, operation="update"))
         self._whole, self._parts, self._windows = [], [], 0
-
-    def _boards_embedding(self, windows: Floats) -> Cost | None:
-        """A board counts only a lesson's step. It embeds a window for nearly the cost of classifying one."""
-        inference: Spent | Cost | None = self._costs.spent.get(("inference", "estimated"))
-        if not inference:
-            self._engine.classify(windows[:1])
-            inference = self._engine.own_cost("inference", windows[0].nbytes)
-        if not inference:
-            return None
-        share = windows.nbytes / inference.bytes
-        return Cost("embedding", share * inference.seconds, 0, share * inference.energy_mj, "estimated")

@@ -13,8 +13,7 @@ from cila.compatibility import SignalMismatch
 from cila.errors import CilaError, InputError
 from cila.messages import Window, new_id
 from cila.signal import Signal
-from cila_device.engine import Engine, HeadEngine
-from cila_device.runner.copies import Copies
+from cila_device.engine import Engine
 from cila_device.runner.costs import Costs, LessonCost
 from cila_device.runner.health import DeviceHealth
 from cila_device.runner.outbox import Outbox, refusal
@@ -48,7 +47,6 @@ class Lessons:
         self._last_taught = ""
         self._unstored, self._store_at = 0, math.inf
         self._cost = LessonCost(costs, engine)
-        self._copies = Copies(store)
 
     def applied(self, command: int) -> int | None:
         """How many windows a command taught, if it has come before. A withdrawn lesson taught none."""
@@ -89,7 +87,6 @@ class Lessons:
         with self._store.writing():
             self._store.write("DELETE FROM lessons WHERE command = ?", command)
             self._store.write("DELETE FROM outbox WHERE command = ?", command)
-            self._copies.drop(command)
             self.note(command, _TO_FORGET)  # This also stops a label that is still on its way.
         self._signal = None  # It may have been one of the unusable lessons, so those are judged again.
         if has_model:
@@ -99,21 +96,12 @@ class Lessons:
         """Rename or remove a class in the engine and in the queue. If it is cut short, it can be repeated."""
         if has_model:
             self.store()  # Now the queue holds only what the engine has not learned.
-        copies = self._copies.of_class(old)
-        if isinstance(self._engine, HeadEngine):
-            self._engine.relabel(old, new)
-        else:
-            for number in copies:
-                self._engine.forget(number)
+        self._engine.relabel(old, new)
         with self._store.writing():
             for (rowid,) in self._store.read("SELECT rowid FROM lessons"):
                 lesson = self._store.decode("lessons", rowid, "command, windows", list[AnyWindow])
                 if lesson and has_label(lesson[0], old):
                     self._relabel_queued(rowid, lesson, new)
-            for number, windows in copies.items():
-                self._copies.drop(number)
-                if new is not None:
-                    self._queue([replace(window, label=new) for window in windows])
         self._signal = None  # The unusable lessons are judged again, since their message names a label.
 
     def teach(self, signal: Signal) -> None:
@@ -145,8 +133,6 @@ class Lessons:
         label, command = lesson[0].label or "", lesson[0].command
         try:
             windows = fitted(lesson, signal)
-            if not isinstance(self._engine, HeadEngine):
-                self._copies.keep(lesson)
             with self._cost.teaching(windows):
                 self._engine.teach(windows, label, command, key)
         except SignalMismatch as error:

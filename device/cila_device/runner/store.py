@@ -56,7 +56,6 @@ CREATE TABLE damaged (origin TEXT, data BLOB);
 _VALUE_TABLES = "alerts", "costs", "unfamiliar", "excerpts", "normal"  # For `get` and `put`.
 _VERSION_3 = """
 ALTER TABLE commands ADD learned INTEGER;
-CREATE TABLE copies (command INTEGER, class TEXT, window BLOB, checksum INTEGER, UNIQUE (command, checksum));
 CREATE TRIGGER relabelled AFTER UPDATE OF window ON outbox BEGIN
     UPDATE outbox_size SET bytes = bytes + length(new.window) - length(old.window);
 END;
@@ -65,7 +64,7 @@ END;
 )
 _MIGRATIONS = [partial(Database.run_script, script=each) for each in (_VERSION_1, _VERSION_2, _VERSION_3)]
 _PRAGMAS = "cache_size = -256", "wal_autocheckpoint = 256"
-_TABLES = "outbox", "lessons", "commands", "chunks", "running", "damaged", "copies", *_VALUE_TABLES
+_TABLES = "outbox", "lessons", "commands", "chunks", "running", "damaged", *_VALUE_TABLES
 
 
 def packed(value: object) -> bytes:

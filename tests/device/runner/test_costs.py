@@ -56,8 +56,9 @@ def test_a_boards_lesson_has_the_same_parts(tmp_path, snapshot):
     [row] = rig.costs.values()
     embedding, step, storing = row.parts
     assert [part.operation for part in row.parts] == ["embedding", "head step", "storing"]
-    assert embedding.seconds == pytest.approx(inference.seconds) and embedding.seconds > 10 * step.seconds > 0
-    assert storing.seconds == pytest.approx(2 * (0.085 + 6 * 128 * 41e-6))
+    assert embedding.seconds == pytest.approx(inference.seconds, rel=0.1)
+    assert embedding.seconds > 10 * step.seconds > 0
+    assert storing.seconds == pytest.approx(2 * (0.085 + (32 + 6 * 128) * 41e-6), rel=0.02)
     assert row.seconds == pytest.approx(embedding.seconds + step.seconds + storing.seconds)
 
 

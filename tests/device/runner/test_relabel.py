@@ -88,4 +88,4 @@ def test_a_boards_lessons_are_renamed_removed_and_can_still_be_undone(tmp_path, 
         rig.command(Relabel(4, "wave"))
         assert rig.play("spin", 1, seed=1) + rig.play("wave", 1, seed=1) == ["spin", "unknown"]
         rig.command(Undo(5, 1))
-        assert (rig.play("spin", 1, seed=1), rig.store.read("SELECT * FROM copies")) == (["unknown"], [])
+        assert (rig.play("spin", 1, seed=1), board.report().lessons) == (["unknown"], 0)
