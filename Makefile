@@ -9,7 +9,7 @@ FLASH_OPTIONS = $(call option,HOST,host) $(call option,ROLE,role) $(call option,
 	$(call option,ARGS,args) $(call option,GATEWAY,gateway) $(call option,FLEET,fleet) \
 	$(call option,ENROLMENT,enrolment) $(call option,NAME,name) $(call option,WAIT,wait) \
 	$(call option,SSH,ssh) $(call option,TORCH_INDEX,torch-index) $(call option,MODEL,model) \
-	$(call option,PORT,port) $(call option,ARDUINO,arduino) $(call option,SETTLE,settle) \
+	$(call option,HEAD,head) $(call option,PORT,port) $(call option,ARDUINO,arduino) $(call option,SETTLE,settle) \
 	$(call option,SENSITIVITY,sensitivity)
 
 .PHONY: help install federation demo flash test lint system-packages

@@ -8,12 +8,14 @@ from cila.class_edits import checked_edit
 from cila.compatibility import mismatch
 from cila.errors import InputError, StateError
 from cila.files import locked
+from cila.head import Head
 from cila.names import listed
 from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.signal import window_samples
 from cila_export import history, stored
 from cila_export.increment import read_increment
+from cila_export.with_head import with_head
 from cila_train.settings import Settings
 
 if TYPE_CHECKING:
@@ -94,9 +96,10 @@ def try_windows(
     return compare_windows(increment.segments, increment.signal, lengths, Settings(seed=seed or 0))
 
 
-def export(path: Path | str, state: Path | str) -> None:
-    """Write the state's current snapshot to the ONNX file `path`."""
-    stored.read(Path(state))[2].save(path)
+def export(path: Path | str, state: Path | str, head: Path | str | None = None) -> None:
+    """Write the state's current snapshot to the ONNX file `path`, with what any `head` was taught."""
+    snapshot = stored.read(Path(state))[2]
+    (with_head(Head.load(head, snapshot)) if head else snapshot).save(path)
 
 
 def edit_class(state: Path | str, old: str, new: str | None, *, merge: bool = False) -> str:

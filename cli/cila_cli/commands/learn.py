@@ -39,6 +39,7 @@ def register(commands: Commands) -> None:
     export = commands.add_parser("export", help="write the current snapshot as int8 ONNX")
     export.add_argument("file", type=Path, metavar="FILE.onnx")
     export.add_argument("--state", type=Path, required=True, metavar="DIR")
+    export.add_argument("--head", type=Path, metavar="FILE", help="with what this head was taught")
     export.set_defaults(run=run_export)
 
 
@@ -95,5 +96,5 @@ def _try_windows(args: Namespace) -> None:
 def run_export(args: Namespace) -> None:
     from cila_export.verbs import export
 
-    export(args.file, args.state)
+    export(args.file, args.state, args.head)
     print(f"{args.file}: {args.file.stat().st_size / 1000:.0f} kB")

@@ -7,10 +7,13 @@ import numpy as np
 import onnxruntime
 import pytest
 
+import motions
 import tones
 from boards import assert_agrees
 from cila.head import LESSONS_KEPT, Head
 from cila.head_lessons import lessons_in_use
+from cila.snapshot import Snapshot
+from cila_cli.main import main
 from cila_device.board.flashing import HeadForBoard, teach_head
 from cila_export.image import build_image
 from cila_export.with_head import with_head
@@ -79,3 +82,10 @@ def test_flash_takes_a_head_without_torch(tmp_path, small_snapshot):
     words = ["flash", "--board", "qemu-m4", "--model", "model.onnx", "--head", "my.head"]
     printed = subprocess.check_output([sys.executable, "-c", script, *words], cwd=tmp_path, text=True)
     assert "Lessons: 3 of" in printed and f"Normal: {len(head.normal.counts)} of 32" in printed
+
+
+def test_export_takes_a_head(tmp_path, state_folder, snapshot):
+    (head := Head(snapshot)).teach(motions.windows("spin", 4), "spin")
+    head.save(path := tmp_path / "my.head")
+    main(["export", str(model := tmp_path / "my.onnx"), "--state", str(state_folder), "--head", str(path)])
+    assert Head(Snapshot.load(model)).classify(motions.windows("spin", 1, seed=5))[0].label == "spin"
