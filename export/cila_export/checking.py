@@ -12,7 +12,7 @@ from cila.reading import gather, has_test_split
 from cila.reading.finding import Paths
 from cila.signal import Segment
 from cila_export import quality
-from cila_export.increment import Increment, not_yet_learned, learn_increment
+from cila_export.increment import Increment, learn_increment, not_yet_learned
 from cila_export.quality import Quality
 from cila_export.state import Report, State
 
