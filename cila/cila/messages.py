@@ -83,18 +83,22 @@ class Samples(Struct, frozen=True):
 
 
 class Outline(Samples, frozen=True):
-    """Samples thinned for drawing: the lowest and then the highest of each run. A row stands for `step`."""
+    """Samples that were `thinned` for drawing, so that a row stands for `step` of them."""
 
     step: Annotated[int, Meta(ge=1, le=2**31)] = 1
 
     @classmethod
-    def thinned(cls, signal: Signal, start_s: float, samples: Floats, step: int) -> "Outline":
-        """About one in `step` of `samples`, with no spike lost."""
-        if step > 1:
-            starts = np.arange(0, len(samples), 2 * step)
-            extremes = np.minimum.reduceat(samples, starts), np.maximum.reduceat(samples, starts)
-            samples = np.stack(extremes, axis=1).reshape(-1, samples.shape[1])
-        return cls(signal, start_s, samples.astype("<f4", copy=False).tobytes(), step)
+    def at_step(cls, signal: Signal, start_s: float, samples: Floats, step: int) -> "Outline":
+        return cls(signal, start_s, thinned(samples, step).astype("<f4", copy=False).tobytes(), step)
+
+
+def thinned(samples: Floats, step: int) -> Floats:
+    """About one in `step` of (time, channels): each run's lowest and highest, so that no spike is lost."""
+    if step == 1:
+        return samples
+    starts = np.arange(0, len(samples), 2 * step)
+    extremes = np.minimum.reduceat(samples, starts), np.maximum.reduceat(samples, starts)
+    return np.stack(extremes, axis=1).reshape(-1, samples.shape[1])
 
 
 class Window(Struct, frozen=True):

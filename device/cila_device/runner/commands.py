@@ -102,7 +102,7 @@ def _fetch(device: "Device", command: Fetch) -> Done:
     samples, room = segment.samples, MAX_SAMPLE_BYTES // segment.samples[0].nbytes
     if command.outline:
         step = math.ceil(len(samples) / (room - room % 2))
-        return Done(command.command, outline=Outline.thinned(signal, segment.start_s, samples, step))
+        return Done(command.command, outline=Outline.at_step(signal, segment.start_s, samples, step))
     skipped = max(0, len(samples) - room)
     start_s = segment.start_s + skipped / signal.rate_hz
     return Done(command.command, samples=Samples.of(signal, start_s, samples[skipped:]))

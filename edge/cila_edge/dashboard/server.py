@@ -61,7 +61,8 @@ def serving(fleet: Fleet, port: int = 0) -> Iterator[None]:
             yield
         finally:
             server.task_dispatcher.shutdown(timeout=1)
-            server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
+            with suppress(OSError):  # If the server was awake, it may close the trigger before it is pulled.
+                server.trigger.pull_trigger(lambda: wasyncore.close_all(channels))
             thread.join()
 
 

@@ -3,12 +3,10 @@
 import math
 import time
 
-import numpy as np
 from msgspec.structs import replace
 
 from cila.errors import CilaError, InputError
-from cila.messages import Samples, Span
-from cila.signal import Floats
+from cila.messages import Outline, Samples, Span, thinned
 from cila_edge.fleet import Fleet
 
 CHANNELS_SHOWN = 12
@@ -49,24 +47,15 @@ def _drawn(pieces: list[Samples], session_id: int) -> dict[str, object]:
     }
 
 
-def thinned(samples: Floats, step: int) -> Floats:
-    """About one in `step` of (time, channels): each run's lowest and highest, so that no spike is lost."""
-    if step == 1:
-        return samples
-    starts = np.arange(0, len(samples), 2 * step)
-    extremes = np.minimum.reduceat(samples, starts), np.maximum.reduceat(samples, starts)
-    return np.stack(extremes, axis=1).reshape(-1, samples.shape[1])
-
-
 def _pieces(fleet: Fleet, device: str, span: Span) -> list[Samples]:
-    """A device answers with one unbroken piece that fits a message, so ask again for what lies beside it."""
+    """A device answers with one unbroken piece, so ask again for what lies beside it."""
     deadline_s = time.monotonic() + _PATIENCE_S
-    pieces = [fleet.fetch(device, span, _PATIENCE_S)]
+    pieces: list[Samples] = [fleet.outline(device, span, _PATIENCE_S)]
     missing = _beside(pieces[0], span)
     while missing and len(pieces) < _MAX_PIECES and (left_s := deadline_s - time.monotonic()) > 0:
         part = missing.pop()
         try:
-            pieces.append(fleet.fetch(device, part, left_s))
+            pieces.append(fleet.outline(device, part, left_s))
             missing += _beside(pieces[-1], part)
         except CilaError:
             if time.monotonic() >= deadline_s:  # Otherwise nothing was sensed then.
@@ -89,4 +78,5 @@ def _beside(piece: Samples, span: Span) -> list[Span]:
 
 
 def _stop_s(piece: Samples) -> float:
-    return piece.start_s + len(piece.array) / piece.signal.rate_hz
+    step = piece.step if isinstance(piece, Outline) else 1
+    return piece.start_s + step * len(piece.array) / piece.signal.rate_hz

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import pytest
+import soundfile
 from playwright.sync_api import expect
 
 import motions
@@ -16,6 +17,8 @@ from browser import PHONE, fits_its_screen, visiting
 from cila.head import Head
 from cila.snapshot import Snapshot
 from cila_edge.fleet import Fleet
+from gestures import SOUND_RATE, stream
+from takes_live import state_of
 from waiting import wait_until
 
 CILA = [sys.executable, "-m", "cila_cli"]
@@ -114,6 +117,14 @@ def across(page, *shares):
     return [{"x": box["x"] + share * box["width"], "y": box["y"] + 50} for share in shares]
 
 
+def drag(page, *shares):
+    start, stop = across(page, *shares)
+    page.mouse.move(**start)
+    page.mouse.down()
+    page.mouse.move(**stop, steps=3)
+    page.mouse.up()
+
+
 def selected_s(page):
     return [float(handle.get_attribute("aria-valuenow")) for handle in page.get_by_role("slider").all()]
 
@@ -132,11 +143,7 @@ def test_the_next_release_knows_a_label_given_in_the_browser(browser, bench, tmp
         page.get_by_role("button", name="Undo mistake").click()
         expect(page.locator("#label-list")).to_contain_text("Withdrawn")
 
-        start, stop = across(page, 0.15, 0.95)
-        page.mouse.move(**stop)
-        page.mouse.down()
-        page.mouse.move(**start, steps=3)
-        page.mouse.up()
+        drag(page, 0.95, 0.15)
         windows = int(page.locator("#selected .soft").text_content().split()[1])
         label(page, "Spin")
         expect(page.locator("#toast")).to_have_text(f"wrist took {windows} windows as “Spin”.")
@@ -280,3 +287,37 @@ def test_a_board_is_taught_from_the_page_and_shows_what_that_cost(browser, bench
         expect(page.locator("#costs .update")).to_contain_text("head step")
         bench.play("spin", 2)
         expect(page.locator("#device .facts")).to_contain_text("Predictionspin")
+
+
+class Microphone(Bench):
+    def add(self, name):
+        self.fleet.enrol(name, enrolment := self.folder / f"{name}.enrolment")
+        words = "run", "-", "--enrolment", enrolment, "--quiet", "--config", self.folder / "run.toml"
+        self._pipe = self.enter_context(subprocess.Popen([*CILA, *words], stdin=subprocess.PIPE)).stdin
+        soundfile.write(header := self.folder / "empty.wav", [], SOUND_RATE)
+        self._pipe.write(header.read_bytes())
+        wait_until(lambda: self.device(name).release, 250)
+
+    def say(self, words, seed):
+        samples, _ = stream(words, np.random.default_rng(seed))
+        self._pipe.write((samples * 2**15).astype("<i2").tobytes())
+        self._pipe.flush()
+
+
+def test_five_takes_of_a_new_word_are_shown_and_taught(browser, tmp_path):
+    state_of("keyword").save(tmp_path / "state")
+    with Microphone() as bench:
+        bench.start(tmp_path, state=tmp_path / "state")
+        with visiting(browser, bench.link) as page:
+            events = page.get_by_label("Latest events").locator(".chip")
+            bench.say(5 * ["low"], seed=1)
+            expect(events).to_have_text(5 * ["unknown"])
+            page.locator("#seconds").select_option("120")
+            page.get_by_role("button", name="Fetch signal").click()
+            expect(page.locator("#selected")).to_contain_text("each take in it is learned")
+            drag(page, 0.03, 0.98)
+            label(page, "low")
+            expect(page.locator("#toast")).to_have_text("wrist took 5 takes as “low”.")
+            bench.say(["low", "rise"], seed=2)
+            expect(events).to_have_text(["rise", "low", *5 * ["unknown"]])
+            assert fits_its_screen(page)

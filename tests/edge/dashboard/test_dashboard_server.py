@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from cila.errors import CilaError, StateError
-from cila.messages import Fetch, Label, new_id
+from cila.messages import Fetch, Label, new_id, thinned
 from cila_edge import dashboard
 from cila_edge.dashboard.app import create_app
-from cila_edge.dashboard.signal import thinned, trace
+from cila_edge.dashboard.signal import trace
 from rig import Rig
 
 
@@ -137,10 +137,10 @@ def test_bad_requests_get_a_reason_and_change_nothing(station, link):
 
 def test_what_is_drawn_is_all_that_a_label_would_cover(tmp_path):
     class Direct(Rig):
-        def fetch(self, device, span, timeout_s):
-            if (done := self.device.apply(Fetch(new_id(), span))).error:
+        def outline(self, device, span, timeout_s):
+            if (done := self.device.apply(Fetch(new_id(), span, outline=True))).error:
                 raise CilaError(done.error)
-            return done.samples
+            return done.outline
 
     with Direct(tmp_path) as rig:
         for windows in [3] + [1] * 70:  # More gestures than are fetched, and the longest comes first.

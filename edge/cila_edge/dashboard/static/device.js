@@ -2,7 +2,7 @@
 
 import { actionButton, withAnswers } from "./actions.js";
 import { $, chip, elided, facts, h, prose, show } from "./dom.js";
-import { ago, duration, percent, score, whole } from "./format.js";
+import { ago, clock, duration, percent, score, whole } from "./format.js";
 import { ask, fleet } from "./gateway.js";
 
 const SETTLING_S = [60, 600, 3600, 86_400, 7 * 86_400];
@@ -59,7 +59,20 @@ function head({ row, status: device }, now) {
       ["Last heard", device.heard_at ? ago(device.heard_at, now) : "never"],
       refused.length > 0 && ["We refused", refused.join(", ")],
     ]),
+    device.events.length > 0 && latestEvents(device),
   ];
+}
+
+/** Gestures, words or changes of state, newest first. */
+function latestEvents({ events, recent, heard_at: heardAt }) {
+  const item = ({ span, label }) =>
+    h(
+      "li",
+      { key: span.start_s },
+      chip(label, label === "unknown" ? "warn" : ""),
+      h("span.soft", clock(heardAt - Math.max(0, recent.stop_s - span.start_s))),
+    );
+  return h("ol.latest", { "aria-label": "Latest events" }, events.toReversed().map(item));
 }
 
 function driftButton({ name }) {

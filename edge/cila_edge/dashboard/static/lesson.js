@@ -52,7 +52,7 @@ export class Lesson {
     $("#group").hidden = !group;
     if (group) this.#drawGroup(group);
 
-    const isEmpty = !this.#isWhole && !this.#plot.windows && !device.private;
+    const isEmpty = !this.#isWhole && !this.#plot.isEnough && !device.private;
     $("#submit-label").disabled = isEmpty;
     const attributes = { key: "normal", disabled: isEmpty || null };
     show(
@@ -109,13 +109,14 @@ export class Lesson {
   }
 
   #extent() {
-    const { trace, selection, windows } = this.#plot;
+    const { trace, selection, windows, hasTakes } = this.#plot;
     if (this.#isWhole) return h("strong", `${duration(this.#group.seconds)} in all`);
     if (!trace) return $("#seconds").selectedOptions[0].text;
-    if (!windows)
+    if (!windows && !hasTakes)
       return `Select at least ${duration(trace.signal.window / trace.signal.rate_hz)}, which is one window.`;
     const length = duration(selection.stop_s - selection.start_s);
-    return [h("strong", `${length} selected`), h("span.soft", ` · ${counted(windows, "window")}`)];
+    const detail = hasTakes ? "each take in it is learned" : counted(windows, "window");
+    return [h("strong", `${length} selected`), h("span.soft", ` · ${detail}`)];
   }
 
   /** Send `fields` about the group or else the selection. Returns the outcome, and who was told. */
@@ -129,12 +130,12 @@ export class Lesson {
   }
 
   async #label() {
-    const typed = form.label.value;
+    const [typed, unit] = [form.label.value, this.#plot.hasTakes ? "take" : "window"];
     const [outcome, who] = await this.#send("labels", { label: typed });
     if (form.label.value === typed) form.label.value = "";
     return withAnswers(
       outcome,
-      `${who} took ${counted(outcome.windows, "window")} as ${quoted(outcome.label)}.`,
+      `${who} took ${counted(outcome.windows, unit)} as ${quoted(outcome.label)}.`,
     );
   }
 

@@ -47,6 +47,17 @@ export class Plot {
     return this.selection.start_s === span.start_s && this.selection.stop_s === span.stop_s;
   }
 
+  /** Whether the device will find gestures or words in the selection, and not cut it end to end. */
+  get hasTakes() {
+    return ["gesture", "keyword"].includes(this.trace?.signal.kind);
+  }
+
+  /** Whether there is enough in the selection to be labelled. A take may be shorter than a window. */
+  get isEnough() {
+    if (!this.hasTakes) return this.windows > 0;
+    return this.trace.pieces.some((piece) => overlaps({ ...this.selection, ...piece }, this.selection));
+  }
+
   /** How many whole windows the device will cut from the selection. None spans a gap. */
   get windows() {
     return this.trace?.pieces.reduce((count, piece) => {

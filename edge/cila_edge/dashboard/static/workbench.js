@@ -110,7 +110,7 @@ function draw() {
   $("#fetch").textContent = fetching ? "Fetching…" : "Fetch signal";
   $("#fetch").classList.toggle("primary", !plot.trace);
   $("#zoom-in").hidden = !plot.trace || plot.isAllSelected;
-  $("#zoom-in").disabled = !device.online || !plot.windows;
+  $("#zoom-in").disabled = !device.online || !plot.isEnough;
   $("#zoom-out").hidden = !wider.length;
   show($("#caption"), plot.trace ? caption(plot.trace, device) : "Signal");
   if (plot.trace) plot.draw(labels, device.unknowns);
