@@ -125,8 +125,8 @@ def _alarms(snapshot: Snapshot, windows: Floats) -> tuple[list[int], list[int]]:
     watch, detector, outputs = Watch(), DriftDetector(), snapshot.run(windows)
     watch.begin(snapshot)
     changes: list[int] = []
-    for seen, prediction in enumerate(Head(snapshot).match(outputs), 1):
-        watch.see([prediction], Outputs(*(each[seen - 1 : seen] for each in outputs)))
+    for seen in range(1, len(windows) + 1):
+        watch.see(Outputs(*(each[seen - 1 : seen] for each in outputs)))
         while watch.blocks:
             was_alarm = detector.level >= 1
             if (detector.see(watch.blocks.popleft(), snapshot.deviations) >= 1) != was_alarm:

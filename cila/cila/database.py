@@ -134,6 +134,8 @@ class Database:
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
+        except UnicodeDecodeError as error:  # SQLite's message quotes a damaged schema.
+            raise self._format.damaged(self.path) from error
         except sqlite3.DatabaseError as error:
             # An error with no code is Python's own, such as for text that is not UTF-8.
             match getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF:

@@ -53,6 +53,10 @@ class Topics:
         """Plain JSON for other software, from devices that opt in."""
         return f"cila/{self.fleet}/predictions/{device}"
 
+    def events(self, device: str) -> str:
+        """Plain JSON too, for each gesture or word."""
+        return f"cila/{self.fleet}/events/{device}"
+
     def discovery(self, device: str) -> str:
         """Where Home Assistant looks."""
         return f"homeassistant/device/cila_{self.fleet}/{device}/config"

@@ -12,7 +12,6 @@ import numpy as np
 from msgspec import Meta, Struct, field
 
 from cila.energy import Basis, Cost
-from cila.identity import Topics
 from cila.labels import MAX_LABEL_BYTES, spelled
 from cila.signal import Floats, Signal
 
@@ -43,11 +42,6 @@ SensorState = Literal["ok", "silent", "unplugged", "constant"]
 def new_id() -> int:
     """An id for a session, a command or a lesson. It is never 0, and JavaScript can hold it exactly."""
     return 1 + secrets.randbelow(2**53 - 1)
-
-
-def events_topic(topics: Topics, device: str) -> str:
-    """Plain JSON for other software, beside `Topics.predictions`."""
-    return f"cila/{topics.fleet}/events/{device}"
 
 
 class Span(Struct, frozen=True):

@@ -222,7 +222,7 @@ def _vote(update: Update | None, is_teacher: bool) -> str | None:
 def _outcome(canaries: int, in_favour: int, against: int) -> str:
     if in_favour:
         return f"Canaries tried it: {in_favour} for, {against} against."
-    why = "no canary saw enough windows to judge it" if canaries else "no device was online to try it"
+    why = "no canary could judge it" if canaries else "no device was online to try it"
     return f"It went out untried: {why}."
 
 

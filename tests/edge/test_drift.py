@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import motions
-from cila.head import Head
 from cila.messages import Statistics
 from cila_device.runner.watch import BLOCK_WINDOWS, Watch
 from cila_edge.learning.drift import MAX_CLASSES, DriftDetector
@@ -122,7 +121,7 @@ def test_a_block_carries_the_mean_and_spread_of_its_windows_statistics(snapshot)
     outputs = snapshot.run(motions.segment("walk", BLOCK_WINDOWS).windows(window, window))
     watch = Watch()
     watch.begin(snapshot)
-    watch.see(Head(snapshot).match(outputs), outputs)
+    watch.see(outputs)
     [block] = watch.blocks
     assert np.frombuffer(block.signature, "<f4") == pytest.approx(outputs.statistics.mean(0))
     assert block.spread == pytest.approx(np.mean(outputs.statistics.var(0) / snapshot.deviations**2), 1e-3)

@@ -15,7 +15,7 @@ from cila_bench.metrics import Spread, Summary
 from cila_bench.paper import catalogue, recipes
 from cila_bench.paper.record import Record
 from cila_bench.paper.run import run
-from cila_bench.paper.theory.audit import Verdict, verdict
+from cila_bench.paper.theory.audit import BoundCheck, verdict
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Figures:
     cpu_seconds: float
     curve: list[float]  # After each task, on the tasks so far.
     weights: list[float]  # λ from the second task on, for the first seed.
-    bounds: list[Verdict]  # For the first seed.
+    bounds: list[BoundCheck]  # For the first seed.
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,9 @@ def clip_channels(count: int, rate_hz: float, hints: Hints) -> tuple[str, ...]:
     elif hints.signal:
         is_sound = len(hints.signal.channels) == 1
     else:
-        is_sound = hints.kind == "sound" if hints.kind else count == 2 and rate_hz >= LOWEST_SOUND_HZ
+        is_sound = (
+            hints.kind in ("sound", "keyword") if hints.kind else count == 2 and rate_hz >= LOWEST_SOUND_HZ
+        )
     return SOUND if is_sound or count == 1 else numbered(count)
 
 

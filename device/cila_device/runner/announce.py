@@ -8,7 +8,6 @@ from cila.events import Event
 from cila.head import Prediction
 from cila.identity import Enrolment
 from cila.kinds import TAKE_KINDS
-from cila.messages import events_topic
 
 _EXPIRES_S = 120
 
@@ -44,7 +43,7 @@ def discovery(enrolment: Enrolment, kind: str, labels: Sequence[str]) -> bytes:
         return entity(platform, name, value_template=f"{{{{ {value} }}}}", expire_after=_EXPIRES_S, **more)
 
     if kind in TAKE_KINDS:
-        topic = events_topic(enrolment.topics, enrolment.device)
+        topic = enrolment.topics.events(enrolment.device)
         components = {kind: entity("event", kind, event_types=labels)}
     else:
         topic = enrolment.topics.predictions(enrolment.device)

@@ -90,7 +90,7 @@ class Listener:
         device.updates.see(windows, segment.label, decoding.hop)
         self.has_classified = True
         if isinstance(decoding, States):
-            device.watch.see(predictions, outputs)
+            device.watch.see(outputs)
         for index, anomaly in enumerate(device.normal.anomalies(predictions, outputs)):
             answer = Answer(
                 segment.start_s + index * decoding.hop / signal.rate_hz,
@@ -128,7 +128,7 @@ class Listener:
         device, (event, answer) = self._device, spotted
         self._guess = _guess_of(answer.prediction)
         self._report_event(event)
-        device.watch.see([answer.prediction], answer.outputs)
+        device.watch.see(answer.outputs)
         if answer.start_s + self._window_s / 2 > self._labelled_until_s:
             self.takes.append(answer)
             if event.label == UNKNOWN and answer.prediction.anomaly >= 1 and self._may_offer():

@@ -11,7 +11,6 @@ from cila.identity import Enrolment
 from cila.kinds import TAKE_KINDS
 from cila.labels import UNKNOWN
 from cila.link import Link
-from cila.messages import events_topic
 from cila_device.runner import announce
 from cila_device.runner.client import Client
 from cila_device.runner.device import Device
@@ -72,7 +71,7 @@ class Member:
     def _announce_event(self, event: Event) -> None:
         self._reported.add(event.label)
         self._send_notice()
-        topic = events_topic(self._enrolment.topics, self._enrolment.device)
+        topic = self._enrolment.topics.events(self._enrolment.device)
         self.link.publish(topic, announce.plain_event(event))
 
     def _send_notice(self) -> None:

@@ -186,7 +186,7 @@ class Updates:
         self.release, self._manifest, self.snapshot = release, manifest, snapshot
         self._costs.begin(manifest.counter)
         self._health.set_problem("release", "")
-        log.info("Running release %d, which knows %s.", manifest.counter, ", ".join(snapshot.metadata.labels))
+        log.info("Running the fleet's model, which knows %s.", ", ".join(snapshot.metadata.labels))
 
     def _record(self, also: Manifest | None = None) -> None:
         """Name the running release in the store, and drop the chunks that neither it nor `also` needs."""

@@ -2,7 +2,6 @@
 
 import itertools
 from collections import deque
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,7 +30,7 @@ class Watch:
         self._filling = {}
         self.windows = self.unknown = 0
 
-    def see(self, _predictions: Sequence[Prediction], outputs: Outputs) -> None:
+    def see(self, outputs: Outputs) -> None:
         rows = zip(self._fleet.match(outputs), outputs.embeddings, outputs.statistics, strict=True)
         for plain, embedding, statistics in rows:
             self.windows += 1

@@ -11,7 +11,6 @@ from cila.errors import StateError
 from cila.files import write_atomically
 from cila.identity import Topics, device_name
 from cila.link import Access
-from cila.messages import events_topic
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +27,13 @@ def permissions(user: str) -> list[tuple[Literal["read", "write"], str]]:
     if user == GATEWAY:
         return [("read", _TOPICS.up("+")), ("write", _TOPICS.down("+"))]
     if user == OBSERVER:
-        plain = _TOPICS.predictions("+"), events_topic(_TOPICS, "+"), "homeassistant/#"
+        plain = _TOPICS.predictions("+"), _TOPICS.events("+"), "homeassistant/#"
         return [("read", topic) for topic in plain]
     return [
         ("read", _TOPICS.down(user)),
         ("write", _TOPICS.up(user)),
         ("write", _TOPICS.predictions(user)),
-        ("write", events_topic(_TOPICS, user)),
+        ("write", _TOPICS.events(user)),
         ("write", _TOPICS.discovery(user).replace("cila_+", "+")),  # A wildcard must be a whole level.
     ]
 

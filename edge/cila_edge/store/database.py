@@ -54,10 +54,7 @@ class FleetDatabase(Database):
     def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
         if not path.stat().st_size:  # SQLite would take it for a new database, and delete its journal.
             raise StateError(f"{path} is empty, so the fleet is damaged; {FORMAT.remedy}.")
-        try:
-            super().__init__(path, FORMAT, [_refuse_blank, to_version_2], pragmas=_PRAGMAS)
-        except UnicodeDecodeError as error:  # SQLite's message quotes a damaged schema.
-            raise FORMAT.damaged(path) from error
+        super().__init__(path, FORMAT, [_refuse_blank, to_version_2], pragmas=_PRAGMAS)
         self.define(is_intact)
         self.clock = clock
 

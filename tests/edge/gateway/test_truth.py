@@ -181,7 +181,7 @@ def test_each_quarantined_batch_has_its_own_reason_signal_and_fate(station, cila
 
 
 @pytest.mark.parametrize(
-    ("trial", "said"), [(Trial(20), "untried: no canary saw"), (Trial(20, 20, 20), "1 for")]
+    ("trial", "said"), [(Trial(20), "untried: no canary could"), (Trial(20, 20, 20), "1 for")]
 )
 def test_a_release_says_whether_it_was_tried(tmp_path, trial, said):
     with Station(tmp_path) as station:

@@ -32,7 +32,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class BoundCheck:
     """The theorem asks for the least loss that any model has on a task, which nobody knows.
 
     So there are two upper bounds, both valid: the theorem's lies between them.
@@ -45,9 +45,9 @@ class Verdict:
     upper: float  # If some model is perfect.
 
 
-def verdict(readings: Sequence[Reading], negatives: int) -> Verdict:
+def verdict(readings: Sequence[Reading], negatives: int) -> BoundCheck:
     tasks, lemma = [each.task for each in readings], Lemma(negatives)
-    return Verdict(
+    return BoundCheck(
         negatives,
         lower_bound(tasks, lemma),
         readings[-1].test_loss,
