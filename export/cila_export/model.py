@@ -1,7 +1,8 @@
 """`cila.Model`: the learner as Python programs use it."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeGuard, overload
 
@@ -15,13 +16,15 @@ from cila.errors import InputError, StateError
 from cila.evaluation import Answered, Evaluation
 from cila.files import locked
 from cila.head import Head, Prediction
-from cila.inference import Recordings, Row
+from cila.inference import EventRow, Recordings, Row
+from cila.kinds import TAKE_KINDS
 from cila.names import numbered
 from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.reading.units import shown_units
-from cila.signal import Floats, Segment, Signal, window_samples
+from cila.signal import MAX_WINDOW, Block, Floats, Segment, Signal, window_samples
 from cila.snapshot import Snapshot
+from cila.takes import one_take, window_for_takes
 from cila_export import history
 from cila_export.checking import Outcome, learn_recordings, learn_segments
 from cila_export.edits import edited
@@ -34,6 +37,7 @@ class Model:
     """Learns classes one increment at a time. A call that raises an error leaves the model as it was.
 
     Its methods take the paths of recordings, or an array of windows shaped (count, channels, time).
+    Takes of gestures or keywords may also be a list of arrays of any lengths, each shaped (channels, time).
     The first increment fixes the signal, as far as these arguments do not:
 
     - `rate_hz` is needed for arrays, and for files that have no time column.
@@ -124,12 +128,17 @@ class Model:
                 state, increment, data, self._rate_hz, check=check, force=force
             )
             return outcome
-        windows = _array(data, known)
-        signal = self._signal_of(windows, known)
+        of_takes = (known.kind if known else self._kind) in TAKE_KINDS
+        windows = _takes(data, known) if of_takes else list(_array(data, known))
+        signal = self._signal_of(
+            np.hstack(windows)[None, :, :MAX_WINDOW] if of_takes else np.stack(windows), known
+        )
         segments = [
             Segment(window.T, label, f"window {number}")
             for number, (window, label) in enumerate(zip(windows, _names(labels, windows), strict=True))
         ]
+        if of_takes and not (known or self._window):
+            signal = replace(signal, window=window_for_takes(segments, signal))
         state = self._state or State.new(signal, self._settings)
         self._state, outcome = learn_segments(state, segments, check=check, force=force)
         return outcome
@@ -144,12 +153,19 @@ class Model:
             return list(
                 inference.predict(Head(self.snapshot), Recordings(data, None, self._rate_hz, self._options))
             )
-        return Head(self.snapshot).classify(_array(data, self.signal, exact=True))
+        return Head(self.snapshot).classify(self._windows(data))
+
+    def events(self, data: Paths | ArrayLike) -> list[EventRow]:
+        """Each gesture, word or steady activity in recordings, or in one stream shaped (channels, time)."""
+        head = Head(self.snapshot)
+        if _are_paths(data):
+            return list(inference.events(head, Recordings(data, None, self._rate_hz, self._options)))
+        return list(inference.stream_events(head, [Block(_takes([data], self.signal)[0].T)]))
 
     def probabilities(self, windows: ArrayLike) -> NDArray[np.float64]:
         """Shaped (count, labels), given that each window is of some known class."""
         snapshot = self.snapshot
-        embeddings = snapshot.embed(_array(windows, self.signal, exact=True)).astype(float)
+        embeddings = snapshot.embed(self._windows(windows)).astype(float)
         scores = 2 * embeddings @ snapshot.prototypes.T - np.square(snapshot.prototypes).sum(1)
         odds = np.exp((scores - scores.max(1, keepdims=True)) / snapshot.metadata.temperature)
         return np.asarray(odds / odds.sum(1, keepdims=True))
@@ -160,7 +176,7 @@ class Model:
             return inference.evaluate(
                 Head(self.snapshot), Recordings(data, None, self._rate_hz, self._options)
             )
-        windows = _array(data, self.signal, exact=True)
+        windows = self._windows(data)
         outputs = self.snapshot.run(windows)
         rows = zip(
             _names(labels, windows),
@@ -188,6 +204,11 @@ class Model:
     def _edit(self, old: str, new: str | None, *, merge: bool = False) -> None:
         checked_edit(self.state.labels, old, new, merge=merge)
         self._state = edited(self.state, old, new)
+
+    def _windows(self, data: Any) -> Floats:
+        if (signal := self.signal).kind not in TAKE_KINDS:
+            return _array(data, signal, exact=True)
+        return np.stack([one_take(Segment(take.T), signal).samples.T for take in _takes(data, signal)])
 
     def _signal_of(self, windows: Floats, known: Signal | None) -> Signal:
         """The signal of a first increment's windows. Later ones must be in the units of `known`."""
@@ -242,7 +263,15 @@ def _array(data: Any, signal: Signal | None, *, exact: bool = False) -> Floats:
     return windows
 
 
-def _names(labels: Iterable[object] | None, windows: Floats) -> list[str | None]:
+def _takes(data: Any, signal: Signal | None) -> list[Floats]:
+    """Arrays shaped (channels, time), of any lengths."""
+    takes = [_array([take], None)[0] for take in data]
+    if len({len(take) for take in takes} | ({len(signal.channels)} if signal else set())) != 1 or not takes:
+        raise InputError("Give one or more takes, each shaped (channels, time), with the model's channels.")
+    return takes
+
+
+def _names(labels: Iterable[object] | None, windows: Sized) -> list[str | None]:
     """A label for each window, as text. One string labels them all."""
     if labels is None:
         raise InputError("An array of windows needs its labels, one for each window.")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cila import Model
 from cila.head import Head
 from cila.reading import gather
 from cila.signal import Segment
@@ -107,3 +108,21 @@ def test_with_no_raw_windows_it_keeps_means_of_takes_and_learns_on(tmp_path, rng
     windows = np.concatenate([take_windows(take(label, rng), GESTURE) for label in state.labels])
     assert tuple(each.nearest for each in Head(state.snapshot).classify(windows)) == state.labels
     assert edited(state, "right", None).learner.templates.classes.bincount().tolist() == [2] * 3
+
+
+def test_a_model_takes_arrays_of_any_lengths(rng):
+    model, labels = Model(50, kind="gesture", channels=GESTURE.channels), ["left", "circle"]
+    model._settings = QUICK
+    model.learn([take(label, rng).T for label in labels * 8], labels * 8)
+    late = np.concatenate([rest(3, rng), take("circle", rng)])
+    assert [each.label for each in model.predict([take("left", rng).T, late.T])] == labels
+    assert [each.label for each in model.events(stream(labels, rng)[0].T)] == labels
+
+
+def test_learn_shows_how_it_cut_a_long_recording(tmp_path, rng, capsys, monkeypatch):
+    monkeypatch.setattr("cila_export.verbs.Settings", lambda seed: QUICK)
+    for label in "left", "circle":
+        write(tmp_path / "data" / label / "long", stream([label] * 5, rng)[0])
+    main(["learn", str(tmp_path / "data"), "--state", str(tmp_path / "state")])
+    printed = capsys.readouterr().out
+    assert "is gesture, since the recordings hold" in printed and "long.csv holds 5 takes: " in printed

@@ -14,7 +14,9 @@ def register(commands: Commands) -> None:
     add_recordings(learn)
     learn.add_argument("--state", type=Path, metavar="DIR", help="the first call creates it")
     learn.add_argument(
-        "--kind", metavar="K", help="activity, vibration, sound, table or csi (default: chosen)"
+        "--kind",
+        metavar="K",
+        help="activity, vibration, gesture, keyword, sound, table or csi (default: chosen)",
     )
     learn.add_argument(
         "--window", metavar="N", help="in samples, or a time such as 2s (default: by the kind)"
@@ -44,7 +46,7 @@ def register(commands: Commands) -> None:
 
 
 def run_learn(args: Namespace) -> None:
-    from cila.kinds import choose_kind
+    from cila.kinds import TAKE_KINDS, TAKES_REASON, choose_kind
     from cila.names import listed
     from cila_export.verbs import learn
 
@@ -71,9 +73,14 @@ def run_learn(args: Namespace) -> None:
     if report.labels == report.new_labels:
         signal = report.signal
         guess, reason = choose_kind(replace(signal, kind=""))
+        if signal.kind in TAKE_KINDS:
+            guess, reason = signal.kind, TAKES_REASON
         why = f", since {reason} (--kind chooses another)" if guess == signal.kind and not args.kind else ""
         print(f"The kind of signal is {signal.kind}{why}.")
         print(f"A window is {signal.window:,} samples of {listed(signal.channels)} at {signal.rate_hz:g} Hz.")
+    for file, cuts in report.cuts.items():
+        spans = listed([f"{start_s:.1f}-{stop_s:.1f} s" for start_s, stop_s in cuts])
+        print(f"{file} holds {len(cuts)} takes: {spans}.")
     print(f"Learned from {report.windows:,} windows. New classes: {', '.join(report.new_labels) or 'none'}.")
     print(f"Classes known: {len(report.labels)}. int8 and float agree on {report.int8_agreement:.1%}.")
     for cost in report.costs:
