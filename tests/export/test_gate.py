@@ -56,6 +56,17 @@ def test_a_new_class_is_measured_against_the_spread_of_held_out_wearers(
     assert bool(found) == is_second_name
 
 
+@pytest.mark.parametrize(("shift", "is_second_name"), [(0.0, True), (0.75, False)])
+def test_a_candidate_may_have_more_dimensions_than_the_running_snapshot(shift, is_second_name):
+    def wider(answers):
+        return [replace(answer, offset_after=np.resize(answer.offset_after, 40)) for answer in answers]
+
+    found = suspicion.second_name(
+        wider(worn("stroll", 8, 0.6, shift)), {"walk": wider(worn("walk", 20, 0.6))}
+    )
+    assert bool(found) == is_second_name
+
+
 @pytest.mark.parametrize(("shift", "is_second_name"), [(0.0, True), (2.0, False)])
 def test_a_devices_own_centre_sees_what_the_embedding_does_not(shift, is_second_name):
     def labelled(label, place):

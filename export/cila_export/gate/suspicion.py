@@ -17,6 +17,7 @@ from cila_export.gate.evidence import FEWEST_WINDOWS, Answer
 from cila_export.gate.segments import FILES
 
 Pair = NDArray[np.float64]
+Offsets = NDArray[np.float64]  # Shaped (answers, dimensions).
 
 # A new class has shown that it is no second name once it lies further from its look-alike than one of these.
 _SAME_WEARERS, _NEW_WEARERS = 1.0, 3.2  # Times the gap that wearers alone would leave.
@@ -92,10 +93,14 @@ def _mostly(names: Sequence[str], share: float, fewest: int) -> str | None:
 
 def gap(ones: Sequence[Answer], others: Sequence[Answer] = ()) -> Pair:
     """From the mean of `ones` to that of `others`, or else to their prototype, less what sampling adds."""
-    groups = [_offsets(group) for group in (ones, others) if group]
+    sides = zip(*(_offsets(group) for group in (ones, others) if group), strict=True)
+    return np.array([_gap(*groups) for groups in sides])
+
+
+def _gap(*groups: Offsets) -> float:
     difference = groups[0].mean(0) - sum(group.mean(0) for group in groups[1:])
     noise = sum(group.var(0, ddof=1) / len(group) for group in groups)
-    return np.asarray(np.mean(difference**2 - noise, 1))
+    return float(np.mean(difference**2 - noise))
 
 
 def _margin(new: Sequence[Answer], known: Sequence[Answer]) -> float:
@@ -130,13 +135,18 @@ def _wearer_spread(classes: Iterable[Sequence[Answer]]) -> Pair:
         # Files do not say whose they are, and one window cannot tell a wearer from noise.
         wearers = [_offsets(each) for device, each in devices.items() if device != FILES and len(each) > 1]
         if len(wearers) > 1:
-            between = np.var([each.mean(0) for each in wearers], 0, ddof=1)
-            noise = np.mean([each.var(0, ddof=1) / len(each) for each in wearers], 0)
-            total += (len(wearers) - 1) * np.mean(between - noise, 1).clip(min=0)
+            total += [(len(wearers) - 1) * _variance_between(side) for side in zip(*wearers, strict=True)]
             degrees += len(wearers) - 1
     return np.asarray(total / degrees)
 
 
-def _offsets(answers: Sequence[Answer]) -> NDArray[np.float64]:
-    """Shaped (answers, 2, dimensions)."""
-    return np.array([(a.offset_before, a.offset_after) for a in answers], float)
+def _variance_between(wearers: Sequence[Offsets]) -> float:
+    between = np.var([each.mean(0) for each in wearers], 0, ddof=1)
+    noise = np.mean([each.var(0, ddof=1) / len(each) for each in wearers], 0)
+    return max(0.0, float(np.mean(between - noise)))
+
+
+def _offsets(answers: Sequence[Answer]) -> tuple[Offsets, Offsets]:
+    """Under each snapshot. The candidate has more dimensions once it has many classes."""
+    before, after = zip(*((a.offset_before, a.offset_after) for a in answers), strict=True)
+    return np.array(before, float), np.array(after, float)
