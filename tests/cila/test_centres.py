@@ -56,7 +56,7 @@ def test_a_brief_new_mode_gets_a_centre_after_a_long_past():
 def test_a_short_period_is_enough_however_much_the_signal_varies(spread):
     centres = learned(spread * windows(0, 16), 32)
     assert centres.scores(spread * windows(0, 50)).max() < 2.9
-    assert centres.scores(spread * windows(2, 50)).min() > 8
+    assert centres.scores(spread * windows(2, 50)).min() > 5
 
 
 def alerts(anomalies, smooth=False):

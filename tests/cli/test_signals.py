@@ -1,6 +1,7 @@
 """Each kind of signal through learn, export, predict, teach and run."""
 
 import csv
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -68,7 +69,7 @@ def test_a_signal_goes_through_every_verb(write, options, tmp_path, monkeypatch,
     for label in "low", "mid", "high":
         assert answers(f"predict model.onnx test/{label} --head head") == {label}
     assert answers("run test/mid --model model.onnx --state device") == {"mid"}
-    with pytest.raises(InputError):
+    with nullcontext() if write is sound else pytest.raises(InputError, match="on a Linux board"):
         build_image(Snapshot.load("model.onnx"))
 
 

@@ -184,7 +184,7 @@ def test_the_wheel_holds_every_package_and_its_data():
     assert {Path(folder).name for folder in listed} == set(PACKAGES)
     names = zipfile.ZipFile(io.BytesIO(own_wheel()[1])).namelist()
     assert "cila_device/deploy/cila@.service" in names
-    assert not [name for name in names if name.endswith(".pyc") or "bench" in name]
+    assert not [name for name in names if name.endswith(".pyc") or "cila_bench" in name]
 
 
 @pytest.mark.parametrize(

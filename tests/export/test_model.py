@@ -1,10 +1,10 @@
 """`cila.Model` and `cila.sklearn.Classifier`, as Python programs use them."""
 
 import pickle
-import signal
 import subprocess
 import sys
 from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -78,7 +78,7 @@ def test_an_error_names_its_cause_and_leaves_the_model_as_it_was(loaded, data, l
 def test_an_interrupted_increment_leaves_no_trace(state_folder, monkeypatch):
     interrupted, calm = cila.Model.load(state_folder), cila.Model.load(state_folder)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(calibrate, "snapshot_model", lambda *_: signal.raise_signal(signal.SIGINT))
+        patch.setattr(calibrate, "snapshot_model", Mock(side_effect=KeyboardInterrupt))
         interrupted.learn(*labelled("spin"))
     for each in interrupted, calm:
         each.learn(*labelled("wave"))

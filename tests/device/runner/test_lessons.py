@@ -276,7 +276,7 @@ def test_a_window_too_large_to_upload_is_still_learned(rig, monkeypatch):
     assert "98,304 bytes cannot be uploaded" in rig.run().trouble
     assert "cannot be uploaded" in rig.command(Label(11, rig.device.recent, "walk")).error
 
-    engine = mock.Mock(idempotency_key="", **{"own_cost.return_value": None})
+    engine = mock.Mock(idempotency_key="", parts=[], **{"own_cost.return_value": None})
     lessons = Lessons(rig.store, engine, None, rig.device.health, rig.device.costs, lambda: 0)
     lessons.from_stream([Window(0, Samples.of(wide, 0, np.ones((4096, 6))), "walk")], teach=True)
     lessons.teach(wide)
