@@ -54,12 +54,12 @@ def check_not_one_class(
             for file, label in files.items()
             if file.parent == folder and label == label_key(file.name.split(".")[0])
         }
-        if len(labels := set(names.values())) < 2 or labels & keys:
+        if not (labels := set(names.values())) or labels & keys:
             continue
         own = folder.resolve()
         beside = [each for each in own.parent.glob("[!.]*/") if each != own]
         if (
-            all(map(_NUMBERED.fullmatch, labels))
+            (all(map(_NUMBERED.fullmatch, labels)) and _stems(labels).isdisjoint(_stems(keys)))
             or any(label_key(each.name) in keys for each in (own, *beside))
             or (
                 not _NUMBERED.fullmatch(own.name)
@@ -70,6 +70,11 @@ def check_not_one_class(
                 f"Each file in {folder} would become a class: {listed(sorted(labels))}. If they are all of "
                 f"one class, give --label {shlex.quote(own.name)}; if not, give {folder / '*'}."
             )
+
+
+def _stems(labels: Collection[str]) -> set[str]:
+    """What comes before the number, in those labels that end in one."""
+    return {found[1] for found in map(_NUMBERED.fullmatch, labels) if found}
 
 
 def file_name_warning(named: Sequence[Entry], recordings: int) -> str | None:

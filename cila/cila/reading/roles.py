@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
+from statistics import median
 
 from cila.errors import InputError
 from cila.names import listed, name_key, numbered
@@ -13,7 +15,7 @@ from cila.reading.interleaving import find_sensors
 from cila.reading.layout import Column, Layout
 from cila.reading.options import NONE, Hints
 from cila.reading.preview import Preview
-from cila.reading.time_units import stated_time_unit
+from cila.reading.time_units import fitting_unit, stated_time_unit
 from cila.units import is_unit
 
 # These patterns are matched against a heading's `name_key`.
@@ -199,11 +201,18 @@ def _with_time(layout: Layout, time: Column, preview: Preview, hints: Hints, nam
     dated, options = _is_dated(time, preview), hints.options
     if dated and not all(map(_HOURS_OR_MINUTES.fullmatch, filter(None, preview.few(time)))):
         time = replace(time, unit="s")
-    elif options.insists_on("time_unit") or (
-        options.time_unit and not stated_time_unit(time.name, time.unit)
-    ):
+    elif options.insists_on("time_unit") or (options.time_unit and not _shows_its_unit(time, preview, hints)):
         time = replace(time, unit=options.time_unit)
     return replace(layout, time=time if named else replace(time, name="time"), dated=dated)
+
+
+def _shows_its_unit(time: Column, preview: Preview, hints: Hints) -> bool:
+    """Whether a remembered unit must give way, to the heading's or to the one that gives the model's rate."""
+    if stated_time_unit(time.name, time.unit):
+        return True
+    steps = [later - earlier for earlier, later in pairwise(preview.numbers(time)) if later > earlier]
+    by_rate = fitting_unit(["s", "ms", "µs", "ns"], median(steps or [0]), hints.likely_hz)
+    return by_rate not in (None, hints.options.time_unit.replace("u", "µ"))
 
 
 def _samples_per_line(hints: Hints, values: int) -> int:

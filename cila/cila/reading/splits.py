@@ -6,10 +6,12 @@ from collections.abc import Collection
 
 from cila.reading.files import Parts
 
-TRAINING = {"train", "training"}
-HELD_OUT = {"test", "testing", "val", "valid", "validation", "holdout", "hold-out"}
-_ALSO_CLASSES = {"train", "training", "valid"}  # Beside bus, resting or invalid.
-_HELD_OUT_WORD = re.compile(rf"(?<![a-z])({'|'.join(HELD_OUT)})(?![a-z])")
+_ENDINGS = "", *(gap + word for gap in ("", "_", "-", " ") for word in ("set", "data"))  # As in test_set.
+_HELD_OUT_WORDS = "test", "testing", "val", "valid", "validation", "dev", "holdout", "hold-out"
+TRAINING = {word + ending for word in ("train", "training") for ending in _ENDINGS}
+HELD_OUT = {word + ending for word in _HELD_OUT_WORDS for ending in _ENDINGS}
+_ALSO_CLASSES = {"train", "training", "valid", "dev"}  # Beside bus, resting, invalid or other people's names.
+_HELD_OUT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_HELD_OUT_WORDS)})(?![a-z])")
 
 
 class Splits:
@@ -38,7 +40,7 @@ class Splits:
         path = _folded(path)
         if any(name in HELD_OUT and path[:depth] in self._splits for depth, name in enumerate(path[:-1], 1)):
             return True
-        twins = {_HELD_OUT_WORD.sub(name, path[-1]) for name in TRAINING} - {path[-1]}
+        twins = {_HELD_OUT_WORD.sub(name, path[-1]) for name in ("train", "training")} - {path[-1]}
         return any((*path[:-1], twin) in self._paths for twin in twins)
 
     def _is_class(self, path: Parts) -> bool:

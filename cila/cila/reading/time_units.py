@@ -47,7 +47,7 @@ def likely_time_unit(name: str, times: Times, hint_hz: float | None) -> str | No
     is_excel_date = _EXCEL_DATES[0] < times[0] < _EXCEL_DATES[1] and step < 1
     is_excel_time = 1000 * step < times[0] < 1 and step < 2e-5
     units = ["s", "ms", "µs", "ns", *["days"] * bool(is_excel_date or is_excel_time)]
-    if unit_by_hint := _fitting(units, step / rows_a_step, hint_hz):
+    if unit_by_hint := fitting_unit(units, step / rows_a_step, hint_hz):
         return unit_by_hint
     if is_excel_time or (is_excel_date and (step < 0.0015 or "date" in name.casefold())):
         return "days"
@@ -67,14 +67,14 @@ def minutes_or_seconds(name: str, times: Times, hint_hz: float | None) -> str | 
     if times.max() >= 24 * 60:
         return "s"
     step = quantile(np.abs(np.diff(times))[np.diff(times) != 0]) * moves / len(times)
-    if unit := _fitting(["min", "s"], step, hint_hz):
+    if unit := fitting_unit(["min", "s"], step, hint_hz):
         return unit
     if times[0] >= 60 or (np.diff(times) < -23 * 60).any():  # A stopwatch starts at 0, and runs past 23:59.
         return "min"
     raise _ambiguous(name, "HH:MM or MM:SS", "min", "s")
 
 
-def _fitting(units: list[str], step: float, hint_hz: float | None) -> str | None:
+def fitting_unit(units: list[str], step: float, hint_hz: float | None) -> str | None:
     return next((unit for unit in units if hint_hz and 1 / 4 < hint_hz * step * SECONDS[unit] < 4), None)
 
 

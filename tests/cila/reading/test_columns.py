@@ -226,6 +226,13 @@ def test_remembered_options_apply_only_to_the_files_that_they_fit(tmp_path):
     np.testing.assert_array_equal(samples(found), np.tile(VALUES, (3, 1)))
 
 
+@pytest.mark.parametrize(("remembered", "step"), [("ms", 0.02), ("s", 20), ("us", 20_000)])
+def test_a_remembered_time_unit_gives_way_to_the_one_that_fits_the_models_rate(tmp_path, remembered, step):
+    path = write(tmp_path / "a.csv", lines(VALUES, step * np.arange(len(VALUES)), "time,ax,ay,az"))
+    found = stretches(path, XYZ, options=ReadOptions().over(ReadOptions(time_unit=remembered)))
+    np.testing.assert_array_equal(samples(list(found)), VALUES)
+
+
 def test_remembered_names_are_not_given_to_another_sensors_columns(tmp_path):
     path, options = (
         write(tmp_path / "a.csv", lines(noise(), header="time_ms,gx,gy,gz")),

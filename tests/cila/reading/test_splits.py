@@ -1,9 +1,11 @@
 import json
+from contextlib import nullcontext
 
 import pytest
 
 from cila.errors import InputError
 from cila.reading import gather, has_test_split, inspect, stretches
+from cila.reading.naming import check_not_one_class
 from tables import XYZ, lines, noise, with_column, write
 
 
@@ -44,6 +46,17 @@ def test_a_test_split_is_learned_only_when_it_is_given_alone(tmp_path):
         gather(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("learned", "held_out"), [("Train_set", "Test_set"), ("train", "dev"), ("TrainingData", "test-data")]
+)
+def test_other_usual_names_of_splits(tmp_path, learned, held_out):
+    assert read(tmp_path, f"{learned}/a/1.csv {held_out}/a/2.csv") == "a:1.csv"
+
+
+def test_dev_beside_other_classes_is_a_class(tmp_path):
+    assert read(tmp_path, "anna/1.csv dev/2.csv") == "anna:1.csv dev:2.csv"
+
+
 def test_scoring_takes_the_test_split_and_other_paths_whole_and_says_so(tmp_path, caplog):
     caplog.set_level("INFO")
     read(tmp_path, "export/training/a.1.csv export/testing/a.2.csv new/a.3.csv")
@@ -66,3 +79,18 @@ def test_files_named_train_and_test(tmp_path):
     for name in "train", "test":
         write(tmp_path / f"{name}.csv", with_column(lines(noise()), "label", [f"in {name}"] * 96))
     assert [each.label for each in gather(tmp_path)[1]] == ["in train"]
+
+
+@pytest.mark.parametrize(
+    ("name", "known", "is_refused"),
+    [
+        ("row/take1.csv", [], True),
+        ("run/anna.csv", ["run"], True),
+        ("new/jump.csv", ["run"], False),
+        ("new/sign7.csv", ["sign6"], False),
+    ],
+)
+def test_the_folder_of_one_class_may_hold_a_single_file(tmp_path, name, known, is_refused):
+    folder = write(tmp_path / name, lines(noise())).parent
+    with pytest.raises(InputError, match="give --label") if is_refused else nullcontext():
+        check_not_one_class([folder], gather(folder)[1], known)
