@@ -1,5 +1,6 @@
 """An operator's labels: giving them to a device's signal, adding recordings, and taking them back."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from cila.errors import InputError
 from cila.kinds import choose_kind
 from cila.labels import spelled
 from cila.messages import Done, Label, Samples, Span, new_id
+from cila.names import listed
 from cila.reading import ReadOptions
 from cila.reading.finding import Paths
 from cila.reading.reader import NO_LABELS
@@ -16,10 +18,12 @@ from cila.signal import Segment, Signal, window_samples
 from cila_edge.store import Store
 from cila_edge.store.batches import Batch
 from cila_edge.store.history import edited_name
-from cila_edge.store.windows import WindowState
+from cila_edge.store.windows import WindowState, digest
 from cila_export.gate.holdout import default_bound
 from cila_export.gate.segments import FILES, StoredSegment
 from cila_export.increment import read_increment
+
+log = logging.getLogger(__name__)
 
 _MOST_SHOWN_BYTES = 4_000_000
 
@@ -133,7 +137,22 @@ def add_recordings(
         raise InputError(NO_LABELS)
     with store.db.transaction():
         store.facts.read_options = options.to_remember()
-        return add_segments(store, FILES, read.signal, labelled, hold_out=hold_out)
+        new = _not_yet_stored(store, labelled, read.signal.window)
+        return add_segments(store, FILES, read.signal, new, hold_out=hold_out)
+
+
+def _not_yet_stored(store: Store, segments: Sequence[Segment], window: int) -> list[Segment]:
+    """Recordings that are added again would count twice, or be both learned and held out."""
+    stored, new, repeated = store.windows.digests(FILES), [], []
+    for segment in segments:
+        label, windows = spelled(segment.label or ""), segment.windows(window, window)
+        if all((label, digest(each.T)) in stored for each in windows):
+            repeated.append(segment.source)
+        else:
+            new.append(segment)
+    if repeated:
+        log.info("What the fleet already has is not added again: %s.", listed(list(dict.fromkeys(repeated))))
+    return new
 
 
 def _known_labels(store: Store) -> list[str]:

@@ -10,9 +10,9 @@ import numpy as np
 from cila.compatibility import RATE_TOLERANCE
 from cila.kinds import TAKE_KINDS
 from cila.messages import Span, Window
-from cila.signal import Signal
+from cila.signal import Floats, Signal
 from cila_edge.store.batches import Batch, Batches
-from cila_edge.store.checksums import with_checksum
+from cila_edge.store.checksums import CHECKSUM_BYTES, with_checksum
 from cila_edge.store.database import FleetDatabase
 from cila_edge.store.edits import Edits
 from cila_edge.store.facts import Facts
@@ -100,8 +100,17 @@ class Windows:
             *(window.source, window.session_id, sequence, window.start_s, window.batch, state),
             *(self._signals.id_of(window.signal), problem),
         )
-        data = with_checksum(window.samples.astype("<f4").tobytes())
-        self._db.run("INSERT INTO samples VALUES (?, ?)", window_id, data)
+        self._db.run("INSERT INTO samples VALUES (?, ?)", window_id, _as_stored(window.samples))
+
+    def digests(self, device: str) -> set[tuple[str, bytes]]:
+        """The label and `digest` of each labelled window of `device` that is in use."""
+        rows = self._db.run(
+            "SELECT label, substr(data, -?) FROM windows AS w JOIN samples ON window = w.id "
+            "JOIN batches ON batches.id = batch "
+            "WHERE w.device = ? AND state NOT IN ('withdrawn', 'unusable')",
+            *(CHECKSUM_BYTES, device),
+        )
+        return set(rows)
 
     def label_late(self, batch: Batch) -> int:
         """Give `batch` the unlabelled windows that lie within its span, and count them."""
@@ -265,6 +274,15 @@ class Windows:
                 "UPDATE batches SET dropped_as = ? WHERE id = ? AND dropped_as IS NOT 'learned'", state, batch
             )
         return len(rows)
+
+
+def digest(samples: Floats) -> bytes:
+    """The checksum with which a window of these samples is stored."""
+    return _as_stored(samples)[-CHECKSUM_BYTES:]
+
+
+def _as_stored(samples: Floats) -> bytes:
+    return with_checksum(samples.astype("<f4").tobytes())
 
 
 def _runs(windows: list[_WindowRow], signal: Signal) -> list[list[_WindowRow]]:

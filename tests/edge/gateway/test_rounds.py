@@ -184,6 +184,19 @@ def test_a_state_from_cila_learn_is_copied_and_its_replay_guards_it(state_folder
     assert {path: path.read_bytes() for path in state_folder.iterdir()} == original
 
 
+def test_recordings_that_the_fleet_has_are_neither_added_again_nor_held_out(tmp_path):
+    walk, more = (
+        motions.write_csv(tmp_path / f"walk.{seed}.csv", motions.segment("walk", seed=seed))
+        for seed in (1, 2)
+    )
+    with Station(tmp_path / "fleet", **QUICK) as station:
+        added = station.fleet.add([walk])
+        assert station.fleet.add([walk], hold_out=True) == 0 < added
+        assert station.fleet.add([walk, more]) == added
+        station.fleet.withdraw(1)
+        assert station.fleet.add([walk]) == added
+
+
 def test_recordings_can_be_added_to_learn_or_to_verify(state_folder, tmp_path):
     with Station(tmp_path / "fleet", **QUICK) as station:
         station.adopt(state_folder)
