@@ -29,6 +29,8 @@ def quality_text(quality: "Quality") -> str:
 
 
 def _held_out(quality: "Quality") -> Iterator[str]:
+    from cila_export.gate.holdout import FEWEST_TO_SPLIT
+
     for basis, words in _HELD_OUT.items():
         if scores := [score for score in quality.held_out if quality.bases[score.label] == basis]:
             yield f"Recall on {words}:"
@@ -39,6 +41,7 @@ def _held_out(quality: "Quality") -> Iterator[str]:
         yield f"Some are called unknown; given to their nearest class, {quality.chance.recall:.0%} are right."
     if quality.unmeasured:
         yield f"Not measured, since nothing of them could be held out: {listed(quality.unmeasured)}."
+        yield f"That takes two files of a class, or {FEWEST_TO_SPLIT} windows or takes in one."
 
 
 def _chance(quality: "Quality") -> Iterator[str]:

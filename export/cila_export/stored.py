@@ -19,7 +19,7 @@ from cila.signal import Signal
 from cila.snapshot import Snapshot
 from cila_train.settings import Settings
 
-FORMAT = Format("state", 3, "learn into a new folder")
+FORMAT = Format("state", 3, "go back a step with `cila undo`, or learn into a new folder")
 FILE_NAME = "state.safetensors"
 
 Arrays = dict[str, NDArray[Any]]

@@ -12,7 +12,7 @@ from cila_export.gate.segments import StoredSegment, window_ids
 DEFAULT_WINDOWS = 100
 _DEFAULT_BYTES = 64_000_000  # A round loads them all, and a full store cannot drop them.
 _SHARE = 0.2
-_FEWEST_TO_SPLIT = 15  # Of a class. Fewer are all needed for learning.
+FEWEST_TO_SPLIT = 15  # Of a class. Fewer are all needed for learning.
 _SHORTEST_TO_CUT = 6  # A shorter segment is held whole or not at all.
 
 Basis = Literal["person", "file", "time"]
@@ -39,7 +39,7 @@ def split(segments: Iterable[StoredSegment], held: Iterable[StoredSegment], boun
     result, already = Split(), _by_label(held)
     for label, own in _by_label(segments).items():
         total, wanted = len(window_ids(own)), max(bound - len(window_ids(already[label])), bound // 4)
-        share = min(_SHARE, wanted / total) if label and total >= _FEWEST_TO_SPLIT else 0.0
+        share = min(_SHARE, wanted / total) if label and total >= FEWEST_TO_SPLIT else 0.0
         owed, held_ends = 0.0, {_position(segment, len(segment.samples)) for segment in already[label]}
         for segment in own:
             if len(segment) >= _SHORTEST_TO_CUT and _position(segment, 0) in held_ends:
