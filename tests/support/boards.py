@@ -44,7 +44,16 @@ class CPrediction(ctypes.Structure):
 class Host:
     """A transport to tests/support/board/host.c. The attributes that it names are that file's globals."""
 
-    _NUMBERS = "operations", "cut_at", "misuses", "worn", "predictions", "sent_bytes", "store_bytes"
+    _NUMBERS = (
+        "operations",
+        "cut_at",
+        "survives",
+        "misuses",
+        "worn",
+        "predictions",
+        "sent_bytes",
+        "store_bytes",
+    )
 
     def __init__(self, library):
         self.library = library
@@ -52,7 +61,7 @@ class Host:
             setattr(self, name, ctypes.c_uint32.in_dll(library, name))
         self.store = np.ctypeslib.as_array((ctypes.c_uint8 * self.store_bytes.value).in_dll(library, "store"))
         self._sent = (ctypes.c_uint8 * 2**16).in_dll(library, "sent")
-        self.store[:] = self.misuses.value = self.worn.value = 0
+        self.store[:] = self.misuses.value = self.worn.value = self.survives.value = 0
         self.written = []
         self.last_prediction = CPrediction.in_dll(library, "last_prediction")
 

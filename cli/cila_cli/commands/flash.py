@@ -110,7 +110,8 @@ def _linux(args: argparse.Namespace) -> str:
 
 
 def _microcontroller(args: argparse.Namespace) -> str:
-    from cila_device.board.flashing import BoardSettings, flash, write_library
+    from cila_device.board.flashing import BoardSettings, flash
+    from cila_device.board.library import write_library
 
     if args.head and not args.model:
         raise InputError("A head needs the snapshot that it adapts; add --model FILE.onnx.")

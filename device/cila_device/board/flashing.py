@@ -1,31 +1,26 @@
 """`cila flash` for a microcontroller: build, flash, shake hands, and check a known window."""
 
 import logging
-import shutil
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from serial.tools.list_ports import comports
 
 from cila.errors import CilaError, InputError
-from cila.files import write_atomically
 from cila.microcontroller import Kind, Report
 from cila.signal import Floats
 from cila_device.board.bridge import Board
 from cila_device.board.emulator import Emulator
 from cila_device.board.link import SerialLink, SerialPort
-from cila_device.board.ports import CORE, FIRMWARE, Firmware, Port, build, port_named
+from cila_device.board.ports import FIRMWARE, Firmware, Port, build, port_named
 
 log = logging.getLogger(__name__)
 
 CHECK_IMAGE = FIRMWARE / "check.image"  # A small model of made-up signals, for a board that is given none.
 _HEAD_LESSON = 2**64 - 2  # The number under which a board is taught a head.
-_OPENING = "/* Made by `cila flash --arduino`. */\n#pragma once\n"
 
 
 @dataclass(frozen=True)
@@ -155,26 +150,3 @@ def _find_port(chip: Port) -> str:
     if found := [each for each in comports() if each.vid == chip.usb_vendor]:
         return min(found).device  # pyserial puts ttyACM9 before ttyACM10.
     raise CilaError("The board is flashed, but its serial port was not found; name it with --port.")
-
-
-def write_library(
-    folder: Path, image: bytes | None = None, settings: BoardSettings = DEFAULT_SETTINGS
-) -> str:
-    """The C core as an Arduino library, with `image` as the array `cila_image` in `cila_image.h`."""
-    properties = folder / "library.properties"
-    if folder.exists() and any(folder.iterdir()) and not (folder / "src" / "cila.h").exists():
-        raise InputError(f"{folder} holds other files; name a new folder, such as {folder / 'Cila'}.")
-    shutil.copytree(FIRMWARE / "arduino", folder, dirs_exist_ok=True)
-    shutil.copytree(CORE, folder / "src", dirs_exist_ok=True)
-    write_atomically(properties, f"{properties.read_text()}version={version('cila')}\n".encode())
-    macros = "".join(f"#define {name} {value}\n" for name, value in settings.macros.items())
-    write_atomically(folder / "src" / "cila_settings.h", f"{_OPENING}\n{macros}".encode())
-    if not image:
-        return f"Wrote the library to {folder}. Its example also needs a model: add --model FILE.onnx."
-    words = [f"0x{word:08x}," for word in np.frombuffer(image, "<u4")]
-    rows = "".join(f"    {' '.join(words[start : start + 8])}\n" for start in range(0, len(words), 8))
-    write_atomically(
-        folder / "src" / "cila_image.h",
-        f"{_OPENING}#include <stdint.h>\n\nstatic const uint32_t cila_image[] = {{\n{rows}}};\n".encode(),
-    )
-    return f"Wrote the library and a model of {len(image):,} bytes to {folder}. Open its example, Gestures."

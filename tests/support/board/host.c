@@ -1,4 +1,4 @@
-/* The core on this machine: its link in buffers, and flash whose power can be cut in any operation. */
+/* The core on this machine: its link in buffers, and flash that can fail or lose power in any operation. */
 #include "cila_link.h"
 
 #include <setjmp.h>
@@ -13,6 +13,7 @@ uint8_t sent[1 << 16];
 uint32_t sent_bytes;
 uint32_t operations; /* Pages erased and units written. */
 uint32_t cut_at;     /* The power fails in the operation with this number. */
+uint32_t survives;   /* If set, that operation returns an error instead, and the power stays on. */
 uint32_t misuses;    /* Operations that real flash would not allow. */
 uint32_t worn;       /* If set, writes leave a bit unprogrammed. */
 uint32_t predictions;
@@ -32,23 +33,30 @@ static uint8_t reached(void) {
     return cut_at % 4 == 0 ? 0 : cut_at % 4 == 1 ? (rand() % 64 ? 0 : rand()) : rand();
 }
 
-static void erase(const uint8_t *page) {
+static cila_status_t fail(void) {
+    if (!survives) longjmp(power_cut, 1);
+    return CILA_FLASH_FAILED;
+}
+
+static cila_status_t erase(void *context, const uint8_t *page) {
+    misuses += context != store;
     misuses += (page - store) % PAGE || page + PAGE > store + 2 * flash.slot_bytes + flash.lesson_bytes;
     operations++;
     for (uint32_t i = 0; i < PAGE; i++) store[page - store + i] |= reached();
-    if (operations == cut_at) longjmp(power_cut, 1);
+    return operations == cut_at ? fail() : CILA_OK;
 }
 
-static void program(const uint8_t *to, const uint32_t *words, uint32_t bytes) {
-    misuses += (to - store) % CILA_FLASH_UNIT || bytes % CILA_FLASH_UNIT;
+static cila_status_t program(void *context, const uint8_t *to, const uint32_t *words, uint32_t bytes) {
+    misuses += context != store || (to - store) % CILA_FLASH_UNIT || bytes % CILA_FLASH_UNIT;
     for (uint32_t unit = 0; unit < bytes; unit += CILA_FLASH_UNIT) {
         operations++;
         for (uint32_t i = unit; i < unit + CILA_FLASH_UNIT; i++) {
             misuses += to[i] != 0xFF;
             store[to - store + i] &= ((const uint8_t *)words)[i] | ~reached() | worn;
         }
-        if (operations == cut_at) longjmp(power_cut, 1);
+        if (operations == cut_at) return fail();
     }
+    return CILA_OK;
 }
 
 static void send(uint8_t byte) { sent[sent_bytes++ % sizeof sent] = byte; }
@@ -61,7 +69,7 @@ static void predicted(const cila_prediction_t *prediction) {
 
 void boot(uint32_t memory_bytes, uint32_t slot_pages, uint32_t lesson_pages, uint32_t hop) {
     free(cila.config.memory);
-    flash = (cila_flash_t){store, PAGE, slot_pages * PAGE, lesson_pages * PAGE, erase, program};
+    flash = (cila_flash_t){store, PAGE, slot_pages * PAGE, lesson_pages * PAGE, erase, program, store};
     link = (cila_link_t){.cila = &cila, .send = send, .predicted = predicted};
     powered = true;
     operations = cut_at = sent_bytes = predictions = 0;

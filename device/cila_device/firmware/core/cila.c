@@ -93,7 +93,8 @@ cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction) {
     if (cila->takes_left) prediction->label = prediction->nearest = cila->takes_label;
     follow_alert(cila, prediction);
     follow_events(cila, prediction, presence);
-    if (status == CILA_OK) cila_settle_step(cila);
+    cila_status_t settled = status == CILA_OK ? cila_settle_step(cila) : CILA_OK;
     bool is_take_to_teach = cila->takes_left && prediction->event.label == cila->takes_label;
-    return is_take_to_teach ? cila_teach_spotted_take(cila) : CILA_OK;
+    status = is_take_to_teach ? cila_teach_spotted_take(cila) : CILA_OK;
+    return status ? status : settled;
 }

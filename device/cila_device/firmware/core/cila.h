@@ -71,7 +71,8 @@ bool cila_push_block(cila_t *cila, cila_block_t *block);
 /* Drops the samples so far. Call it after a gap. Gives the event that was still waiting or going on. */
 cila_event_t cila_restart(cila_t *cila);
 
-/* Call it once for each window that is due, since it also moves events, the alert and any settling on. */
+/* Call it once for each window that is due, since it also moves events, the alert and any settling on.
+ * If it could not store a take or the normal, it returns CILA_FLASH_FAILED, and `prediction` still holds. */
 cila_status_t cila_classify(cila_t *cila, cila_prediction_t *prediction);
 
 /* Teaches the latest window. Without flash, `label` is not copied and must stay valid. */

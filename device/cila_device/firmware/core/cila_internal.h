@@ -20,7 +20,10 @@ cila_status_t cila_teach_spotted_take(cila_t *cila);
 cila_status_t cila_relearn(cila_t *cila);
 
 /* Learns the window that was just embedded, if the normal is settling. */
-void cila_settle_step(cila_t *cila);
+cila_status_t cila_settle_step(cila_t *cila);
+
+/* Stores the normal if there is room in flash for it. If the flash fails, the normal works until a reset. */
+cila_status_t cila_keep_normal(cila_t *cila);
 
 /* The bytes at the end of both slots that hold neither the confirmed image nor an update. */
 uint32_t cila_slots_free_bytes(const cila_t *cila);

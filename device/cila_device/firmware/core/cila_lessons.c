@@ -22,9 +22,21 @@ static uint32_t checksum(const cila_lessons_t *lessons, const cila_lesson_record
     return cila_crc(cila_record_crc(lesson, sizeof *lesson), window, lessons->window_bytes);
 }
 
-static void clear(cila_lessons_t *lessons, uint32_t cell) {
-    lessons->whole[cell / 8] &= ~(1u << cell % 8);
-    cila_flash_erase(lessons->flash, cell_at(lessons, cell), lessons->cell_bytes);
+static void mark(cila_lessons_t *lessons, uint32_t cell, bool is_whole) {
+    lessons->whole[cell / 8] = (lessons->whole[cell / 8] & ~(1u << cell % 8)) | is_whole << cell % 8;
+}
+
+/* Marks a cell by what it holds. After the flash has failed, that is all that a reset will go by. */
+static void inspect(cila_lessons_t *lessons, uint32_t cell) {
+    const cila_lesson_record_t *lesson = (const cila_lesson_record_t *)cell_at(lessons, cell);
+    mark(lessons, cell,
+         lesson->signal == lessons->signal && lesson->checksum == checksum(lessons, lesson, lesson + 1));
+}
+
+static cila_status_t clear(cila_lessons_t *lessons, uint32_t cell) {
+    cila_status_t status = cila_flash_erase(lessons->flash, cell_at(lessons, cell), lessons->cell_bytes);
+    inspect(lessons, cell);
+    return status;
 }
 
 /* For a cell with no whole lesson. It is not damaged if it is blank, or holds part of another signal's. */
@@ -43,11 +55,9 @@ void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const
     lessons->cells = flash->lesson_bytes / lessons->cell_bytes;
     if (lessons->cells > CILA_MAX_LESSONS) lessons->cells = CILA_MAX_LESSONS;
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
-        const cila_lesson_record_t *lesson = (const cila_lesson_record_t *)cell_at(lessons, cell);
-        if (lesson->signal == lessons->signal && lesson->checksum == checksum(lessons, lesson, lesson + 1))
-            lessons->whole[cell / 8] |= 1u << cell % 8;
-        else
-            lessons->damaged += is_damaged(lessons, lesson);
+        inspect(lessons, cell);
+        if (!lesson_in(lessons, cell))
+            lessons->damaged += is_damaged(lessons, (const cila_lesson_record_t *)cell_at(lessons, cell));
     }
 }
 
@@ -124,12 +134,15 @@ static cila_status_t write_cell(cila_lessons_t *lessons, uint32_t cell, cila_les
                                 const float *window) {
     const uint8_t *to = cell_at(lessons, cell);
     lesson->checksum = checksum(lessons, lesson, window);
-    clear(lessons, cell);
-    cila_status_t status =
-        cila_flash_write(lessons->flash, to + sizeof *lesson, window, lessons->window_bytes);
-    if (status || (status = cila_flash_write(lessons->flash, to, lesson, sizeof *lesson))) return status;
-    lessons->whole[cell / 8] |= 1u << cell % 8;
-    return CILA_OK;
+    cila_status_t status = clear(lessons, cell);
+    if (!status)
+        status = cila_flash_write(lessons->flash, to + sizeof *lesson, window, lessons->window_bytes);
+    if (!status) status = cila_flash_write(lessons->flash, to, lesson, sizeof *lesson);
+    if (status)
+        inspect(lessons, cell);
+    else
+        mark(lessons, cell, true);
+    return status;
 }
 
 cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *lesson, const float *window,
@@ -146,15 +159,15 @@ cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *le
     return status;
 }
 
-bool cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]) {
-    bool found = false;
+cila_status_t cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]) {
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
         const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
         if (!lesson || memcmp(lesson->number, number, sizeof lesson->number)) continue;
-        clear(lessons, cell);
-        found = true;
+        lessons->outdated = true;
+        cila_status_t status = clear(lessons, cell);
+        if (status) return status;
     }
-    return found;
+    return CILA_OK;
 }
 
 /* Whether a move was cut short after it had written the lesson's copy. Of the two, only one is ever taught.
@@ -167,46 +180,43 @@ static bool has_copy(const cila_lessons_t *lessons, const cila_lesson_record_t *
     return false;
 }
 
+static cila_status_t move(cila_lessons_t *lessons, uint32_t cell, const cila_class_t *renamed,
+                          float *window) {
+    const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
+    cila_lesson_record_t moved = *lesson;
+    moved.key = renamed->key;
+    memcpy(moved.label, renamed->label, sizeof moved.label);
+    memcpy(window, lesson + 1, lessons->window_bytes);
+    uint32_t to = cell; /* If no cell is free, it is written again where it is. */
+    find_free_cell(lessons, cell, &to);
+    cila_status_t status = write_cell(lessons, to, &moved, window);
+    return status || to == cell ? status : clear(lessons, cell);
+}
+
 cila_status_t cila_lessons_rename(cila_lessons_t *lessons, uint32_t old, const cila_class_t *renamed,
                                   float *window) {
     for (uint32_t cell = 0; cell < lessons->cells; cell++) {
         const cila_lesson_record_t *lesson = lesson_in(lessons, cell);
         if (!lesson || lesson->key != old) continue;
         if (old == renamed->key && !memcmp(lesson->label, renamed->label, sizeof lesson->label)) continue;
-        if (has_copy(lessons, lesson)) {
-            clear(lessons, cell);
-            continue;
-        }
-        cila_lesson_record_t moved = *lesson;
-        moved.key = renamed->key;
-        memcpy(moved.label, renamed->label, sizeof moved.label);
-        memcpy(window, lesson + 1, lessons->window_bytes);
-        uint32_t to = cell; /* If no cell is free, it is written again where it is. */
-        find_free_cell(lessons, cell, &to);
-        cila_status_t status = write_cell(lessons, to, &moved, window);
+        cila_status_t status =
+            has_copy(lessons, lesson) ? clear(lessons, cell) : move(lessons, cell, renamed, window);
         if (status) return status;
-        if (to != cell) clear(lessons, cell);
     }
     return CILA_OK;
-}
-
-/* Erased flash is all ones on most chips, and all zeros on some. */
-static bool is_blank(const uint8_t *page, uint32_t bytes) {
-    return (*page == 0 || *page == UINT8_MAX) && !memcmp(page, page + 1, bytes - 1);
 }
 
 cila_status_t cila_lessons_erase(cila_lessons_t *lessons, uint32_t key) {
     const cila_flash_t *flash = lessons->flash;
-    for (uint32_t cell = 0; cell < lessons->cells; cell++)
-        if (lesson_in(lessons, cell) && lesson_in(lessons, cell)->key == key) clear(lessons, cell);
-    for (uint32_t at = 0; at < flash->lesson_bytes; at += flash->page_bytes) {
+    cila_status_t status = CILA_OK;
+    for (uint32_t cell = 0; cell < lessons->cells && !status; cell++)
+        if (lesson_in(lessons, cell) && lesson_in(lessons, cell)->key == key) status = clear(lessons, cell);
+    for (uint32_t at = 0; at < flash->lesson_bytes && !status; at += flash->page_bytes) {
         uint32_t cell = at / lessons->cell_bytes;
         const uint8_t *page = cell_at(lessons, 0) + at;
-        if ((cell < lessons->cells && lesson_in(lessons, cell)) || is_blank(page, flash->page_bytes))
-            continue;
-        flash->erase(page);
-        if (!is_blank(page, flash->page_bytes)) return CILA_FLASH_FAILED;
+        if ((cell < lessons->cells && lesson_in(lessons, cell)) || cila_flash_is_blank(flash, page)) continue;
+        status = cila_flash_erase(flash, page, flash->page_bytes);
     }
-    lessons->damaged = 0;
-    return CILA_OK;
+    if (!status) lessons->damaged = 0;
+    return status;
 }

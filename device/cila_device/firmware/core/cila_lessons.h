@@ -9,7 +9,7 @@ typedef struct {
     const cila_flash_t *flash;
     uint32_t signal, window_bytes, cell_bytes, cells;
     uint32_t damaged; /* Cells in which a lesson was found damaged or half written. */
-    bool outdated;    /* The head has learned a lesson that has since been superseded or overwritten. */
+    bool outdated;    /* The head has learned a lesson that has since been superseded or erased. */
     uint8_t whole[CILA_MAX_LESSONS / 8]; /* A bit for each cell that holds a lesson of this signal. */
 } cila_lessons_t;
 
@@ -30,8 +30,8 @@ bool cila_lessons_superseded(const cila_lessons_t *lessons, const cila_lesson_re
 cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *lesson, const float *window,
                                const cila_lesson_record_t **stored);
 
-/* True if any lesson had that number. */
-bool cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]);
+/* Erases the lessons with that number. */
+cila_status_t cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]);
 
 /* Moves each lesson of the class `old` to another cell, under the new name. `window` is working space. */
 cila_status_t cila_lessons_rename(cila_lessons_t *lessons, uint32_t old, const cila_class_t *renamed,

@@ -23,10 +23,10 @@ static cila_status_t classify(cila_link_t *link) {
     uint32_t started = cila_cycles(link->cila);
     cila_status_t status = cila_classify(link->cila, &link->prediction);
     link->cycles = cila_cycles(link->cila) - started + collect_push_cycles(link);
-    if (status) return status;
+    if (status && status != CILA_FLASH_FAILED) return status;
     if (link->listening && link->prediction.event.label) send_event(link, &link->prediction.event);
     if (link->predicted) link->predicted(&link->prediction);
-    return CILA_OK;
+    return status;
 }
 
 /* The host's sensitivity holds for its own window only. The first hosts send none. */

@@ -104,13 +104,12 @@ static cila_status_t write_copy(cila_normal_t *normal, uint32_t slot, const cila
     const cila_flash_t *flash = normal->flash;
     const cila_normal_record_t *to = record_in(normal, slot);
     const uint8_t *start = start_of(normal, to, record->centres);
-    cila_flash_erase(flash, start, (uint32_t)((const uint8_t *)(to + 1) - start));
     uint32_t bytes = cila_normal_bytes(record->statistics, record->centres);
-    cila_status_t status = cila_flash_write(flash, start, normal->weights, bytes);
-    if (status || (status = cila_flash_write(flash, (const uint8_t *)to, record, sizeof *record)))
-        return status;
-    normal->stored = to;
-    return CILA_OK;
+    cila_status_t status = cila_flash_erase(flash, start, (uint32_t)((const uint8_t *)(to + 1) - start));
+    if (!status) status = cila_flash_write(flash, start, normal->weights, bytes);
+    if (!status) status = cila_flash_write(flash, (const uint8_t *)to, record, sizeof *record);
+    if (!status) normal->stored = to;
+    return status;
 }
 
 cila_status_t cila_normal_store(cila_normal_t *normal) {
@@ -127,15 +126,17 @@ cila_status_t cila_normal_store(cila_normal_t *normal) {
     return CILA_OK;
 }
 
-void cila_normal_forget(cila_normal_t *normal) {
+cila_status_t cila_normal_forget(cila_normal_t *normal) {
     const cila_flash_t *flash = normal->flash;
+    cila_status_t status = CILA_OK;
     /* Slot 0 goes last, since its copy is the one that a start prefers. */
-    for (uint32_t slot = flash && flash->slot_bytes ? 2 : 0; slot--;) {
+    for (uint32_t slot = flash && flash->slot_bytes ? 2 : 0; slot-- && !status;) {
         const cila_normal_record_t *record = record_in(normal, slot);
         if (is_of_this_signal(normal, record))
-            flash->erase((const uint8_t *)(record + 1) - flash->page_bytes);
+            status = cila_flash_erase(flash, (const uint8_t *)(record + 1) - flash->page_bytes, 1);
     }
     normal->stored = NULL;
     normal->centres.count = normal->settling = 0;
     normal->unsaved = normal->damaged = false;
+    return status;
 }

@@ -39,7 +39,7 @@ float cila_normal_score(const cila_normal_t *normal, void *scratch);
 uint32_t cila_normal_reserved_bytes(const cila_normal_t *normal);
 
 cila_status_t cila_normal_store(cila_normal_t *normal);
-void cila_normal_forget(cila_normal_t *normal);
+cila_status_t cila_normal_forget(cila_normal_t *normal);
 
 static inline bool cila_normal_is_in_use(const cila_normal_t *normal) {
     return normal->centres.count && !normal->settling;

@@ -36,16 +36,15 @@ cila_status_t cila_settle(cila_t *cila, float seconds) {
     return CILA_OK;
 }
 
-void cila_settle_step(cila_t *cila) {
+cila_status_t cila_settle_step(cila_t *cila) {
     cila_normal_t *normal = &cila->normal;
     /* Windows that overlap are too alike, and would make the radii too small. */
-    if (!normal->settling || cila->fresh < cila->model.frames) return;
+    if (!normal->settling || cila->fresh < cila->model.frames) return CILA_OK;
     cila->fresh = 0;
     cila->continues = cila_normal_learn(normal, cila->scratch, cila->continues);
-    if (!cila->continues) return;
+    if (!cila->continues) return CILA_OK;
     if (!cila->checkpoint) cila->checkpoint = cila_round_up(normal->settling, CHECKPOINTS) / CHECKPOINTS;
-    /* If the flash fails, `unsaved` stays set, and the normal still works until a reset. */
-    if (--normal->settling % cila->checkpoint == 0) cila_store_normal(cila);
+    return --normal->settling % cila->checkpoint ? CILA_OK : cila_keep_normal(cila);
 }
 
 cila_status_t cila_learn_normal(cila_t *cila, bool continues) {
@@ -61,9 +60,13 @@ cila_status_t cila_store_normal(cila_t *cila) {
     return status ? status : cila_normal_store(&cila->normal);
 }
 
+cila_status_t cila_keep_normal(cila_t *cila) {
+    return cila_store_normal(cila) == CILA_FLASH_FAILED ? CILA_FLASH_FAILED : CILA_OK;
+}
+
 cila_status_t cila_forget_normal(cila_t *cila) {
     if (!cila->model.image) return CILA_NO_MODEL;
-    cila_normal_forget(&cila->normal);
+    cila_status_t status = cila_normal_forget(&cila->normal);
     cila_settle(cila, cila->config.settle_s);
-    return CILA_OK;
+    return status;
 }

@@ -21,7 +21,10 @@ static cila_status_t teach_window(cila_t *cila, uint32_t frames_ago, cila_lesson
         const float *window = cila_window_frames(&cila->window, &cila->model, frames_ago);
         status = cila_lessons_add(&cila->lessons, lesson, window, &stored);
         if (cila->lessons.outdated) cila_decoder_drop_labels(&cila->decoder); /* One may be overwritten. */
-        if (status) return status;
+        if (status) {
+            cila_relearn(cila); /* The cell may now hold the old lesson, the new one, or neither. */
+            return status;
+        }
         label = stored->label;
     }
     cila->lesson_cycles.storing = lap(cila, &started);
@@ -107,7 +110,9 @@ cila_status_t cila_teach_spotted_take(cila_t *cila) {
 cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]) {
     if (!cila->model.image) return CILA_NO_MODEL;
     if (!cila->config.flash) return CILA_NO_FLASH;
-    return cila_lessons_drop(&cila->lessons, number) || cila->lessons.outdated ? cila_relearn(cila) : CILA_OK;
+    cila_status_t status = cila_lessons_drop(&cila->lessons, number);
+    cila_status_t relearned = cila->lessons.outdated ? cila_relearn(cila) : CILA_OK;
+    return status ? status : relearned;
 }
 
 cila_status_t cila_relabel(cila_t *cila, uint32_t old, const cila_class_t *renamed) {

@@ -63,24 +63,26 @@ cila_status_t cila_begin(cila_t *cila, const cila_config_t *config) {
 cila_status_t cila_update_write(cila_t *cila, uint32_t offset, const uint32_t *data, uint32_t bytes) {
     if (!cila->config.flash) return CILA_NO_FLASH;
     if (offset == 0) {
-        cila_update_revert(cila);
+        cila_status_t status = cila_update_revert(cila);
         cila->received = 0;
+        if (status) return status;
     }
     if (cila->on_trial || offset != cila->received) return CILA_OUT_OF_ORDER;
     if (!bytes || bytes % CILA_FLASH_UNIT) return CILA_BAD_REQUEST;
     if (offset > cila_update_room(cila) || bytes > cila_update_room(cila) - offset) return CILA_TOO_LARGE;
     const uint8_t *to = (const uint8_t *)image_of(cila, cila->spare) + offset;
-    if (offset == 0) cila->config.flash->erase((const uint8_t *)seal_of(cila, cila->spare));
-    cila_flash_erase(cila->config.flash, to, bytes);
-    cila_status_t status = cila_flash_write(cila->config.flash, to, data, bytes);
+    const uint8_t *first = offset ? to : (const uint8_t *)seal_of(cila, cila->spare);
+    cila_status_t status = cila_flash_erase(cila->config.flash, first, (uint32_t)(to - first) + bytes);
+    if (!status) status = cila_flash_write(cila->config.flash, to, data, bytes);
     cila->received = status ? 0 : offset + bytes;
     return status;
 }
 
 cila_status_t cila_update_try(cila_t *cila) {
     if (!cila->received) return CILA_OUT_OF_ORDER;
-    cila_store_normal(cila); /* Each model loads it from flash. */
-    cila_status_t status = cila_run_image(cila, image_of(cila, cila->spare), cila->received);
+    cila_status_t status = cila_keep_normal(cila); /* Each model loads it from flash. */
+    if (status) return status;
+    status = cila_run_image(cila, image_of(cila, cila->spare), cila->received);
     cila->on_trial = true;
     if (status) cila_update_revert(cila);
     return status;
@@ -104,7 +106,7 @@ cila_status_t cila_update_confirm(cila_t *cila) {
 
 cila_status_t cila_update_revert(cila_t *cila) {
     if (!cila->on_trial) return CILA_OK;
-    cila_store_normal(cila);
+    cila_status_t status = cila_keep_normal(cila);
     boot(cila);
-    return CILA_OK;
+    return status;
 }

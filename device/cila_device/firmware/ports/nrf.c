@@ -33,19 +33,24 @@ static void allow(uint32_t access) {
     await_flash();
 }
 
-void nrf_erase(const uint8_t *page) {
+/* The controller reports no errors. The core finds them by reading back. */
+cila_status_t nrf_erase(void *context, const uint8_t *page) {
+    (void)context;
     allow(ERASE_ENABLED);
     NVMC_ERASEPAGE = (uint32_t)page;
     allow(READ_ONLY);
+    return CILA_OK;
 }
 
-void nrf_write(const uint8_t *to, const uint32_t *from, uint32_t bytes) {
+cila_status_t nrf_write(void *context, const uint8_t *to, const uint32_t *from, uint32_t bytes) {
+    (void)context;
     allow(WRITE_ENABLED);
     for (uint32_t i = 0; i < bytes / 4; i++) {
         REGISTER(to + 4 * i) = from[i];
         await_flash();
     }
     allow(READ_ONLY);
+    return CILA_OK;
 }
 
 void nrf_start_uart(uint32_t tx_pin, uint32_t rx_pin) {

@@ -9,8 +9,8 @@
 #define GPIO_PIN_CNF(pin) REGISTER(0x50000700 + 4 * (pin))
 enum { PIN_OUTPUT = 3, PIN_INPUT_PULLED_UP = 12 };
 
-void nrf_erase(const uint8_t *page);
-void nrf_write(const uint8_t *to, const uint32_t *from, uint32_t bytes);
+cila_status_t nrf_erase(void *context, const uint8_t *page);
+cila_status_t nrf_write(void *context, const uint8_t *to, const uint32_t *from, uint32_t bytes);
 void nrf_start_uart(uint32_t tx_pin, uint32_t rx_pin);
 
 #endif

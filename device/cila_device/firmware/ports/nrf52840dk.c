@@ -7,7 +7,7 @@
 #define NVMC_ICACHECNF REGISTER(0x4001E540)
 enum { RTS_PIN = 5, TX_PIN = 6, RX_PIN = 8, LED1_PIN = 13, DEBUG_ALLOWED = 0x5A };
 
-const cila_flash_t port_flash = {store_start, 4096, 128 * 1024, 704 * 1024, nrf_erase, nrf_write};
+const cila_flash_t port_flash = {store_start, 4096, 128 * 1024, 704 * 1024, nrf_erase, nrf_write, NULL};
 
 void port_start(void) {
     /* From build code F on, the chip locks its debug port unless firmware agrees to what UICR says. pyOCD

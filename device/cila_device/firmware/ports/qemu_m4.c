@@ -11,13 +11,19 @@
 #define FPGAIO_LED REGISTER(0x40028000)
 enum { TX = 1, RX = 2, RX_INTERRUPT = 8, PAGE_BYTES = 4096 };
 
-static void erase(const uint8_t *page) { memset((uint8_t *)page, 0xFF, PAGE_BYTES); }
-
-static void write(const uint8_t *to, const uint32_t *from, uint32_t bytes) {
-    for (uint32_t i = 0; i < bytes / 4; i++) REGISTER(to + 4 * i) &= from[i]; /* Flash only clears bits. */
+static cila_status_t erase(void *context, const uint8_t *page) {
+    (void)context;
+    memset((uint8_t *)page, 0xFF, PAGE_BYTES);
+    return CILA_OK;
 }
 
-const cila_flash_t port_flash = {store_start, PAGE_BYTES, 128 * 1024, 704 * 1024, erase, write};
+static cila_status_t write(void *context, const uint8_t *to, const uint32_t *from, uint32_t bytes) {
+    (void)context;
+    for (uint32_t i = 0; i < bytes / 4; i++) REGISTER(to + 4 * i) &= from[i]; /* Flash only clears bits. */
+    return CILA_OK;
+}
+
+const cila_flash_t port_flash = {store_start, PAGE_BYTES, 128 * 1024, 704 * 1024, erase, write, NULL};
 const uint32_t port_uart_irq = 0;
 
 void port_start(void) {
