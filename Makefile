@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SYSTEM_PACKAGES := chromium g++ gcc gcc-arm-none-eabi libnewlib-arm-none-eabi mosquitto openssh-client \
-	openssh-server prometheus qemu-system-arm systemd
+SYSTEM_PACKAGES := chromium cmake g++ gcc gcc-arm-none-eabi git libnewlib-arm-none-eabi \
+	libstdc++-arm-none-eabi-newlib mosquitto ninja-build openssh-client openssh-server prometheus \
+	qemu-system-arm systemd
 
 # Only variables from the command line count, since shells export names such as HOST for themselves.
 option = $(if $(filter command line,$(origin $1)),--$2='$(subst ','\'',$(value $1))')
