@@ -75,6 +75,8 @@ class Enrolment:
     release_key: Key  # Ed25519, public.
     broker: Access
     format: int = FORMAT.version
+    # P-256, public and uncompressed, for a board that cannot check Ed25519. Earlier gateways give none.
+    board_key: Annotated[bytes, msgspec.Meta(min_length=65, max_length=65)] | None = None
 
     def __post_init__(self) -> None:
         device_name(self.device)

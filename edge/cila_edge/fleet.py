@@ -11,7 +11,7 @@ from cila.link import Access
 from cila.messages import Done, Fetch, Outline, Samples, Span, new_id
 from cila.reading import ReadOptions
 from cila.reading.finding import Paths
-from cila.release import public_key
+from cila.release import board_key, public_key
 from cila.snapshot import Snapshot
 from cila_edge import backup, labelling, quarantine
 from cila_edge.anomalies import Normal, Queue
@@ -53,7 +53,8 @@ class Fleet:
             if store.devices.is_enrolled(name):
                 raise InputError(f"{name} is enrolled already; revoke it first, or choose another name.")
             access = open_broker(store.broker_folder()).admit(name)
-            enrolment = Enrolment(name, new_secret(), public_key(store.facts.signing_key), access)
+            key = store.facts.signing_key
+            enrolment = Enrolment(name, new_secret(), public_key(key), access, board_key=board_key(key))
             store.devices.enrol(name, enrolment.secret)
             store.edits.note_caught_up(name)
             if file:

@@ -53,7 +53,7 @@ def header() -> str:
         for kind in shared.values()
         if isinstance(kind, type) and kind.__module__ == microcontroller.__name__
     ]
-    return "\n".join([_OPENING, defines, *map(_typedef, types), "#endif\n"])
+    return "\n".join([_OPENING, defines, *map(typedef, types), "#endif\n"])
 
 
 def _literal(value: object) -> str:
@@ -62,7 +62,7 @@ def _literal(value: object) -> str:
     return _LITERALS[type(value)].format(value)
 
 
-def _typedef(kind: Any) -> str:
+def typedef(kind: Any) -> str:
     name = re.sub(r"\B(?=[A-Z])", "_", kind.__name__).lower()
     if issubclass(kind, IntEnum):
         prefix = "CILA_" if kind is microcontroller.Status else f"CILA_{name.upper()}_"

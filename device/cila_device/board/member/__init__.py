@@ -1,0 +1,1 @@
+"""A board that is a member of its fleet by itself: its settings, its C header, and its emulator."""
