@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila.errors import InputError
-from cila_cli.arguments import Commands, count, natural
+from cila_cli.arguments import Commands, count, natural, positive
 from cila_cli.output import print_json, table
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ def register(commands: Commands) -> None:
     option("--seeds", type=natural, nargs="+", default=[0], metavar="SEED", help="default: 0")
     option("--quick", action="store_true", help="a narrow network and few steps; not a reproduction")
     option(
+        "--epoch-share", type=positive, default=1.0, metavar="X", help="of the full schedule, such as 0.05"
+    )
+    option(
         "--out", type=Path, metavar="DIR", help="for checkpoints and plots; a full run's default is ./runs"
     )
     option("--json", action="store_true", help="print JSON")
@@ -41,7 +44,7 @@ def _run(args: argparse.Namespace) -> None:
     from cila_bench.paper.report import Plan, measure
 
     methods = [name.strip().casefold() for name in args.methods.split(",")]
-    plan = Plan(args.benchmark, methods, args.buffer, args.seeds, args.quick)
+    plan = Plan(args.benchmark, methods, args.buffer, args.seeds, args.quick, args.epoch_share)
     out = args.out or (None if args.quick else Path("runs"))
     report = measure(plan, args.data, out)
     print(report.json() if args.json else _text(report))
@@ -64,7 +67,6 @@ def _theory(args: argparse.Namespace) -> None:
 
 def _text(report: "Report") -> str:
     plan = report.plan
-    size = "A quick run, not a reproduction" if plan.quick else "The full schedule"
     seeds = " ".join(map(str, plan.seeds))
     results: list[tuple[object, ...]] = [
         ("method", "accuracy", "Task-IL", "forgetting", "stored kB", "seconds")
@@ -76,5 +78,5 @@ def _text(report: "Report") -> str:
         for found in each.bounds:
             upper = f"{found.upper_at_best:,.1f} to {found.upper:,.1f}"
             bounds.append((name, found.negatives, f"{found.lower:,.1f}", f"{found.measured:.2f}", upper))
-    heading = f"{size}: {plan.benchmark}, buffer {plan.buffer}, seeds {seeds}, {report.hardware}"
+    heading = f"{plan.schedule}: {plan.benchmark}, buffer {plan.buffer}, seeds {seeds}, {report.hardware}"
     return "\n\n".join([heading, *(table(rows) for rows in (results, bounds) if len(rows) > 1)])

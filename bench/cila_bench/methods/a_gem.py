@@ -10,12 +10,12 @@ from cila_train.examples import Examples
 class AveragedGem(Rehearsal):
     def learn(self, new: Examples) -> None:
         super().learn(new)
-        self.share(new)
+        self.share(new, self.next_increment)
 
     def loss(self, batch: Examples) -> Tensor:
         if not self.kept:
             return super().loss(batch)
-        reference = gradient(super().loss(self.recall(self.draw(len(batch)))), self.network)
+        reference = gradient(super().loss(self.recall(self.draw_for(batch))), self.network)
         step = gradient(super().loss(batch), self.network)
         return loss_with_gradient(deflect(step, reference), self.network)
 

@@ -12,11 +12,21 @@ from cila_train.examples import Examples
 from cila_train.learner import Learner
 
 
+class _WholeSampleLearner(Learner):
+    """A gateway spares its memory by drawing fewer views of large inputs. A benchmark draws them all."""
+
+    def sample(self, new: Examples, count: int) -> Examples:
+        drawn = super().sample(new, count)
+        return drawn if len(drawn) >= count else drawn + self.sample(new, count - len(drawn))
+
+
 class Cila:
     """Like the paper, it learns each domain's version of a class as a class of its own."""
 
     def __init__(self, setup: Setup) -> None:
-        self.learner = Learner(setup.encoder, setup.views, setup.settings, setup.settings.strategy())
+        self.learner = _WholeSampleLearner(
+            setup.encoder, setup.views, setup.settings, setup.settings.strategy()
+        )
         self.classes, self.domains = setup.classes, setup.domains
 
     def learn(self, new: Examples) -> None:

@@ -8,7 +8,8 @@ from torch.nn.functional import cross_entropy, linear
 
 from cila_bench.methods import Setup
 from cila_bench.methods.cila import Cila
-from cila_bench.methods.variants import Sgd, Variant
+from cila_bench.methods.optimisers import Sgd
+from cila_bench.methods.variants import Variant
 from cila_train.examples import Examples
 
 PROBE_BATCH = 512

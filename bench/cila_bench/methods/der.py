@@ -25,14 +25,25 @@ class DarkReplay(Rehearsal):
             self.offer(batch, logits=logits)
             return cross_entropy(logits, batch.classes)
 
-        # The draws share one batch's worth, so that a step costs what it does in ER.
-        labels = len(batch) // 2 if self.label_weight else 0
-        dark, labelled = self.draw(len(batch) - labels), self.draw(labels)
-        mixed = batch + self.recall(torch.cat([dark, labelled]))
-        logits, on_dark, on_labelled = self.logits(mixed.inputs).split([len(batch), len(dark), len(labelled)])
+        dark, labelled = map(self.draw, self._draws(len(batch)))
+        rows = torch.cat([dark, labelled])
+        places = torch.arange(len(rows))
+        if (
+            self.settings.replay_batch
+        ):  # Whole draws overlap, and an example that is in both is computed once.
+            rows, places = rows.unique(return_inverse=True)
+        logits, replayed = self.logits((batch + self.recall(rows)).inputs).split([len(batch), len(rows)])
+        on_dark, on_labelled = replayed[places].split([len(dark), len(labelled)])
         loss = cross_entropy(logits, batch.classes)
         loss = loss + self.logit_weight * mse_loss(on_dark, self.column("logits")[dark])
-        if labels:
+        if len(labelled):
             loss = loss + self.label_weight * cross_entropy(on_labelled, self.column("classes")[labelled])
         self.offer(batch, logits=logits)
         return loss
+
+    def _draws(self, batch: int) -> tuple[int, int]:
+        """How many to replay for logits, and for labels. By default a step costs what it does in ER."""
+        if each := self.settings.replay_batch:
+            return each, each if self.label_weight else 0
+        labelled = batch // 2 if self.label_weight else 0
+        return batch - labelled, labelled

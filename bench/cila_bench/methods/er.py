@@ -8,6 +8,6 @@ from cila_train.examples import Examples
 
 class ExperienceReplay(Rehearsal):
     def loss(self, batch: Examples) -> Tensor:
-        mixed = batch + self.recall(self.draw(len(batch))) if self.kept else batch
+        mixed = batch + self.recall(self.draw_for(batch)) if self.kept else batch
         self.offer(batch)
         return super().loss(mixed)

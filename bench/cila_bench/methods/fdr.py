@@ -4,21 +4,25 @@ from torch import Tensor
 
 from cila_bench.methods.rehearsal import Rehearsal
 from cila_train.examples import Examples
-
-DISTANCE_WEIGHT = 1.0
+from cila_train.optimiser import Optimiser
 
 
 class FunctionDistance(Rehearsal):
+    """As Buzzega et al. (2020) run it: a step on the new batch, then a step back toward the kept outputs."""
+
     def learn(self, new: Examples) -> None:
+        self.updates = 2 if self.kept else 1
         super().learn(new)
         candidates = self.sample(new, self.settings.replay_windows)
-        self.share(candidates, outputs=self.scores(candidates.inputs).softmax(1))
+        outputs = self.network(candidates.inputs).softmax(1)
+        self.share(candidates, self.next_increment, outputs=outputs)
 
-    def loss(self, batch: Examples) -> Tensor:
-        if not self.kept:
-            return super().loss(batch)
-        rows = self.draw(len(batch))
-        logits, replayed = self.logits((batch + self.recall(rows)).inputs).split([len(batch), len(rows)])
-        distance = (self.masked(replayed).softmax(1) - self.column("outputs")[rows]).norm() / len(rows) ** 0.5
-        loss: Tensor = self.error(logits, batch.classes) + DISTANCE_WEIGHT * distance
-        return loss
+    def update(self, optimiser: Optimiser, batch: Examples) -> None:
+        super().update(optimiser, batch)
+        if self.kept:
+            optimiser.step(self.distance(self.draw_for(batch)))
+
+    def distance(self, rows: Tensor) -> Tensor:
+        moved = self.logits(self.recall(rows).inputs).softmax(1) - self.column("outputs")[rows]
+        distance: Tensor = moved.norm(dim=1).mean()
+        return distance

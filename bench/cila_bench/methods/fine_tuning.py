@@ -9,9 +9,12 @@ from tqdm import tqdm
 
 from cila_bench.methods import Setup
 from cila_train.examples import Examples
+from cila_train.optimiser import Optimiser
 
 
 class FineTuning:
+    updates = 1  # Of the weights, for each batch.
+
     def __init__(self, setup: Setup) -> None:
         self.encoder, self.views, self.settings = setup.encoder, setup.views, setup.settings
         self.generator = torch.Generator().manual_seed(self.settings.seed)
@@ -29,18 +32,23 @@ class FineTuning:
             self.encoder.calibrate(new.inputs)
         self.seen[new.classes.cpu()] = True
         steps = self.settings.steps_for(len(new), first=first)
-        optimiser = self.settings.optimiser_type(self.network.parameters(), self.settings, steps)
+        optimiser = self.settings.optimiser_type(
+            self.network.parameters(), self.settings, steps * self.updates
+        )
         self.network.train()
         for batch in tqdm(self.batches(new, steps), "Learning", steps, leave=False, disable=None):
-            optimiser.step(self.loss(batch))
+            self.update(optimiser, batch)
         self.network.eval()
+
+    def update(self, optimiser: Optimiser, batch: Examples) -> None:
+        optimiser.step(self.loss(batch))
 
     def loss(self, batch: Examples) -> Tensor:
         return self.error(self.logits(batch.inputs), batch.classes)
 
     def error(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """Cross-entropy among the classes so far. Those to come, if pushed down, would be slow to learn."""
-        return cross_entropy(self.masked(logits), classes)
+        """By default among the classes so far: those to come, if pushed down, are slow to learn."""
+        return cross_entropy(logits if self.settings.all_outputs else self.masked(logits), classes)
 
     def masked(self, logits: Tensor) -> Tensor:
         return logits.masked_fill(~self.seen.to(logits.device), -torch.inf)

@@ -14,7 +14,7 @@ MARGIN = 0.5  # The paper's γ, which leans a projected step toward helping the 
 class Gem(Rehearsal):
     def learn(self, new: Examples) -> None:
         super().learn(new)
-        self.share(new)
+        self.share(new, self.next_increment)
 
     def loss(self, batch: Examples) -> Tensor:
         if not self.kept:

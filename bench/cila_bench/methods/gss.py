@@ -14,7 +14,7 @@ SUBSETS, SUBSET_SIZE = 3, 10  # Of the buffer, to compare them with.
 
 class GradientSelection(Rehearsal):
     def loss(self, batch: Examples) -> Tensor:
-        mixed = batch + self.recall(self.draw(len(batch))) if self.kept else batch
+        mixed = batch + self.recall(self.draw_for(batch)) if self.kept else batch
         self.network.eval()  # One example has no batch statistics.
         self.admit(batch[:CANDIDATES], self.likeness(batch[:CANDIDATES]))
         self.network.train()

@@ -7,28 +7,35 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.functional import mse_loss
 
+from cila_bench.methods import Setup
 from cila_bench.methods.gradients import gradient, loss_with_gradient
 from cila_bench.methods.rehearsal import Rehearsal
 from cila_train.examples import Examples
 
-ANCHOR_WEIGHT = 0.1  # The paper's λ.
-EMBEDDING_WEIGHT = 0.1  # Its γ.
+EMBEDDING_WEIGHT = 0.1  # The paper's γ.
 RATE = 0.03  # Its α: of the step ahead, of the hindsight network, and of the anchors.
 ANCHOR_STEPS = 100
 
 
 class HindsightAnchors(Rehearsal):
+    def __init__(self, setup: Setup, anchor_weight: float = 0.1) -> None:
+        """`anchor_weight` is the paper's λ."""
+        super().__init__(setup)
+        self.anchor_weight = anchor_weight
+
     def learn(self, new: Examples) -> None:
+        self._increment = self.next_increment
         super().learn(new)
-        self.share(new)
         anchors = self._anchors(new)
         self.memory["anchors"] = torch.cat([self.memory.get("anchors", anchors[:0]), anchors])
 
     def loss(self, batch: Examples) -> Tensor:
-        if not self.kept:
-            return super().loss(batch)
-        step = gradient(super().loss(batch + self.recall(self.draw(len(batch)))), self.network)
-        return loss_with_gradient(step, self.network) + ANCHOR_WEIGHT * self.anchor_shift(step)
+        mixed = batch + self.recall(self.draw_for(batch)) if self.kept else batch
+        self.share(batch, self._increment)
+        if "anchors" not in self.memory:
+            return super().loss(mixed)
+        step = gradient(super().loss(mixed), self.network)
+        return loss_with_gradient(step, self.network) + self.anchor_weight * self.anchor_shift(step)
 
     def anchor_shift(self, step: Tensor) -> Tensor:
         """How far a plain descent along `step` would move the outputs on the anchors."""

@@ -37,10 +37,7 @@ class Icarl(Rehearsal):
             with torch.no_grad():
                 targets = self._teacher(views).sigmoid().where(self._distilled, targets)
         logits = self.head(self.encoder.learned(views)[:, -self.encoder.width :])
-        summed = binary_cross_entropy_with_logits(
-            logits[:, self.seen], targets[:, self.seen], reduction="sum"
-        )
-        return summed / len(batch)
+        return binary_cross_entropy_with_logits(logits[:, self.seen], targets[:, self.seen])
 
     def scores(self, inputs: Tensor) -> Tensor:
         members = one_hot(self.column("classes").cpu(), len(self.seen)).float()

@@ -27,6 +27,10 @@ class Rehearsal(FineTuning):
         """At most `count` different rows."""
         return torch.randperm(self.kept, generator=self.generator)[:count]
 
+    def draw_for(self, batch: Examples) -> Tensor:
+        """The rows to replay beside `batch`."""
+        return self.draw(self.settings.replay_batch or len(batch))
+
     def append(self, examples: Examples, **columns: Tensor) -> None:
         for name, values in (vars(examples) | columns).items():
             values = values.detach().to(self.device)
@@ -40,9 +44,12 @@ class Rehearsal(FineTuning):
         self.append(examples, lots=torch.rand(len(examples), generator=self.generator), **columns)
         self.keep(self.column("lots").argsort(stable=True)[: self.settings.replay_windows])
 
-    def share(self, examples: Examples, **columns: Tensor) -> None:
-        """Take in a finished increment, so that each class of each increment holds an equal, random share."""
-        number = int(self.column("increment").max()) + 1 if self.kept else 0
+    @property
+    def next_increment(self) -> int:
+        return int(self.column("increment").max()) + 1 if self.kept else 0
+
+    def share(self, examples: Examples, number: int, **columns: Tensor) -> None:
+        """Take in examples of increment `number`. Each class of each increment gets an equal share."""
         keys = torch.rand(len(examples), generator=self.generator)
         self.append(examples, lots=keys, increment=torch.full_like(examples.classes, number), **columns)
         groups, keys = self.column("increment") * len(self.seen) + self.column("classes"), self.column("lots")

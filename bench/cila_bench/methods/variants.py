@@ -6,14 +6,14 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Generator, Tensor, nn
 from torch.nn.functional import cosine_similarity
-from torch.optim.sgd import sgd
 
 from cila_bench.methods.consolidation import elastic_penalty, importance
+from cila_bench.methods.optimisers import PlainSgd, Sgd
 from cila_bench.methods.policies import POLICIES
 from cila_train.encoder import Encoder
 from cila_train.examples import Examples
@@ -44,12 +44,18 @@ class Variant(Settings):
     # Schedule
     frozen_encoder: bool = False  # After the first increment.
     first_steps: int | None = None  # For the first increment, where it differs.
-    epochs: tuple[int, int] | None = None  # In place of steps: for the first increment, and for the rest.
+    epochs: tuple[float, float] | None = None  # In place of steps: for the first increment, and the rest.
     replay_share: float | None = 0.5  # Of a batch; None draws from new and replayed windows pooled.
-    optimiser: Literal["adamw", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "sgd", "plain-sgd"] = "adamw"
+    warm_up_steps: int | None = None  # Of "sgd", in place of a tenth of each increment.
+
+    # Classifiers
+    replay_batch: int | None = None  # Of each draw from the buffer. None adds one `batch` in all.
+    all_outputs: bool = False  # Whether cross-entropy spans the classes yet to come.
 
     # Loss
     temperatures: Temperatures = Temperatures()
+    normalised: bool = True  # Whether projections are unit vectors. Co2L's on MNIST are not.
     replay_anchors: bool = True  # False is Co2L's asymmetric loss: replay serves only as negatives.
     contrast_weight: float = 1.0
     instance_weight: float = 0.0  # InfoNCE, beside SupCon.
@@ -68,13 +74,22 @@ class Variant(Settings):
 
     @property
     def optimiser_type(self) -> type[Optimiser]:
-        return Sgd if self.optimiser == "sgd" else Optimiser
+        return {"adamw": Optimiser, "sgd": Sgd, "plain-sgd": PlainSgd}[self.optimiser]
 
     def steps_for(self, windows: int, *, first: bool) -> int:
         """The steps of an increment that trains on so many windows."""
         if self.epochs:
-            return self.epochs[0 if first else 1] * math.ceil(windows / self.batch)
+            return max(1, round(self.epochs[0 if first else 1] * math.ceil(windows / self.batch)))
         return self.first_steps if first and self.first_steps is not None else self.steps
+
+    def shortened(self, share: float) -> Self:
+        """With only a share of its epochs, and of their warm-up."""
+        if share == 1 or not self.epochs:
+            return self
+        warm_up_steps = self.warm_up_steps and round(share * self.warm_up_steps)
+        return replace(
+            self, epochs=(share * self.epochs[0], share * self.epochs[1]), warm_up_steps=warm_up_steps
+        )
 
     def weight(self, past: Losses) -> float:
         """λ by the paper's rule, or by one of its ablations."""
@@ -90,14 +105,6 @@ def _sample(replayed: Examples, new: Examples, variant: Settings, generator: Gen
     if variant.replay_share is None or not steps:
         return torch.randint(len(replayed) + len(new), (steps, variant.batch), generator=generator)
     return partly_replayed(replayed, new, replace(variant, steps=steps), generator, variant.replay_share)
-
-
-class Sgd(Optimiser):
-    def _update(self, gradients: list[Tensor], rate: float) -> None:
-        sgd(
-            self._parameters, gradients, list(self._momenta), lr=rate, momentum=0.9,
-            weight_decay=self._settings.weight_decay, dampening=0, nesterov=False, maximize=False,
-        )  # fmt: skip
 
 
 def embedding_distillation(predicted: Tensor, teacher: Tensor) -> Tensor:
@@ -123,7 +130,7 @@ class VariantLoss(CilaLoss):
     def __call__(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         variant, temperatures = self.variant, self.variant.temperatures
         features = self.student.learned(batch.views)
-        projections = self.student.project(features)
+        projections = self._project(self.student, features)
         anchors = None if variant.replay_anchors else ~batch.replayed
         contrastive = self.contrastive(batch, projections, temperatures.contrast, anchors)
         total = variant.contrast_weight * contrastive + self.penalty(batch)
@@ -135,7 +142,7 @@ class VariantLoss(CilaLoss):
 
         with torch.no_grad():
             old_features = self.teacher.learned(batch.views)
-            targets = self.teacher.project(old_features)
+            targets = self._project(self.teacher, old_features)
         relations = relation_distillation(projections, targets, temperatures.student, temperatures.teacher)
         distillation = self.distillation(batch, relations, features, old_features)
         total = total + self.weight * distillation
@@ -144,6 +151,9 @@ class VariantLoss(CilaLoss):
             predicted, old_features = features[:, last] @ self.predictor, old_features[:, last]
             total = total + variant.embedding_weight * embedding_distillation(predicted, old_features)
         return total, contrastive, distillation
+
+    def _project(self, encoder: Encoder, features: Tensor) -> Tensor:
+        return encoder.project(features) if self.variant.normalised else encoder.projector(features)
 
 
 class ElasticLosses:

@@ -28,21 +28,25 @@ from cila_bench.paper.theory.threshold import ThresholdCila
 Entry = tuple[Callable[[Setup], Method], Training]
 
 
-def methods(recipe: Recipe) -> dict[str, Entry]:
+def methods(recipe: Recipe, buffer: int = 200) -> dict[str, Entry]:
     def published(rule: WeightRule, kind: type[PaperCila] = PaperCila) -> Entry:
         settings = replace(recipe.paper.settings, weight_rule=rule)
         return partial(kind, probe=recipe.probe), replace(recipe.paper, settings=settings)
 
+    def trained(name: str) -> Training:
+        return replace(recipe.classifiers, settings=tuned(name).applied(recipe.classifiers.settings))
+
+    tuned = partial(recipe.tuning.of, buffer=buffer)
     classifiers: dict[str, Callable[[Setup], Method]] = {
-        "der++": partial(DarkReplay, logit_weight=recipe.logit_weight),
-        "der": partial(DarkReplay, logit_weight=recipe.logit_weight, label_weight=0.0),
+        "der++": partial(DarkReplay, logit_weight=tuned("der++").alpha, label_weight=tuned("der++").beta),
+        "der": partial(DarkReplay, logit_weight=tuned("der").alpha, label_weight=0.0),
         "er": ExperienceReplay,
         "gem": Gem,
         "a-gem": AveragedGem,
         "icarl": Icarl,
         "fdr": FunctionDistance,
         "gss": GradientSelection,
-        "hal": HindsightAnchors,
+        "hal": partial(HindsightAnchors, anchor_weight=tuned("hal").alpha),
         "ewc": ElasticWeights,
         "fine-tuning": FineTuning,
         "joint": Joint,
@@ -54,14 +58,14 @@ def methods(recipe: Recipe) -> dict[str, Entry]:
         "cila-pure": published("pure"),
         "cila-min": published("min"),
         "cila-threshold": published("fixed", ThresholdCila),
-    } | {name: (kind, recipe.classifiers) for name, kind in classifiers.items()}
+    } | {name: (kind, trained(name)) for name, kind in classifiers.items()}
 
 
 def prepare(
     name: str, recipe: Recipe, stream: Stream, buffer: int, seed: int, device: str = "cpu"
 ) -> tuple[Method, Setup, Stream]:
     """A new method, with its setup and the stream as it is to see it."""
-    kind, training = methods(recipe)[name]
+    kind, training = methods(recipe, buffer)[name]
     settings = replace(training.settings, seed=seed, replay_windows=buffer)
     if kind is Joint:  # Once on everything, for as many steps as the others take in all.
         settings, stream = replace(settings, steps=settings.steps * len(stream.tasks)), stream.merged()

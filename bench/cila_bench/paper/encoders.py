@@ -22,8 +22,12 @@ class ImageEncoder(Encoder):
         )
 
     def activations(self, images: Tensor) -> list[Tensor]:
-        flow = (images / 64 - 2).contiguous(memory_format=torch.channels_last)
+        # `contiguous` would leave a grey image as it is, and the convolutions would then take twice as long.
+        flow = self.scaled(images).to(memory_format=torch.channels_last)
         return [flow := stage(flow) for stage in self.stages]
+
+    def scaled(self, images: Tensor) -> Tensor:
+        return images / 64 - 2
 
     def forward(self, images: Tensor) -> Tensor:
         return self.activations(images)[-1].mean((2, 3))
@@ -49,14 +53,20 @@ def resnet18() -> ImageEncoder:
     return ImageEncoder([nn.Sequential(_convolution(3, 64, 3, 1), nn.ReLU()), *stages], 512, 128, (1, 1, 1))
 
 
-def digit_network() -> ImageEncoder:
-    """Co2L's network for MNIST. Its dense layer is written as a convolution over the whole 4x4 map."""
-    stages = [
-        nn.Sequential(nn.Conv2d(1, 20, 5), nn.ReLU(), nn.MaxPool2d(2)),
-        nn.Sequential(nn.Conv2d(20, 50, 5), nn.ReLU(), nn.MaxPool2d(2)),
-        nn.Sequential(nn.Conv2d(50, 500, 4), nn.ReLU()),
-    ]
-    return ImageEncoder(stages, 500, 500, (2, 1))
+class DigitNetwork(ImageEncoder):
+    """Co2L's network for MNIST. Pooling comes before each ReLU, which gives the same values sooner."""
+
+    def __init__(self) -> None:
+        stages = [
+            nn.Sequential(nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.ReLU()),
+            nn.Sequential(nn.Conv2d(20, 50, 5), nn.MaxPool2d(2), nn.ReLU()),
+            nn.Sequential(nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Unflatten(1, (500, 1, 1))),
+        ]
+        super().__init__(stages, 500, 500, (2, 1))
+        self.instance_projector = nn.Sequential()  # It is never trained with InfoNCE.
+
+    def scaled(self, images: Tensor) -> Tensor:
+        return images / 255
 
 
 def narrow(widths: Sequence[int], last_kernel: int, grids: Sequence[int]) -> ImageEncoder:

@@ -27,8 +27,9 @@ def draw_report(report: Report, path: Path) -> None:
     final.set(xlabel="Final accuracy (%)", xlim=(0, 110))
     final.invert_yaxis()
     plan = report.plan
-    size = "quick run, not a reproduction" if plan.quick else "full schedule"
-    figure.suptitle(f"{plan.benchmark}, buffer {plan.buffer}, {len(set(plan.seeds))} seed(s): {size}")
+    figure.suptitle(
+        f"{plan.schedule}: {plan.benchmark}, buffer {plan.buffer}, {len(set(plan.seeds))} seed(s)"
+    )
     figure.savefig(path)
 
 

@@ -1,5 +1,6 @@
 """What one method has done so far on one stream, and the checkpoint that holds it."""
 
+import statistics
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,18 +18,23 @@ FORMAT = Format("paper run", 1, "delete it to start that run again")
 
 @dataclass
 class Record:
-    """Each list gains an entry with each task."""
+    """The matrices and the readings gain an entry with each task."""
 
     recipe: str  # A digest of the settings, so that a run never resumes under others.
     accuracy: list[list[float]] = field(default_factory=list)  # Class-IL or Domain-IL.
     task_accuracy: list[list[float]] = field(default_factory=list)  # Task-IL.
     readings: dict[int, list[Reading]] = field(default_factory=dict)  # By the number of negatives.
+    whole_accuracy: list[float] = field(default_factory=list)  # At the end, where the rows are of samples.
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     buffer_bytes: int = 0
     stored_bytes: int = 0  # All that is kept beside the encoder.
     checksum: str = FORMAT.blank_checksum
     format: int = FORMAT.version
+
+    @property
+    def final_accuracy(self) -> float:
+        return statistics.fmean(self.whole_accuracy or self.accuracy[-1])
 
 
 def save(path: Path, record: Record, tensors: dict[str, Tensor]) -> None:

@@ -13,8 +13,11 @@ from cila.errors import InputError
 from cila.files import write_atomically
 from cila_bench.metrics import Spread, Summary
 from cila_bench.paper import catalogue, recipes
-from cila_bench.paper.record import Record
+from cila_bench.paper.duration import in_words, task_seconds
+from cila_bench.paper.recipes import Recipe
+from cila_bench.paper.record import Record, load
 from cila_bench.paper.run import run
+from cila_bench.paper.streams import Stream
 from cila_bench.paper.theory.audit import BoundCheck, verdict
 
 log = logging.getLogger(__name__)
@@ -33,10 +36,26 @@ class Plan:
     buffer: int = 200
     seeds: Sequence[int] = (0,)
     quick: bool = False
+    epoch_share: float = 1.0  # Of the full schedule.
+
+    def __post_init__(self) -> None:
+        if not 0 < self.epoch_share <= 1:
+            raise InputError(
+                f"The share of the epochs is {self.epoch_share:g}; make it above 0 and at most 1."
+            )
+        if self.quick and self.epoch_share != 1:
+            raise InputError("A quick run has steps, not epochs; leave out --quick or --epoch-share.")
 
     @property
     def name(self) -> str:
-        return f"{self.benchmark}-{'quick' if self.quick else 'full'}-{self.buffer}"
+        size = "quick" if self.quick else "full" if self.epoch_share == 1 else f"{self.epoch_share:g}"
+        return f"{self.benchmark}-{size}-{self.buffer}"
+
+    @property
+    def schedule(self) -> str:
+        if self.quick:
+            return "A quick run, not a reproduction"
+        return "The full schedule" if self.epoch_share == 1 else f"{100 * self.epoch_share:g}% of the epochs"
 
 
 @dataclass(frozen=True)
@@ -73,11 +92,10 @@ def measure(plan: Plan, data: Path, out: Path | None = None) -> Report:
     names, sizes = _expanded(plan.methods), recipes.QUICK if plan.quick else recipes.FULL
     if plan.benchmark not in sizes:
         raise InputError(f"There is no benchmark {plan.benchmark!r}; choose from {', '.join(sizes)}.")
-    recipe, folder = sizes[plan.benchmark], out / plan.name if out else None
+    recipe = sizes[plan.benchmark].with_settings(lambda settings: settings.shortened(plan.epoch_share))
+    folder = out / plan.name if out else None
     dataset = recipe.dataset(data)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    if device == "cpu" and not plan.quick:
-        log.warning("There is no GPU, so the full schedule may take days; --quick takes minutes.")
     if folder:  # Now, so that a folder that cannot be made costs no training.
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -86,10 +104,12 @@ def measure(plan: Plan, data: Path, out: Path | None = None) -> Report:
         stream = recipe.stream(dataset, seed)
         if plan.buffer < stream.classes:
             raise InputError(f"The buffer needs room for each class; make it {stream.classes} or more.")
+        if seed == plan.seeds[0] and not plan.quick:
+            _announce_duration(plan, recipe, stream, folder, device)
         for name in names:
-            checkpoint = folder / f"{name}-{seed}.safetensors" if folder else None
+            checkpoint = _checkpoint(folder, name, seed)
             record = run(*catalogue.prepare(name, recipe, stream, plan.buffer, seed, device), checkpoint)
-            log.info("%s, seed %d: %.1f%%", name, seed, statistics.fmean(record.accuracy[-1]))
+            log.info("%s, seed %d: %.1f%%", name, seed, record.final_accuracy)
             records[name].append(record)
 
     figures = {name: _figures(runs, stream.domains) for name, runs in records.items()}
@@ -101,6 +121,24 @@ def measure(plan: Plan, data: Path, out: Path | None = None) -> Report:
     if folder:
         write_atomically(folder / "report.json", report.json().encode())
     return report
+
+
+def _checkpoint(folder: Path | None, name: str, seed: int) -> Path | None:
+    return folder / f"{name}-{seed}.safetensors" if folder else None
+
+
+def _announce_duration(plan: Plan, recipe: Recipe, stream: Stream, folder: Path | None, device: str) -> None:
+    """Of the tasks that no checkpoint holds yet."""
+    left = {}
+    for name in _expanded(plan.methods):
+        paths = (_checkpoint(folder, name, seed) for seed in set(plan.seeds))
+        done = [len(load(path)[0].accuracy) if path and path.exists() else 0 for path in paths]
+        if min(done) < (1 if name == "joint" else len(stream.tasks)):
+            seconds = task_seconds(name, recipe, stream, plan.buffer, device)
+            left[name] = sum(sum(seconds[tasks:]) for tasks in done)
+            log.info("%s will take about %s.", name, in_words(left[name]))
+    if len(left) > 1:
+        log.info("The whole run will take about %s on this machine.", in_words(sum(left.values())))
 
 
 def _expanded(words: Sequence[str]) -> list[str]:
@@ -120,7 +158,7 @@ def _figures(records: Sequence[Record], domains: bool) -> Figures:
     first = records[0]
     so_far = [[statistics.fmean(row[:t]) for t, row in enumerate(each.accuracy, 1)] for each in records]
     return Figures(
-        accuracy=spread(lambda each: Summary.of(each.accuracy).accuracy),
+        accuracy=spread(lambda each: each.final_accuracy),
         task_accuracy=None if domains else spread(lambda each: Summary.of(each.task_accuracy).accuracy),
         forgetting=spread(lambda each: Summary.of(each.accuracy).forgetting),
         forward_transfer=spread(lambda each: Summary.of(each.accuracy).forward_transfer),

@@ -3,17 +3,18 @@
 import hashlib
 import logging
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from cila.errors import CilaError, StateError
 from cila_bench.methods import Method, Setup, stored_bytes
 from cila_bench.methods.cila import Cila
+from cila_bench.methods.variants import Variant
 from cila_bench.metrics import accuracy
 from cila_bench.paper.record import Record, load, save
-from cila_bench.paper.streams import Stream, joined
+from cila_bench.paper.streams import Stream, joined, moved
 from cila_bench.paper.theory.audit import Audit
 from cila_train.examples import Examples
 
@@ -24,14 +25,17 @@ _DIGESTED = """seed replay_windows replay_policy steps first_steps epochs batch 
     learning_rate weight_decay temperatures replay_anchors contrast_weight instance_weight relation_weight
     weight_rule kappa embedding_weight ewc_weight teacher_batch_statistics prototype_views carry_views memory
     doubt"""
+# These came later, so they count only where they differ from their defaults.
+_DIGESTED_IF_SET = "warm_up_steps replay_batch all_outputs normalised against_prototypes refreshed"
 
 
 def run(method: Method, setup: Setup, stream: Stream, checkpoint: Path | None = None) -> Record:
     """It saves `checkpoint` after each task, and carries on from it if it is there."""
     record = _resume(method, _digest(setup, stream), checkpoint)
-    device, test = next(setup.encoder.parameters()).device, joined(stream.tests)
+    device = next(setup.encoder.parameters()).device
+    monitored = replace(stream, tests=[test[: stream.monitored] for test in stream.tests])
     for number in range(len(record.accuracy), len(stream.tasks)):
-        task = Examples(*(part.to(device) for part in vars(stream.tasks[number]).values()))
+        task = moved(stream.tasks[number], device)
         if isinstance(method, Cila):
             audit, weight = Audit(setup.encoder, stream.tasks[: number + 1]), method.learner.weight
             _learn(method, task, record)
@@ -39,14 +43,18 @@ def run(method: Method, setup: Setup, stream: Stream, checkpoint: Path | None = 
                 record.readings.setdefault(negatives, []).append(reading)
         else:
             _learn(method, task, record)
-        _score(method.scores(test.inputs.to(device)), test.classes, stream, record)
+        row, task_row = _score(method, monitored, device)
+        record.accuracy.append(row)
+        record.task_accuracy.append(task_row)
+        if (is_last := number + 1 == len(stream.tasks)) and stream.monitored:
+            record.whole_accuracy = _score(method, stream, device)[0]
 
         record.buffer_bytes = stored_bytes(method, "replay.")
         record.stored_bytes = stored_bytes(method) - sum(
             t.nbytes for t in setup.encoder.state_dict().values()
         )
         if checkpoint:  # A finished run needs only its figures.
-            save(checkpoint, record, method.tensors() if number + 1 < len(stream.tasks) else {})
+            save(checkpoint, record, {} if is_last else method.tensors())
     return record
 
 
@@ -59,18 +67,17 @@ def _learn(method: Method, task: Examples, record: Record) -> None:
     record.cpu_seconds += time.process_time() - cpu_start
 
 
-def _score(scores: Tensor, classes: Tensor, stream: Stream, record: Record) -> None:
-    """Task-IL is told the task, and chooses among its classes. It gets no credit for a task yet to come."""
+def _score(method: Method, stream: Stream, device: torch.device) -> list[list[float]]:
+    """On each test, without and with the task's identity. A task yet to come gets no credit."""
+    test = joined(stream.tests)
+    scores, classes = method.scores(test.inputs.to(device)), test.classes
     if scores.isnan().any():
         raise CilaError("Training diverged; try another seed.")
     foreign = torch.arange(stream.classes) // stream.task_classes != classes[:, None] // stream.task_classes
     best, within_task = scores.masked_fill(foreign, -torch.inf).max(1)
     sizes = [len(test) for test in stream.tests]
-    for matrix, predicted in (
-        (record.accuracy, scores.argmax(1)),
-        (record.task_accuracy, within_task.where(best.isfinite(), -1)),
-    ):
-        matrix.append(list(map(accuracy, predicted.split(sizes), classes.split(sizes))))
+    predictions = scores.argmax(1), within_task.where(best.isfinite(), -1)
+    return [list(map(accuracy, each.split(sizes), classes.split(sizes))) for each in predictions]
 
 
 def _resume(method: Method, digest: str, checkpoint: Path | None) -> Record:
@@ -87,6 +94,7 @@ def _resume(method: Method, digest: str, checkpoint: Path | None) -> Record:
 
 def _digest(setup: Setup, stream: Stream) -> str:
     values = vars(setup.settings) | {"memory": setup.settings.max_count, "doubt": setup.settings.shrinkage}
-    settings = ", ".join(f"{name}={values[name]!r}" for name in _DIGESTED.split())
+    changed = [name for name in _DIGESTED_IF_SET.split() if values[name] != getattr(Variant, name)]
+    settings = ", ".join(f"{name}={values[name]!r}" for name in _DIGESTED.split() + changed)
     recipe = f"({setup.encoder!r}, {setup.views!r}, Settings({settings}), {[len(it) for it in stream.tasks]})"
     return hashlib.sha256(recipe.encode()).hexdigest()[:16]

@@ -12,6 +12,7 @@ from cila_bench.paper.views import rotated
 from cila_train.examples import Examples
 
 ROTATIONS = 20
+MONITORED = 1000  # Scoring all 200,000 test images after each task would cost half as much as ER's training.
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,9 @@ class Stream:
     tests: Sequence[Examples]
     classes: int
     task_classes: int  # Tasks bring the classes in order, so many at a time.
+    monitored: int | None = (
+        None  # After each task only so many images of each test are scored; at the end, all.
+    )
 
     @property
     def domains(self) -> bool:
@@ -28,7 +32,7 @@ class Stream:
 
     def merged(self) -> Self:
         """All tasks as one."""
-        return replace(self, tasks=[joined(self.tasks)], tests=[joined(self.tests)])
+        return replace(self, tasks=[joined(self.tasks)], tests=[joined(self.tests)], monitored=None)
 
 
 def by_class(dataset: Dataset, tasks: int) -> Stream:
@@ -54,7 +58,11 @@ def by_rotation(dataset: Dataset, seed: int, sizes: tuple[int, int] | None = Non
         ]
 
     train, test = map(turned, dataset, sizes or (None, None))
-    return Stream(train, test, 10, 10)
+    return Stream(train, test, 10, 10, None if sizes else MONITORED)
+
+
+def moved(examples: Examples, device: torch.device | str) -> Examples:
+    return Examples(*(part.to(device) for part in vars(examples).values()))
 
 
 def joined(parts: Sequence[Examples]) -> Examples:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import affine_grid, grid_sample
+from torch.nn.functional import affine_grid, grid_sample, pad
 
 LUMA = torch.tensor([0.299, 0.587, 0.114])
 # The cross product with the grey axis, about which a change of hue turns.
@@ -33,11 +33,47 @@ class ImageViews:
         return torch.cat([sides.diag_embed(), centres[:, :, None]], 2)
 
 
+@dataclass(frozen=True)
+class BlurredViews(ImageViews):
+    """Half of the views then get a Gaussian blur, 7 pixels wide, with a σ from 0.1 to 2."""
+
+    def __call__(self, images: Tensor, generator: Generator) -> Tensor:
+        views = super().__call__(images, generator)
+        chance, share = torch.rand(2, len(images), 1, generator=generator)
+        sigma = torch.where(chance < 0.5, 0.1 + 1.9 * share, 0.01)
+        taps = (-0.5 * (torch.arange(-3, 4) / sigma) ** 2).softmax(1).to(views)
+        for _ in "across", "down":
+            windows = pad(views, (3, 3, 0, 0), "reflect").unfold(3, 7, 1)
+            views = torch.einsum("ncyxk,nk->ncxy", windows, taps)
+        return views
+
+
+@dataclass(frozen=True)
+class PaddedCrops:
+    """The baselines' views of photographs: a shift by whole pixels over a black border, and a flip."""
+
+    border: int = 4
+
+    def __call__(self, images: Tensor, generator: Generator) -> Tensor:
+        shifts = torch.randint(-self.border, self.border + 1, (len(images), 2, 1), generator=generator)
+        sides = torch.ones(len(images), 2)
+        sides[torch.rand(len(images), generator=generator) < 0.5, 0] = -1
+        return _resampled(images, torch.cat([sides.diag_embed(), 2 * shifts / images.shape[3]], 2), "zeros")
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    def __call__(self, images: Tensor, _: Generator) -> Tensor:
+        return images
+
+
 def rotated(images: Tensor, radians: float) -> Tensor:
     """Anticlockwise, and as bytes again."""
     cos, sin = math.cos(radians), math.sin(radians)
-    turn = torch.tensor([[cos, -sin, 0], [sin, cos, 0]]).expand(len(images), 2, 3)
-    return _resampled(images, turn, "zeros").round().byte()
+    turn = torch.tensor([[[cos, -sin, 0], [sin, cos, 0]]])
+    # As the channels of one image, they share one grid.
+    parts = (_resampled(part[None], turn, "zeros").round().byte() for part in images.flatten(0, 1).split(64))
+    return torch.cat([*parts], 1).view_as(images)
 
 
 def _resampled(images: Tensor, maps: Tensor, padding: str) -> Tensor:

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
+from torch.nn.functional import cross_entropy, mse_loss
 from torch.nn.utils import parameters_to_vector
 
 from cila_bench.methods.a_gem import deflect
@@ -17,8 +19,12 @@ from cila_bench.methods.ewc import ElasticWeights
 from cila_bench.methods.gem import project
 from cila_bench.methods.gradients import gradient
 from cila_bench.methods.icarl import herd
+from cila_bench.methods.variants import Variant, VariantLoss
 from cila_bench.paper.streams import Stream
+from cila_train import learner
 from cila_train.examples import Examples
+from cila_train.losses import contrast
+from cila_train.sampling import Batch
 from pictures import BUFFER, STREAM, pictures, prepared, trained
 
 seeds = st.integers(0, 10_000)
@@ -62,6 +68,7 @@ def test_a_gem_is_gem_with_one_constraint(seed):
 @pytest.mark.parametrize("name", ["gem", "a-gem"])
 def test_the_step_that_is_taken_does_not_oppose_the_buffer(name):
     method = without_views(trained(name))
+    method.settings = replace(method.settings, replay_batch=BUFFER)
     old = method.recall(slice(None))
     contrary = replace(old, classes=1 - old.classes)
 
@@ -116,12 +123,70 @@ def test_der_replays_logits_and_only_der_plus_plus_replays_labels(label_weight, 
     assert (loss(classes=lambda classes: 1 - classes) > loss()) == uses_labels
 
 
-def test_fdr_s_penalty_is_the_distance_from_the_outputs_at_the_task_s_end():
-    method, batch = without_views(trained("fdr")), STREAM.tasks[1][:12]
-    plain = method.error(method.network(batch.inputs), batch.classes).item()
-    assert method.loss(batch).item() == pytest.approx(plain, abs=1e-3)
-    method.memory["replay.outputs"] = method.column("outputs") + 0.5
-    assert method.loss(batch).item() == pytest.approx(plain + 0.5 * 6**0.5, abs=1e-3)
+def test_der_plus_plus_with_whole_draws_has_the_published_loss():
+    method = without_views(trained("der++"))
+    method.settings, batch = replace(method.settings, replay_batch=20), STREAM.tasks[1][:12]
+    twin = deepcopy(method)
+    dark, labelled = twin.draw(20), twin.recall(twin.draw(20))
+    expected = (
+        cross_entropy(twin.network(batch.inputs), batch.classes)
+        + 0.1 * mse_loss(twin.network(twin.recall(dark).inputs), twin.column("logits")[dark])
+        + 0.5 * cross_entropy(twin.network(labelled.inputs), labelled.classes)
+    )
+    assert method.loss(batch).item() == pytest.approx(expected.item(), rel=1e-4)
+
+
+@pytest.mark.parametrize(("all_outputs", "classes"), [(False, 2), (True, 6)])
+def test_cross_entropy_spans_the_classes_so_far_or_all_outputs(all_outputs, classes):
+    method = prepared("er")[0]
+    method.settings, method.seen[:2] = replace(method.settings, all_outputs=all_outputs), True
+    assert method.error(torch.zeros(1, 6), torch.tensor([0])).exp().item() == pytest.approx(classes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "moves"),
+    [
+        ({"optimiser": "plain-sgd"}, [1, 1, 1]),
+        ({"optimiser": "sgd", "warm_up_steps": 0}, [1, 1.9, 2.71]),
+        ({"optimiser": "sgd", "warm_up_steps": 2}, [0.25, 0.75 * 1.9, 2.71]),
+    ],
+)
+def test_the_first_steps_down_a_slope_of_one(changes, moves):
+    settings, weight = Variant(learning_rate=1.0, weight_decay=0.0, **changes), torch.zeros(1)
+    optimiser = settings.optimiser_type([weight.requires_grad_()], settings, 1000)
+    for move in moves:
+        before = weight.item()
+        optimiser.step(weight.sum())
+        assert before - weight.item() == pytest.approx(move, rel=1e-3)
+
+
+def test_fdr_s_second_step_is_on_the_mean_distance_from_the_outputs_at_the_task_s_end():
+    method, rows = without_views(trained("fdr")), torch.arange(BUFFER)
+    assert method.distance(rows).item() == pytest.approx(0, abs=1e-3)
+    method.column("outputs")[: BUFFER // 2] += 0.5
+    optimiser = Mock()
+    method.update(optimiser, STREAM.tasks[0][:12])
+    assert optimiser.step.call_count == 2
+    assert method.distance(rows).item() == pytest.approx(0.5 * 6**0.5 / 2, abs=1e-3)
+
+
+def test_hal_replays_a_task_while_it_learns_it():
+    method = prepared("hal")[0]
+    sizes, method.views = [], lambda inputs, _: sizes.append(len(inputs)) or inputs
+    method.learn(STREAM.tasks[0])
+    assert sizes[:2] == [12, 24]
+
+
+def test_co2l_on_digits_compares_projections_as_they_are():
+    encoder, batch = prepared("co2l")[1].encoder, STREAM.tasks[0][:8]
+    loss = VariantLoss(Variant(normalised=False), encoder, None, 1.0)
+    expected = contrast(encoder.projector(encoder(batch.inputs)), batch.classes, 0.1)
+    assert loss(Batch(batch.inputs, batch.classes, torch.zeros(8, dtype=torch.bool)))[0] == expected
+
+
+def test_large_images_get_all_the_views_that_their_recipe_states(monkeypatch):
+    monkeypatch.setattr(learner, "SAMPLE_BYTES", 1)
+    assert len(prepared("cila")[0].learner.sample(STREAM.tasks[0], 500)) == 500
 
 
 def test_gss_finds_a_copy_redundant_and_a_contradiction_new():

@@ -16,7 +16,7 @@ from cila.errors import InputError
 from cila_bench.download import Download
 from cila_bench.paper import datasets, encoders, streams
 from cila_bench.paper.datasets import Dataset
-from cila_bench.paper.views import ImageViews, rotated
+from cila_bench.paper.views import BlurredViews, ImageViews, PaddedCrops, rotated
 from file_server import serving
 from pictures import pictures
 
@@ -130,6 +130,25 @@ def test_colours_change_in_four_views_of_five_and_vanish_in_one():
     pixels = views[:, :, 0, 0]
     assert (pixels.std(1) < 1e-3).float().mean() == pytest.approx(0.2, abs=0.03)
     assert ((pixels - colour).abs().amax(1) < 1e-3).float().mean() == pytest.approx(0.2 * 0.8, abs=0.03)
+
+
+def test_half_of_the_views_are_blurred_alike_in_both_directions(monkeypatch):
+    monkeypatch.setattr(ImageViews, "__call__", lambda _, images, __: images)
+    dots = torch.zeros(400, 1, 15, 15)
+    dots[:, :, 7, 5] = 1
+    views = BlurredViews(1.0)(dots, torch.manual_seed(0))[:, 0, 4:11, 2:9]
+    torch.testing.assert_close(views.sum((1, 2)), torch.ones(400))
+    torch.testing.assert_close(views, views.mT)
+    assert (views[:, 3, 3] < 0.999).float().mean() == pytest.approx(0.46, abs=0.07)
+
+
+def test_padded_crops_move_whole_pixels_by_up_to_four_and_flip():
+    dots = torch.zeros(1000, 1, 32, 32)
+    dots[:, :, 10, 6] = 1
+    _, _, rows, columns = PaddedCrops()(dots, torch.manual_seed(0)).round(decimals=3).nonzero().T
+    assert len(rows) == 1000
+    assert rows.unique().tolist() == [*range(6, 15)]
+    assert columns.unique().tolist() == [*range(2, 11), *range(21, 30)]
 
 
 def test_resnet18_has_its_published_size():

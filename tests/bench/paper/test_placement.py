@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from cila_bench.paper.report import GROUPS
 from cila_bench.paper.run import run
+from cila_bench.paper.views import BlurredViews, PaddedCrops
 from pictures import RECIPE, STREAM, prepared
 
 CARD = torch.device("meta")
@@ -82,7 +83,7 @@ def test_a_method_learns_saves_and_resumes_on_a_card(name, tmp_path):
         again.learn(type(STREAM.tasks[2])(*(part.to(CARD) for part in vars(STREAM.tasks[2]).values())))
 
 
-def test_colour_views_are_made_on_the_card():
+@pytest.mark.parametrize("views", [BlurredViews(0.1, flip=True, colour=True), PaddedCrops()])
+def test_views_are_made_on_the_card(views):
     with Card():
-        views = replace(RECIPE.ours.views, flip=True, colour=True)
         assert views(torch.ones(2, 3, 8, 8).to(CARD), torch.Generator()).device == CARD
