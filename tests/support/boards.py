@@ -17,8 +17,19 @@ FILES = Path(__file__).parent / "board"
 _STORE_PAGES = 80
 
 
-def compile_core(output, main, *flags):
-    words = ["gcc", "-std=c11", "-O2", "-g", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{CORE}", *flags]
+def compile_core(output, main, *flags, compiler="gcc"):
+    words = [
+        compiler,
+        "-std=c11",
+        "-O2",
+        "-g",
+        "-Wall",
+        "-Wextra",
+        "-Wpedantic",
+        "-Werror",
+        f"-I{CORE}",
+        *flags,
+    ]
     subprocess.run([*words, FILES / main, *CORE.glob("*.c"), "-lm", "-o", output], check=True)
     return output
 
@@ -50,6 +61,7 @@ class Host:
         "survives",
         "misuses",
         "worn",
+        "stuck",
         "predictions",
         "sent_bytes",
         "store_bytes",
@@ -61,7 +73,7 @@ class Host:
             setattr(self, name, ctypes.c_uint32.in_dll(library, name))
         self.store = np.ctypeslib.as_array((ctypes.c_uint8 * self.store_bytes.value).in_dll(library, "store"))
         self._sent = (ctypes.c_uint8 * 2**16).in_dll(library, "sent")
-        self.store[:] = self.misuses.value = self.worn.value = self.survives.value = 0
+        self.store[:] = self.misuses.value = self.worn.value = self.stuck.value = self.survives.value = 0
         self.written = []
         self.last_prediction = CPrediction.in_dll(library, "last_prediction")
 

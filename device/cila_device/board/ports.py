@@ -14,23 +14,10 @@ STACK_BYTES = 1040  # The deepest calls, which teach a take, need 904, and an in
 
 _CORTEX_M4F = ("-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
 _FLAGS = (
-    *("-std=gnu11", "-g", "-mthumb", "-fno-math-errno", "-Wall", "-Wextra"),
+    *("-std=gnu11", "-Os", "-g", "-mthumb", "-fno-math-errno", "-Wall", "-Wextra"),
     *("-ffunction-sections", "-fdata-sections", "-nostartfiles", "--specs=nano.specs"),
 )
 _LINKING = "-Wl,--gc-sections", f"-Wl,--defsym=stack_bytes={STACK_BYTES}"
-# These do nearly all the arithmetic, so they are built for speed, and all else for size.
-_FAST = [
-    "conv",
-    "conv_plain",
-    "conv_tuned",
-    "encoder",
-    "motion",
-    "regions",
-    "sound",
-    "spectrum",
-    "vector",
-    "window",
-]
 _TOOLCHAIN = "gcc-arm-none-eabi libnewlib-arm-none-eabi"
 
 
@@ -78,15 +65,12 @@ def tool(name: str, packages: str) -> str:
 def build(port: Port, elf: Path, *, main: str = "main.c", flags: Sequence[str] = ()) -> Firmware:
     """Compile and link. The linker checks that the code fits beside the model slots."""
     elf.parent.mkdir(parents=True, exist_ok=True)
-    fast, fast_object = [CORE / f"cila_{name}.c" for name in _FAST], elf.with_suffix(".o")
     sources = [
-        *sorted({*CORE.glob("*.c")} - {*fast}),
+        *sorted(CORE.glob("*.c")),
         *(PORT_FILES / name for name in (main, "cortex_m.c", *port.sources)),
     ]
     places = [f"-I{CORE}", f"-I{PORT_FILES}", f"-L{PORT_FILES}", f"-T{PORT_FILES / port.linker_script}"]
-    gcc = "arm-none-eabi-gcc", *_FLAGS, *port.cpu, *flags
-    _run(*gcc, "-O3", "-r", "-nostdlib", *fast, "-o", fast_object)
-    _run(*gcc, "-Os", *_LINKING, *places, *sources, fast_object, "-lm", "-o", elf)
+    _run("arm-none-eabi-gcc", *_FLAGS, *port.cpu, *flags, *_LINKING, *places, *sources, "-lm", "-o", elf)
     code, data, zeroed = map(int, _run("arm-none-eabi-size", elf).splitlines()[1].split()[:3])
     return Firmware(port, elf, flash_bytes=code + data, ram_bytes=data + zeroed)
 

@@ -16,6 +16,7 @@ uint32_t cut_at;     /* The power fails in the operation with this number. */
 uint32_t survives;   /* If set, that operation returns an error instead, and the power stays on. */
 uint32_t misuses;    /* Operations that real flash would not allow. */
 uint32_t worn;       /* If set, writes leave a bit unprogrammed. */
+uint32_t stuck;      /* If set, erases do nothing. */
 uint32_t predictions;
 cila_prediction_t last_prediction;
 char last_label[CILA_LABEL_BYTES];
@@ -42,7 +43,7 @@ static cila_status_t erase(void *context, const uint8_t *page) {
     misuses += context != store;
     misuses += (page - store) % PAGE || page + PAGE > store + 2 * flash.slot_bytes + flash.lesson_bytes;
     operations++;
-    for (uint32_t i = 0; i < PAGE; i++) store[page - store + i] |= reached();
+    for (uint32_t i = 0; i < PAGE && !stuck; i++) store[page - store + i] |= reached();
     return operations == cut_at ? fail() : CILA_OK;
 }
 
@@ -77,6 +78,13 @@ void boot(uint32_t memory_bytes, uint32_t slot_pages, uint32_t lesson_pages, uin
     settings.flash = &flash;
     settings.hop = hop;
     cila_begin(&cila, &settings);
+}
+
+/* A program with a built-in model and no flash. `image` must stay valid. */
+cila_status_t boot_with(const void *image) {
+    free(cila.config.memory);
+    predictions = 0;
+    return cila_begin(&cila, &(cila_config_t){malloc(SLOT), SLOT, .image = image});
 }
 
 void configure(uint32_t normal_centres, float settle_s, float sensitivity) {

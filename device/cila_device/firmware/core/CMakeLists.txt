@@ -8,8 +8,3 @@ target_include_directories(cila PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_features(cila PUBLIC c_std_11)
 target_compile_options(cila PRIVATE -Os -fno-math-errno -ffunction-sections -fdata-sections)
 target_link_libraries(cila PUBLIC m)
-
-# These do nearly all the arithmetic, so they are built for speed, and all else for size.
-foreach(name conv conv_plain conv_tuned encoder motion regions sound spectrum vector window)
-    set_source_files_properties(cila_${name}.c PROPERTIES COMPILE_OPTIONS -O3)
-endforeach()

@@ -1,4 +1,6 @@
 /* Padding, so that neither kernel has to know where a signal ends. */
+#include "cila_fast.h"
+
 #include "cila_conv.h"
 
 #include <string.h>

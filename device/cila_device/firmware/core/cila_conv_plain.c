@@ -1,4 +1,6 @@
 /* The convolution in plain C, for any processor. The tuned kernel must give the same bytes. */
+#include "cila_fast.h"
+
 #include "cila_conv.h"
 
 #ifndef CILA_TUNED

@@ -5,6 +5,8 @@
  * That halves the unpacking. HIGH is recovered at the end, which needs |HIGH| < 2^23; the exporter checks it.
  * With four outputs and two steps at a time, 12 instructions make 16 multiplications.
  */
+#include "cila_fast.h"
+
 #include "cila_conv.h"
 
 #ifdef CILA_TUNED
@@ -27,17 +29,22 @@ static void gather(const uint8_t *first, const uint8_t *second, uint32_t *patch,
 /* Fills sums[step][output]; an odd output's is still mixed with its neighbour's. It takes all 14 registers,
  * which no compiler manages without spilling, so even the loop's end waits on the stack. */
 void cila_multiply(const uint32_t *patch, const uint8_t *weights, const uint32_t *end, uint32_t sums[2][4]);
-_Static_assert(CILA_TILE == 4 && CILA_TAP_UNIT == 8, "the loop takes 4 outputs, and 4 times 2 taps");
+_Static_assert(CILA_TILE == 4 && CILA_TAP_UNIT == 8, "half the loop takes 4 outputs, and 4 times 2 taps");
 __asm__("    .pushsection .text.cila_multiply, \"ax\"\n"
         "    .syntax unified\n"
         "    .global cila_multiply\n"
         "    .thumb_func\n"
         "cila_multiply:\n"
         "    push   {r2-r11, lr}\n"
+        "    sub    r2, r2, r0\n"
+        "    tst    r2, #32\n" /* A turn takes 16 taps, so an odd 8 start in its middle. */
         "    .irp   sum, r4, r5, r6, r7, r8, r9, r10, r11\n"
         "    mov    \\sum, #0\n"
         "    .endr\n"
-        "1:  .rept  4\n"
+        "    bne    2f\n"
+        "    .irp   half, 1, 2\n"
+        "\\half:\n"
+        "    .rept  4\n"
         "    ldrd   r2, r3, [r0], #8\n"
         "    ldrd   r12, lr, [r1], #8\n"
         "    smlad  r5, r2, r12, r5\n"
@@ -51,6 +58,7 @@ __asm__("    .pushsection .text.cila_multiply, \"ax\"\n"
         "    smlad  r8, r3, r12, r8\n"
         "    smlad  r10, r3, lr, r10\n"
         "    .endr\n"
+        "    .endr\n"
         "    ldr    r2, [sp]\n"
         "    cmp    r0, r2\n"
         "    bne    1b\n"
@@ -59,17 +67,21 @@ __asm__("    .pushsection .text.cila_multiply, \"ax\"\n"
         "    pop    {r4-r11, pc}\n"
         "    .popsection\n");
 
-static inline uint8_t requantise(uint32_t sum, const cila_requant_t *requant, uint32_t lane) {
-    return cila_quantise((float)(int32_t)(sum + (uint32_t)requant->bias[lane]) * requant->scale[lane], 0);
+static inline uint8_t requantise(const uint32_t sums[CILA_TILE], uint32_t lane, uint32_t bias, float scale) {
+    uint32_t sum = lane % 2 ? (uint32_t)((int32_t)(sums[lane] - sums[lane - 1]) >> 8) : sums[lane];
+    return cila_quantise((float)(int32_t)(sum + bias) * scale, 0);
 }
 
-static inline uint32_t unmix(uint32_t mixed, uint32_t low) { return (uint32_t)((int32_t)(mixed - low) >> 8); }
-
-static inline void finish(const uint32_t sums[CILA_TILE], const cila_requant_t *requant, uint8_t *output) {
-    output[0] = requantise(sums[0], requant, 0);
-    output[1] = requantise(unmix(sums[1], sums[0]), requant, 1);
-    output[2] = requantise(sums[2], requant, 2);
-    output[3] = requantise(unmix(sums[3], sums[2]), requant, 3);
+static inline void finish(uint32_t sums[2][CILA_TILE], const cila_requant_t *requant, uint8_t *first,
+                          uint8_t *second) {
+#pragma GCC unroll 4
+    for (uint32_t lane = 0; lane < CILA_TILE; lane++) {
+        uint32_t bias = (uint32_t)requant->bias[lane];
+        float scale = requant->scale[lane];
+        uint8_t early = requantise(sums[0], lane, bias, scale), late = requantise(sums[1], lane, bias, scale);
+        first[lane] = early;
+        second[lane] = late;
+    }
 }
 
 void cila_kernel(const cila_layer_t *layer, const uint8_t *padded, uint8_t *output, uint32_t *patch) {
@@ -84,8 +96,7 @@ void cila_kernel(const cila_layer_t *layer, const uint8_t *padded, uint8_t *outp
             uint32_t sums[2][CILA_TILE];
             cila_multiply(patch, weights, patch + taps, sums);
             const cila_requant_t *requant = (const cila_requant_t *)(weights + CILA_TILE * taps);
-            finish(sums[0], requant, first);
-            finish(sums[1], requant, second);
+            finish(sums, requant, first, second);
             weights = (const uint8_t *)(requant + 1);
         }
     }

@@ -1,6 +1,7 @@
 #include "cila_events.h"
 
 #include "cila_crc.h"
+#include "cila_parts.h"
 #include "cila_vector.h"
 
 #include <string.h>
@@ -25,6 +26,10 @@ bool cila_is_background(const char *label) {
         if (strlen(label) == strlen(names[i]) && cila_label_key(label) == cila_label_key(names[i]))
             return true;
     return false;
+}
+
+static bool spots_takes(const cila_decoder_t *decoder) {
+    return !CILA_HAS(CILA_STATES) || decoder->longest_wait;
 }
 
 static cila_event_t release(cila_decoder_t *decoder) {
@@ -102,12 +107,12 @@ static cila_event_t steady(cila_decoder_t *decoder, const char *label, float con
 cila_event_t cila_decoder_see(cila_decoder_t *decoder, const char *label, const char *nearest,
                               float confidence, float presence) {
     decoder->latest++;
-    return decoder->longest_wait ? spot(decoder, label, nearest, confidence, presence)
-                                 : steady(decoder, label, confidence);
+    return spots_takes(decoder) ? spot(decoder, label, nearest, confidence, presence)
+                                : steady(decoder, label, confidence);
 }
 
 cila_event_t cila_decoder_finish(cila_decoder_t *decoder) {
-    if (!decoder->longest_wait) return end_state(decoder, 0);
+    if (!spots_takes(decoder)) return end_state(decoder, 0);
     cila_event_t event = release(decoder);
     decoder->waiting.best.since = decoder->spacing;
     return event;
@@ -115,7 +120,7 @@ cila_event_t cila_decoder_finish(cila_decoder_t *decoder) {
 
 void cila_decoder_drop_labels(cila_decoder_t *decoder) {
     decoder->state.label = NULL;
-    if (decoder->longest_wait)
+    if (spots_takes(decoder))
         decoder->waiting.best = (cila_best_t){.since = decoder->waiting.best.since};
     else
         memset(&decoder->waiting, 0, sizeof decoder->waiting);

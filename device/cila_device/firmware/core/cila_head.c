@@ -21,8 +21,8 @@ static bool is_shared(const cila_head_t *head, const cila_taught_t *taught) {
     return taught->owner < head->model->image->classes;
 }
 
-/* The best class has odds of 1, beside which exp(-20) rounds away. Skipping those saves a slow expf. */
-static float odds(float excess) { return excess < 20 ? expf(-excess) : 0; }
+/* The best class has odds of 1, beside which exp(-20) rounds away. Skipping those saves time. */
+static float odds(float excess) { return excess < 20 ? cila_exp(-excess) : 0; }
 
 static cila_centre_t *centre_of(const cila_head_t *head, cila_taught_t *taught) {
     return (cila_centre_t *)(prototype_of(taught) + head->model->image->dimensions);
@@ -36,7 +36,7 @@ static cila_centres_t centres_of(const cila_head_t *head, cila_taught_t *taught)
 /* The window's point takes the place of the scores. NULL if there are no centres, or it is too far out. */
 static const float *point_of_window(cila_head_t *head) {
     const cila_model_t *model = head->model;
-    if (!head->has_centres) return NULL;
+    if (!CILA_HAS(CILA_CENTRES) || !head->has_centres) return NULL;
     return cila_make_point(head->statistics, model->weights, model->statistics, head->scores) ? head->scores
                                                                                               : NULL;
 }

@@ -4,6 +4,11 @@
 
 #include "cila.h"
 
+/* NULL if there is none. */
+static inline const cila_flash_t *cila_flash_of(const cila_t *cila) {
+    return CILA_HAS(CILA_FLASH) ? cila->config.flash : NULL;
+}
+
 /* Fills `embedding` and `scratch` from the window that ended so many frames ago. */
 cila_status_t cila_embed_window(cila_t *cila, uint32_t frames_ago);
 

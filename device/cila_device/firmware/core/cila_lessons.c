@@ -49,7 +49,7 @@ static bool is_damaged(const cila_lessons_t *lessons, const cila_lesson_record_t
 
 void cila_lessons_open(cila_lessons_t *lessons, const cila_flash_t *flash, const cila_model_t *model) {
     *lessons = (cila_lessons_t){flash, model->image->signal, .window_bytes = cila_window_bytes(model)};
-    if (!flash) return;
+    if (!CILA_HAS(CILA_FLASH) || !flash) return;
     lessons->cell_bytes =
         cila_round_up(sizeof(cila_lesson_record_t) + lessons->window_bytes, flash->page_bytes);
     lessons->cells = flash->lesson_bytes / lessons->cell_bytes;
@@ -157,6 +157,13 @@ cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *le
     cila_status_t status = write_cell(lessons, cell, lesson, window);
     *stored = lesson_in(lessons, cell);
     return status;
+}
+
+cila_status_t cila_lessons_add_unnumbered(cila_lessons_t *lessons, uint32_t key, const char *label,
+                                          const float *window, const cila_lesson_record_t **stored) {
+    cila_lesson_record_t lesson = {.key = key};
+    memcpy(lesson.label, label, strlen(label));
+    return cila_lessons_add(lessons, &lesson, window, stored);
 }
 
 cila_status_t cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]) {

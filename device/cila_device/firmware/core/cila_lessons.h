@@ -30,6 +30,10 @@ bool cila_lessons_superseded(const cila_lessons_t *lessons, const cila_lesson_re
 cila_status_t cila_lessons_add(cila_lessons_t *lessons, cila_lesson_record_t *lesson, const float *window,
                                const cila_lesson_record_t **stored);
 
+/* The same, for a lesson with no number and no idempotency key. `label` must fit a record. */
+cila_status_t cila_lessons_add_unnumbered(cila_lessons_t *lessons, uint32_t key, const char *label,
+                                          const float *window, const cila_lesson_record_t **stored);
+
 /* Erases the lessons with that number. */
 cila_status_t cila_lessons_drop(cila_lessons_t *lessons, const uint32_t number[2]);
 

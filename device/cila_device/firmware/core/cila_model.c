@@ -21,7 +21,7 @@ static bool header_is_valid(const cila_image_t *image) {
 static bool extension_is_valid(cila_model_t *model) {
     const cila_image_t *image = model->image;
     const cila_extension_t *extension = model->extension;
-    if (!extension || !extension->step || extension->front_end > CILA_FRONT_END_SOUND) return false;
+    if (!extension->step) return false;
     bool is_of_sound = cila_is_of_sound(model);
     model->frames = image->window / extension->step - is_of_sound; /* Frames of sound overlap by half. */
     model->frame_values = is_of_sound ? image->rows : image->channels;
@@ -47,26 +47,6 @@ static bool labels_are_valid(const cila_model_t *model) {
     for (uint32_t i = 0; i < model->extension->lessons; i++)
         if (!is_terminated(cila_built_in(model, i))) return false;
     return true;
-}
-
-static void grow(uint32_t *bytes, uint32_t needed) { *bytes = cila_larger(*bytes, needed); }
-
-/* After the features come the first buffer and then the second, which shares its room with the front end's
- * work and, at the very end, with each layer's patch. */
-static void size_scratch(cila_model_t *model) {
-    const cila_image_t *image = model->image;
-    const cila_layer_t *layer = model->first_layer;
-    uint32_t shared = cila_is_of_sound(model) ? cila_sound_work_bytes(model) : cila_motion_work_bytes(model);
-    for (uint32_t i = 0; i < image->layers; i++, layer = cila_next_layer(layer)) {
-        uint32_t input = cila_buffer_bytes(layer);
-        uint32_t output = i + 1 < image->layers ? cila_buffer_bytes(cila_next_layer(layer))
-                                                : (uint32_t)layer->outputs * layer->steps_out;
-        grow(&model->first_buffer_bytes, i % 2 ? output : input);
-        grow(&shared, (i % 2 ? input : output) + cila_patch_bytes(layer));
-    }
-    uint32_t free_bytes = 4 * cila_larger(image->features, image->classes); /* What cila_work_in promises. */
-    model->scratch_bytes = 4 * image->features + cila_larger(model->first_buffer_bytes + shared, free_bytes);
-    if (cila_is_of_sound(model)) grow(&model->scratch_bytes, 2 * 4u * image->fft_size); /* For a frame. */
 }
 
 /* Moves the cursor past the layers. */
@@ -152,6 +132,9 @@ cila_status_t cila_model_open(cila_model_t *model, const void *data, uint32_t ro
     uint32_t cursor = sizeof *image;
     *model = (cila_model_t){.image = image, .extension = &no_extension};
     if (image->format == CILA_EXTENDED_FORMAT) model->extension = take(image, &cursor, sizeof no_extension);
+    if (!model->extension || model->extension->front_end > CILA_FRONT_END_SOUND) return CILA_BAD_IMAGE;
+    if (cila_is_of_sound(model) != (model->extension->front_end == CILA_FRONT_END_SOUND))
+        return CILA_OTHER_FORMAT;
     if (!extension_is_valid(model)) return CILA_BAD_IMAGE;
     model->classes = take(image, &cursor, image->classes * sizeof(cila_class_t));
     model->prototypes = take(image, &cursor, 4u * image->classes * image->dimensions);
@@ -167,6 +150,8 @@ cila_status_t cila_model_open(cila_model_t *model, const void *data, uint32_t ro
     model->first_layer = take(image, &cursor, 0);
     if (!labels_are_valid(model) || !layers_are_valid(model, &cursor) || !novelty_is_valid(model, cursor))
         return CILA_BAD_IMAGE;
-    size_scratch(model);
+    if (!CILA_HAS(CILA_STATES) && !cila_spots_takes(model)) return CILA_OTHER_FORMAT;
+    if (!CILA_HAS(CILA_CENTRES) && model->novelty && model->novelty->regions) return CILA_OTHER_FORMAT;
+    model->scratch_bytes = cila_scratch_bytes(model);
     return CILA_OK;
 }

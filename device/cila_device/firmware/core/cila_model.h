@@ -3,6 +3,7 @@
 #define CILA_MODEL_H
 
 #include "cila_conv.h"
+#include "cila_parts.h"
 #include "cila_vector.h"
 
 #include <stdbool.h>
@@ -36,7 +37,6 @@ typedef struct {
     const cila_region_t *regions;  /* Each is followed by a row for each statistic. */
     uint32_t statistics;
     uint16_t frames, frame_values; /* The shape of a window. */
-    uint32_t first_buffer_bytes;   /* The layers read from two buffers in turn. */
     uint32_t scratch_bytes;
 } cila_model_t;
 
@@ -47,13 +47,17 @@ cila_status_t cila_model_open(cila_model_t *model, const void *image, uint32_t r
  * It leaves the features at the start of `scratch`, with the fixed statistics first. */
 bool cila_embed(const cila_model_t *model, const float *window, void *scratch, float *embedding);
 
+/* How large `scratch` must be, for a model whose tables have been checked. */
+uint32_t cila_scratch_bytes(const cila_model_t *model);
+
 /* The rest of `scratch`. Between embeddings it is free for a float for each feature, or for each class. */
 static inline void *cila_work_in(const cila_model_t *model, void *scratch) {
     return (float *)scratch + model->image->features;
 }
 
 static inline bool cila_is_of_sound(const cila_model_t *model) {
-    return model->extension->front_end == CILA_FRONT_END_SOUND;
+    return CILA_HAS(CILA_SOUND) &&
+           (!CILA_HAS(CILA_MOTION) || model->extension->front_end == CILA_FRONT_END_SOUND);
 }
 
 /* Whether the model is of gestures or words. */
@@ -73,7 +77,7 @@ static inline const void *cila_built_in(const cila_model_t *model, uint32_t less
 }
 
 static inline bool cila_has_regions(const cila_model_t *model) {
-    return model->novelty && model->novelty->regions;
+    return CILA_HAS(CILA_CENTRES) && model->novelty && model->novelty->regions;
 }
 
 static inline uint32_t cila_region_bytes(const cila_model_t *model) {

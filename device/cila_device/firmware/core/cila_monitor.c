@@ -10,7 +10,7 @@ float cila_monitor_see(cila_monitor_t *monitor, float anomaly, bool smooth) {
         if (monitor->windows < UINT8_MAX) monitor->windows++;
         float share = cila_most(CILA_SMOOTHING, 1.0f / monitor->windows);
         monitor->log_mean += share * (cila_log(cila_most(CILA_LEAST_ANOMALY, anomaly)) - monitor->log_mean);
-        score = expf(monitor->log_mean);
+        score = cila_exp(monitor->log_mean);
     } else {
         monitor->windows = 0;
     }

@@ -1,4 +1,6 @@
 /* The front end for motion, as signals/motion.py defines it, one row at a time. */
+#include "cila_fast.h"
+
 #include "cila_frontend.h"
 
 #include <math.h>

@@ -57,13 +57,14 @@ static void load(cila_normal_t *normal, const uint8_t *from, uint32_t centres) {
 void cila_normal_open(cila_normal_t *normal, const cila_flash_t *flash, const cila_model_t *model,
                       void *memory, uint32_t capacity) {
     *normal = (cila_normal_t){.flash = flash, .model = model};
-    for (uint32_t slot = 0; flash && flash->slot_bytes && slot < 2 && !normal->stored; slot++) {
+    for (uint32_t slot = 0; CILA_HAS(CILA_FLASH) && flash && flash->slot_bytes && slot < 2 && !normal->stored;
+         slot++) {
         const cila_normal_record_t *record = record_in(normal, slot);
         if (!is_of_this_signal(normal, record)) continue;
         normal->damaged = !is_whole(normal, record);
         if (!normal->damaged) normal->stored = record;
     }
-    if (!capacity) return;
+    if (!CILA_HAS(CILA_CENTRES) || !capacity) return;
     normal->weights = memset(memory, 0, cila_normal_bytes(model->statistics, capacity));
     uint8_t *first = (uint8_t *)memory + cila_point_bytes(model->statistics);
     normal->centres = (cila_centres_t){first, model->statistics, .capacity = capacity};

@@ -42,7 +42,7 @@ cila_status_t cila_normal_store(cila_normal_t *normal);
 cila_status_t cila_normal_forget(cila_normal_t *normal);
 
 static inline bool cila_normal_is_in_use(const cila_normal_t *normal) {
-    return normal->centres.count && !normal->settling;
+    return CILA_HAS(CILA_CENTRES) && normal->centres.count && !normal->settling;
 }
 
 #endif

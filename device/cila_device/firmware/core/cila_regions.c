@@ -1,4 +1,6 @@
 /* How far a window lies outside the centres of the fleet's classes, as in cila_export/novelty.py. */
+#include "cila_fast.h"
+
 #include "cila_model.h"
 
 #include <math.h>

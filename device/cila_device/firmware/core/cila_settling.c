@@ -1,8 +1,6 @@
 /* When a device learns its own normal, and when it stores it. */
 #include "cila_internal.h"
 
-#include <math.h>
-
 #define MAX_SETTLING_WINDOWS 1e9f
 enum { CHECKPOINTS = 4 }; /* In a settling period. A reset goes back to the last one. */
 
@@ -10,10 +8,10 @@ static cila_status_t check_room(const cila_t *cila) {
     if (!cila->model.image) return CILA_NO_MODEL;
     if (!cila->model.novelty) return CILA_MODEL_TOO_OLD;
     uint32_t capacity = cila->normal.centres.capacity;
-    const cila_flash_t *flash = cila->config.flash;
+    const cila_flash_t *flash = cila_flash_of(cila);
     bool fits = !flash || cila_normal_flash_bytes(flash, cila->model.statistics, capacity) <=
                               cila_slots_free_bytes(cila);
-    return capacity && fits ? CILA_OK : CILA_NO_ROOM_FOR_NORMAL;
+    return CILA_HAS(CILA_CENTRES) && capacity && fits ? CILA_OK : CILA_NO_ROOM_FOR_NORMAL;
 }
 
 /* How many of the windows that come due in so long do not overlap. */
@@ -22,12 +20,13 @@ static uint32_t windows_in(const cila_t *cila, float seconds) {
     uint32_t hop = cila_hop(cila), frames = cila->model.frames;
     uint32_t apart = (hop < frames ? cila_round_up(frames, hop) : hop) * cila->model.extension->step;
     float windows = cila_most(0, seconds * image->rate_hz / apart);
-    return (uint32_t)ceilf(cila_least(MAX_SETTLING_WINDOWS, windows));
+    uint32_t whole = (uint32_t)cila_least(MAX_SETTLING_WINDOWS, windows);
+    return whole + (whole < windows);
 }
 
 cila_status_t cila_settle(cila_t *cila, float seconds) {
     if (!cila->model.image) return CILA_NO_MODEL;
-    if (!cila->normal.centres.capacity) return check_room(cila);
+    if (!CILA_HAS(CILA_CENTRES) || !cila->normal.centres.capacity) return check_room(cila);
     uint32_t windows = windows_in(cila, seconds);
     if (cila->normal.settling != windows && cila->normal.centres.count) cila->normal.unsaved = true;
     cila->normal.settling = windows;
@@ -39,7 +38,7 @@ cila_status_t cila_settle(cila_t *cila, float seconds) {
 cila_status_t cila_settle_step(cila_t *cila) {
     cila_normal_t *normal = &cila->normal;
     /* Windows that overlap are too alike, and would make the radii too small. */
-    if (!normal->settling || cila->fresh < cila->model.frames) return CILA_OK;
+    if (!CILA_HAS(CILA_CENTRES) || !normal->settling || cila->fresh < cila->model.frames) return CILA_OK;
     cila->fresh = 0;
     cila->continues = cila_normal_learn(normal, cila->scratch, cila->continues);
     if (!cila->continues) return CILA_OK;
@@ -54,7 +53,7 @@ cila_status_t cila_learn_normal(cila_t *cila, bool continues) {
 }
 
 cila_status_t cila_store_normal(cila_t *cila) {
-    if (!cila->config.flash) return CILA_NO_FLASH;
+    if (!cila_flash_of(cila)) return CILA_NO_FLASH;
     if (!cila->model.image || !cila->normal.unsaved) return CILA_OK;
     cila_status_t status = check_room(cila);
     return status ? status : cila_normal_store(&cila->normal);

@@ -1,4 +1,6 @@
 /* The front end for sound, as signals/audio.py defines it. */
+#include "cila_fast.h"
+
 #include "cila_frontend.h"
 
 #define RANGE 1e-4f      /* Of the window's loudest band: anything fainter is background. */
@@ -69,7 +71,7 @@ static float find_focus(const cila_model_t *model, float *loudness, float (*focu
     for (uint32_t t = 0; t < frames; t++)
         for (uint32_t moment = 0; moment < MOMENTS; moment++) {
             float gap = (t - middle) / (last * spread) - (moment - (MOMENTS - 1) / 2.0f);
-            float nearness = fabsf(gap) < 4 ? expf(-2 * gap * gap) : 0; /* Beyond that it rounds away. */
+            float nearness = fabsf(gap) < 4 ? cila_exp(-2 * gap * gap) : 0; /* Beyond that it rounds away. */
             sums[moment] += focus[t][moment] = sqrtf(weights[t]) * nearness + 1e-9f;
         }
     for (uint32_t t = 0; t < frames; t++)
@@ -81,7 +83,7 @@ void cila_describe_sound(const cila_model_t *model, const float *window, float *
                          uint8_t *trace) {
     uint32_t frames = model->frames, rows = model->image->rows;
     float *loudness = work;
-    float (*focus)[MOMENTS] = (float (*)[MOMENTS])(loudness + frames);
+    float(*focus)[MOMENTS] = (float(*)[MOMENTS])(loudness + frames);
     uint16_t *levels = (uint16_t *)(focus + frames);
     float peak = peak_of(window, frames * rows);
     if (isnan(peak)) {

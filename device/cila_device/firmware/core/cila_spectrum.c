@@ -1,4 +1,6 @@
 /* The power spectrum of a real signal, by a complex FFT of half its length. */
+#include "cila_fast.h"
+
 #include "cila_frontend.h"
 
 typedef cila_complex_t complex_t;

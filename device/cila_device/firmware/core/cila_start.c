@@ -46,9 +46,10 @@ static uint32_t normal_capacity(const cila_t *cila, uint32_t used) {
     const cila_config_t *config = &cila->config;
     const cila_model_t *model = &cila->model;
     uint32_t centres = cila_larger(config->normal_centres, model->extension->normal_centres);
-    if (!model->novelty || cila_normal_bytes(model->statistics, centres) > config->memory_bytes - used)
+    if (!CILA_HAS(CILA_CENTRES) || !model->novelty ||
+        cila_normal_bytes(model->statistics, centres) > config->memory_bytes - used)
         return 0;
-    if (!config->flash) return centres;
+    if (!cila_flash_of(cila)) return centres;
     uint32_t taken = sizeof(cila_seal_t) + (model->image == config->image ? 0 : model->image->bytes);
     uint32_t needed = cila_normal_flash_bytes(config->flash, model->statistics, centres);
     return taken + needed <= config->flash->slot_bytes ? centres : 0;
@@ -62,7 +63,7 @@ static cila_status_t recall(cila_t *cila, uint32_t used, uint32_t normal_centres
     cila_head_open(&cila->head, &cila->model, cila->scratch, memory + used, cila->config.memory_bytes - used,
                    normal_centres || cila_has_regions(&cila->model));
     /* Every taught class keeps a lesson in flash, with one to spare for the next. */
-    if (cila->config.flash && cila->head.capacity >= cila->lessons.cells)
+    if (cila_flash_of(cila) && cila->head.capacity >= cila->lessons.cells)
         cila->head.capacity = cila->lessons.cells ? cila->lessons.cells - 1 : 0;
     return cila_relearn(cila);
 }

@@ -9,17 +9,19 @@ static uint32_t lap(const cila_t *cila, uint32_t *started) {
     return (*started = cila_cycles(cila)) - before;
 }
 
-static cila_status_t teach_window(cila_t *cila, uint32_t frames_ago, cila_lesson_record_t *lesson,
-                                  const char *label) {
+/* With no `lesson`, a record is made only after the embedding, which keeps it off the deepest stack. */
+static cila_status_t teach_window(cila_t *cila, uint32_t frames_ago, uint32_t key, const char *label,
+                                  cila_lesson_record_t *lesson) {
     uint32_t started = cila_cycles(cila);
     cila_status_t status = cila_embed_window(cila, frames_ago);
     if (status) return status;
-    if (!cila_head_has_room(&cila->head, lesson->key)) return CILA_TOO_MANY_CLASSES;
+    if (!cila_head_has_room(&cila->head, key)) return CILA_TOO_MANY_CLASSES;
     cila->lesson_cycles.embedding = lap(cila, &started);
-    if (cila->config.flash) {
+    if (cila_flash_of(cila)) {
         const cila_lesson_record_t *stored;
         const float *window = cila_window_frames(&cila->window, &cila->model, frames_ago);
-        status = cila_lessons_add(&cila->lessons, lesson, window, &stored);
+        status = lesson ? cila_lessons_add(&cila->lessons, lesson, window, &stored)
+                        : cila_lessons_add_unnumbered(&cila->lessons, key, label, window, &stored);
         if (cila->lessons.outdated) cila_decoder_drop_labels(&cila->decoder); /* One may be overwritten. */
         if (status) {
             cila_relearn(cila); /* The cell may now hold the old lesson, the new one, or neither. */
@@ -28,13 +30,13 @@ static cila_status_t teach_window(cila_t *cila, uint32_t frames_ago, cila_lesson
         label = stored->label;
     }
     cila->lesson_cycles.storing = lap(cila, &started);
-    cila_head_update(&cila->head, cila->embedding, lesson->key, label);
+    cila_head_update(&cila->head, cila->embedding, key, label);
     cila->lesson_cycles.head_step = lap(cila, &started);
     return CILA_OK;
 }
 
 cila_status_t cila_teach_lesson(cila_t *cila, cila_lesson_record_t *lesson, const char *label) {
-    return teach_window(cila, 0, lesson, label);
+    return teach_window(cila, 0, lesson->key, label, lesson);
 }
 
 /* False if a class had no room. */
@@ -58,7 +60,8 @@ cila_status_t cila_relearn(cila_t *cila) {
     cila->lessons.outdated = false;
     cila_decoder_drop_labels(&cila->decoder);
     bool all_fit = learn_built_in_lessons(cila);
-    for (const cila_lesson_record_t *lesson = NULL; (lesson = cila_lessons_after(&cila->lessons, lesson));) {
+    const cila_lesson_record_t *lesson = NULL;
+    while (cila_flash_of(cila) && (lesson = cila_lessons_after(&cila->lessons, lesson))) {
         if (cila_lessons_superseded(&cila->lessons, lesson)) continue;
         if (!cila_head_has_room(&cila->head, lesson->key))
             all_fit = false;
@@ -74,11 +77,10 @@ static bool is_label(const char *label) {
 }
 
 static cila_status_t teach_as(cila_t *cila, uint32_t frames_ago, const char *label) {
-    cila_lesson_record_t lesson = {.key = cila_label_key(label)};
+    uint32_t key = cila_label_key(label);
     for (uint32_t i = 0; i < cila->model.image->classes; i++)
-        if (cila_is_same_label(label, cila->model.classes[i].label)) lesson.key = cila->model.classes[i].key;
-    memcpy(lesson.label, label, strlen(label));
-    return teach_window(cila, frames_ago, &lesson, label);
+        if (cila_is_same_label(label, cila->model.classes[i].label)) key = cila->model.classes[i].key;
+    return teach_window(cila, frames_ago, key, label, NULL);
 }
 
 static cila_status_t relearn_if_outdated(cila_t *cila, cila_status_t status) {
@@ -109,7 +111,7 @@ cila_status_t cila_teach_spotted_take(cila_t *cila) {
 
 cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]) {
     if (!cila->model.image) return CILA_NO_MODEL;
-    if (!cila->config.flash) return CILA_NO_FLASH;
+    if (!cila_flash_of(cila)) return CILA_NO_FLASH;
     cila_status_t status = cila_lessons_drop(&cila->lessons, number);
     cila_status_t relearned = cila->lessons.outdated ? cila_relearn(cila) : CILA_OK;
     return status ? status : relearned;
@@ -117,7 +119,7 @@ cila_status_t cila_forget(cila_t *cila, const uint32_t number[2]) {
 
 cila_status_t cila_relabel(cila_t *cila, uint32_t old, const cila_class_t *renamed) {
     if (!cila->model.image) return CILA_NO_MODEL;
-    if (!cila->config.flash) return CILA_NO_FLASH;
+    if (!cila_flash_of(cila)) return CILA_NO_FLASH;
     if (renamed && !is_label(renamed->label)) return CILA_BAD_LABEL;
     cila_restart(cila); /* Lessons move through the window's memory. */
     cila_status_t status = renamed ? cila_lessons_rename(&cila->lessons, old, renamed, cila->window.ring)

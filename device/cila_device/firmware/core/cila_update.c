@@ -40,7 +40,7 @@ static cila_status_t boot(cila_t *cila) {
     cila->on_trial = false;
     cila->spare = cila->received = 0;
     cila->model.image = NULL;
-    if (cila->config.flash) {
+    if (cila_flash_of(cila)) {
         uint32_t slot = rank(cila, 1) > rank(cila, 0);
         for (uint32_t tries = 0; tries < 2 && rank(cila, slot); tries++, slot = !slot) {
             cila_status_t status = cila_run_image(cila, image_of(cila, slot), room(cila));
@@ -57,11 +57,11 @@ cila_status_t cila_begin(cila_t *cila, const cila_config_t *config) {
     if (!(config->sensitivity > 0)) cila->config.sensitivity = 1;
     if (config->normal_centres > CILA_NORMAL_CENTRES || (config->settle_s > 0 && !config->normal_centres))
         cila->config.normal_centres = CILA_NORMAL_CENTRES;
-    return boot(cila);
+    return config->flash && !cila_flash_of(cila) ? CILA_NO_FLASH : boot(cila);
 }
 
 cila_status_t cila_update_write(cila_t *cila, uint32_t offset, const uint32_t *data, uint32_t bytes) {
-    if (!cila->config.flash) return CILA_NO_FLASH;
+    if (!cila_flash_of(cila)) return CILA_NO_FLASH;
     if (offset == 0) {
         cila_status_t status = cila_update_revert(cila);
         cila->received = 0;

@@ -15,6 +15,9 @@ void cila_move(float *vector, const float *target, float share, uint32_t length)
 /* These may be of any length. */
 float cila_dot(const float *a, const float *b, uint32_t length);
 
+/* expf, in a quarter of the C library's code, and with no errno. Results below FLT_MIN are 0. */
+float cila_exp(float value);
+
 /* logf, at a third of the C library's cost, for a value that is at least FLT_MIN or is not finite. */
 static inline float cila_log(float value) {
     enum { MANTISSA_BITS = 23, BITS_OF_ROOT_HALF = 0x3F3504F3 };

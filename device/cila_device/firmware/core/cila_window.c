@@ -1,3 +1,5 @@
+#include "cila_fast.h"
+
 #include "cila_window.h"
 
 #include "cila_frontend.h"
