@@ -1,5 +1,9 @@
 """The figures that every kind of model gets on a board."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
 from tqdm import tqdm
 
 from cila.energy import NRF52840, Cost
@@ -7,10 +11,18 @@ from cila.head import Head
 from cila.signal import Floats
 from cila_device.board import Board
 from cila_device.board.emulator import Emulator
-from cila_device.board.ports import Firmware
+from cila_device.board.ports import Firmware, Port, build
 
+_PROGRAMS = Path(__file__).parent / "programs"
 NO_NORMAL = ("-DNORMAL_ROOM=0",)
 Figures = dict[str, int | float | str]
+
+
+def build_program(port: Port, folder: Path, *names: str, flags: Sequence[str] = ()) -> Firmware:
+    """Files in programs/ take the place of the port's main.c."""
+    main, *others = (str(_PROGRAMS / name) for name in names)
+    port = replace(port, sources=(*port.sources, *others), linker_script=str(_PROGRAMS / "roomy.ld"))
+    return build(port, folder / Path(main).with_suffix(".elf").name, main=main, flags=flags)
 
 
 def lesson_figures(device: Board, head: Head, lessons: dict[str, Floats]) -> Figures:

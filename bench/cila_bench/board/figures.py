@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from cila.errors import InputError
+from cila.errors import CilaError, InputError
 from cila.head import NORMAL_CENTRES, Head, Prediction
 from cila.kinds import TAKE_KINDS
 from cila.reading import gather
 from cila.signal import Floats, Signal
 from cila.snapshot import Snapshot
+from cila_bench.board.cmsis import CmsisNetworks
 from cila_bench.board.costs import NO_NORMAL, Figures, lesson_figures, size_figures, window_figures
-from cila_bench.board.network import PLAIN, Networks, reference_network
+from cila_bench.board.network import PLAIN, Networks, run_reference
 from cila_bench.board.spotting import measure_spotting
+from cila_bench.board.standalone import gesture_model, measure_standalone
 from cila_device.board import Board
 from cila_device.board.emulator import Emulator
 from cila_device.board.ports import Port, build, port_named
@@ -27,7 +29,11 @@ LESSONS_PER_CLASS = 3
 
 
 def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequence[Path] = ()) -> Figures:
-    """With no `snapshot`, the default model for 6x128 windows and 20 classes. Counts are the largest seen."""
+    """Counts are the largest seen.
+
+    With no `snapshot`, they are of the default model for 6x128 windows and 20 classes, and those that have a
+    peer are added: the reference network's, and a whole program's for four gestures.
+    """
     port = port_named(board)
     if not port.machine:
         raise InputError(
@@ -35,29 +41,35 @@ def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequ
         )
     if recordings and not snapshot:
         raise InputError("Recordings need the snapshot that was learned from them; add --model FILE.onnx.")
-    snapshot = snapshot or _default_model()
-    figures: Figures = {"board": board, "basis": "emulated", "classes": len(snapshot.metadata.labels)}
+    figures: Figures = {"board": board, "basis": "emulated"}
+    with tempfile.TemporaryDirectory() as name:
+        if snapshot:
+            return figures | _measure_model(port, Path(name), snapshot, recordings)
+        figures |= _reference_figures(port, Path(name))
+        gesture = measure_standalone(port, Path(name), gesture_model())
+        figures |= _measure_model(port, Path(name), _default_model(), ())
+    return figures | {f"gesture_{key}": value for key, value in gesture.items()}
+
+
+def _measure_model(port: Port, folder: Path, snapshot: Snapshot, recordings: Sequence[Path]) -> Figures:
+    figures: Figures = {"classes": len(snapshot.metadata.labels)}
     if snapshot.metadata.signal.kind in TAKE_KINDS:
         return figures | measure_spotting(port, snapshot, recordings)
     image = build_image(snapshot)
     lessons, windows = _recorded(recordings, snapshot.metadata.signal) if recordings else _made_up(snapshot)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        figures["reference_network_instructions"] = _reference_instructions(port, folder)
-        firmware = build(port, folder / "cila.elf", flags=NO_NORMAL)
-        with Emulator(firmware, folder / "flash") as emulator:
-            (device := Board(emulator.link, emulated=True)).keep(image)
-            head = Head(snapshot)
-            before, _ = _compare(device, head, windows) if recordings else (0, 0)
-            figures |= lesson_figures(device, head, lessons)
-            after, window_instructions = _compare(device, head, windows)
-            figures |= window_figures(window_instructions) | size_figures(firmware, emulator, image)
-        figures["plain_reference_network_instructions"] = _reference_instructions(port, folder, PLAIN)
-        with Emulator(build(port, folder / "plain.elf", flags=PLAIN), folder / "flash") as emulator:
-            (device := Board(emulator.link, emulated=True)).keep(image)
-            figures["plain_window_instructions"] = _compare(device, head, windows[:1])[1]
-        if snapshot.metadata.device_threshold:
-            figures |= _with_a_normal(port, folder, image, head, windows, compared=bool(recordings))
+    firmware = build(port, folder / "cila.elf", flags=NO_NORMAL)
+    with Emulator(firmware, folder / "flash") as emulator:
+        (device := Board(emulator.link, emulated=True)).keep(image)
+        head = Head(snapshot)
+        before, _ = _compare(device, head, windows) if recordings else (0, 0)
+        figures |= lesson_figures(device, head, lessons)
+        after, window_instructions = _compare(device, head, windows)
+        figures |= window_figures(window_instructions) | size_figures(firmware, emulator, image)
+    with Emulator(build(port, folder / "plain.elf", flags=PLAIN), folder / "flash") as emulator:
+        (device := Board(emulator.link, emulated=True)).keep(image)
+        figures["plain_window_instructions"] = _compare(device, head, windows[:1])[1]
+    if snapshot.metadata.device_threshold:
+        figures |= _with_a_normal(port, folder, image, head, windows, compared=bool(recordings))
     if recordings:
         figures |= {
             "windows_compared": len(windows),
@@ -114,10 +126,18 @@ def _recorded(paths: Sequence[Path], signal: Signal) -> tuple[dict[str, Floats],
     return {label: np.stack(each) for label, each in lessons.items()}, np.stack([rest[i] for i in chosen])
 
 
-def _reference_instructions(port: Port, folder: Path, flags: Sequence[str] = ()) -> int:
-    random = np.random.default_rng(0)
-    with Networks(port, folder, flags) as networks:
-        return networks.run(reference_network(random), random.integers(0, 256, (128, 6), np.uint8))[1]
+def _reference_figures(port: Port, folder: Path) -> Figures:
+    """CMSIS-NN rounds ties another way, so its outputs may lie a level from Cila's."""
+    theirs, their_instructions = run_reference(CmsisNetworks(port, folder))
+    ours, instructions = run_reference(Networks(port, folder))
+    if theirs.shape != ours.shape or (difference := int(abs(theirs.astype(int) - ours).max())) > 1:
+        raise CilaError(f"CMSIS-NN computed {theirs.tolist()} where Cila computed {ours.tolist()}.")
+    return {
+        "reference_network_instructions": instructions,
+        "plain_reference_network_instructions": run_reference(Networks(port, folder, PLAIN))[1],
+        "cmsis_nn_reference_network_instructions": their_instructions,
+        "cmsis_nn_largest_difference": difference,
+    }
 
 
 def _answer(prediction: Prediction) -> tuple[str, str, bool]:

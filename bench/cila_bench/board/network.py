@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cila.microcontroller import Kind
+from cila_bench.board.costs import build_program
 from cila_device.board.emulator import Emulator
-from cila_device.board.ports import Port, build
+from cila_device.board.ports import Port
 from cila_export.convolution import Convolution
 from cila_export.packing import pack
 
@@ -31,18 +32,32 @@ def reference_network(random: np.random.Generator) -> Network:
 
 
 class Networks(Emulator):
-    """An emulator that runs firmware/ports/network.c, with its files in `folder`."""
+    """An emulator that runs programs/network.c, with its files in `folder`."""
+
+    program = "cila_network.c"
+    packed = staticmethod(pack)
 
     def __init__(self, port: Port, folder: Path, flags: Sequence[str] = ()) -> None:
         self._store = folder / "network.flash"
-        super().__init__(build(port, folder / "network.elf", main="network.c", flags=flags), self._store)
+        super().__init__(build_program(port, folder, "network.c", self.program, flags=flags), self._store)
 
     def run(self, layers: Network, inputs: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], int]:
         """The output and the instructions that it took. Both arrays are shaped (steps, channels)."""
         with self._store.open("r+b") as file:
             file.writelines(
-                [len(layers).to_bytes(4, "little"), *(pack(*each) for each in layers), inputs.tobytes()]
+                [
+                    len(layers).to_bytes(4, "little"),
+                    *(self.packed(*each) for each in layers),
+                    inputs.tobytes(),
+                ]
             )
         reply = self.link.ask(Kind.CLASSIFY)
         outputs = np.frombuffer(reply, np.uint8, offset=4).reshape(-1, len(layers[-1][0].bias))
         return outputs, int.from_bytes(reply[:4], "little")
+
+
+def run_reference(networks: Networks) -> tuple[NDArray[np.uint8], int]:
+    """The same weights and input for every library. The emulator is then stopped."""
+    random = np.random.default_rng(0)
+    with networks:
+        return networks.run(reference_network(random), random.integers(0, 256, (128, 6), np.uint8))

@@ -38,11 +38,11 @@ def measure_spotting(port: Port, snapshot: Snapshot, recordings: Sequence[Path])
         firmware = build(port, Path(folder) / "cila.elf", flags=NO_NORMAL)
         with Emulator(firmware) as emulator:
             (device := Board(emulator.link, emulated=True)).keep(image)
-            theirs, counts = _on_board(device, stream)
-            ours = _on_linux(head, stream)
+            theirs, counts = spotted_on_board(device, stream)
+            ours = spotted_on_linux(head, stream)
             figures = lesson_figures(device, head, {label: noise[[i]] for i, label in enumerate(labels)})
             # The first window of a stream pays for all of its frames, and each later one for a hop's.
-            most = max(counts[1:] + _on_board(device, noise[len(labels) :])[1])
+            most = max(counts[1:] + spotted_on_board(device, noise[len(labels) :])[1])
             figures |= window_figures(most) | size_figures(firmware, emulator, image)
     figures["instructions_per_second"] = round(most * signal.rate_hz / hop)
     if recordings:
@@ -68,7 +68,7 @@ def _stream(snapshot: Snapshot, paths: Sequence[Path]) -> Floats:
     return Segment(np.concatenate(parts)[:length], None).windows(signal.window, event_hop(signal))
 
 
-def _on_board(device: Board, windows: Floats) -> tuple[Spotted, list[int]]:
+def spotted_on_board(device: Board, windows: Floats) -> tuple[Spotted, list[int]]:
     """Its events, and the instructions that each window took."""
     device.link.ask(Kind.LISTEN)
     spotted, counts = {}, []
@@ -80,7 +80,7 @@ def _on_board(device: Board, windows: Floats) -> tuple[Spotted, list[int]]:
     return spotted, counts
 
 
-def _on_linux(head: Head, windows: Floats) -> Spotted:
+def spotted_on_linux(head: Head, windows: Floats) -> Spotted:
     signal, spotted = head.snapshot.metadata.signal, {}
     spotter = Spotter(signal, event_hop(signal))
     for number, window in enumerate(windows):

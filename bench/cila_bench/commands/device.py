@@ -43,10 +43,10 @@ def _run(args: argparse.Namespace) -> None:
     snapshot = Snapshot.load(args.model) if args.model else None
     result: object
     if args.board:
-        from cila_bench.board import measure_board
+        from cila_bench.board import measure_board, side_by_side
 
         result = figures = measure_board(args.board, snapshot, args.paths)
-        lines = [table(figures.items())]
+        lines = [table(figures.items()), *([] if snapshot else ["", table(side_by_side(figures))])]
     else:
         result = measured = (
             measure_trace(args.ppk2, volts=args.volts, pin=args.pin)

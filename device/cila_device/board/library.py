@@ -28,10 +28,11 @@ def write_library(
     write_atomically(folder / "src" / "cila_settings.h", f"{_OPENING}\n{macros}".encode())
     if not image:
         return f"Wrote the library to {folder}. Its example also needs a model: add --model FILE.onnx."
+    write_atomically(folder / "src" / "cila_image.h", image_header(image).encode())
+    return f"Wrote the library and a model of {len(image):,} bytes to {folder}. Open its example, Gestures."
+
+
+def image_header(image: bytes) -> str:
     words = [f"0x{word:08x}," for word in np.frombuffer(image, "<u4")]
     rows = "".join(f"    {' '.join(words[start : start + 8])}\n" for start in range(0, len(words), 8))
-    write_atomically(
-        folder / "src" / "cila_image.h",
-        f"{_OPENING}#include <stdint.h>\n\nstatic const uint32_t cila_image[] = {{\n{rows}}};\n".encode(),
-    )
-    return f"Wrote the library and a model of {len(image):,} bytes to {folder}. Open its example, Gestures."
+    return f"{_OPENING}#include <stdint.h>\n\nstatic const uint32_t cila_image[] = {{\n{rows}}};\n"

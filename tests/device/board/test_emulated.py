@@ -15,6 +15,7 @@ from boards import FILES, assert_agrees
 from cila.errors import InputError
 from cila.head import NORMAL_CENTRES, Head
 from cila.signal import Segment, Signal
+from cila_bench.board import measure_board, side_by_side
 from cila_bench.board.network import PLAIN, Networks, reference_network
 from cila_cli.main import main
 from cila_device.board import Board
@@ -93,7 +94,8 @@ def test_the_figures_are_within_their_limits(capsys):
     main(["bench", "device", "--board", "qemu-m4", "--json"])
     figures = json.loads(capsys.readouterr().out)
     assert figures["classes"] == 20
-    assert 311_296 / 2 < figures["reference_network_instructions"] <= 350_000
+    assert 311_296 / 2 < figures["reference_network_instructions"] <= 325_000
+    assert figures["cmsis_nn_reference_network_instructions"] >= 2 * figures["reference_network_instructions"]
     assert 311_296 / 2 < figures["window_instructions"] <= 550_000
     parts = [figures[f"update_{part}_instructions"] for part in ("embedding", "head_step", "storing")]
     assert 311_296 / 2 < parts[0] < figures["window_instructions"] and 1000 < parts[1] <= 20_000
@@ -104,6 +106,18 @@ def test_the_figures_are_within_their_limits(capsys):
     assert figures["flash_bytes"] <= 65_536
     for key in "stack_used_bytes", "stack_used_bytes_with_normal":
         assert 200 < figures[key] < STACK_BYTES - 132  # Room for an interrupt.
+
+    assert figures["gesture_window_instructions"] <= 400_000
+    assert figures["gesture_ram_bytes"] < 6_400
+    assert figures["gesture_code_bytes"] <= 16_384
+    assert [figures[f"gesture_events_{each}"] for each in ("on_linux", "on_board", "agree")] == [4, 4, 4]
+    assert side_by_side(figures)[3][1:3] == [f"{figures['gesture_ram_bytes']:,}", "6,400"]
+
+
+def test_a_folder_that_is_not_cmsis_nn_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("CMSIS_NN_PATH", str(tmp_path))
+    with pytest.raises(InputError, match="correct CMSIS_NN_PATH"):
+        measure_board("qemu-m4")
 
 
 @pytest.mark.parametrize("channels", ["a", "xyz"])
