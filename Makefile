@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SYSTEM_PACKAGES := chromium cmake g++ gcc gcc-arm-none-eabi git libnewlib-arm-none-eabi \
-	libstdc++-arm-none-eabi-newlib mosquitto ninja-build openssh-client openssh-server prometheus \
-	qemu-system-arm systemd
+SYSTEM_PACKAGES := chromium cmake g++ gcc gcc-arm-none-eabi gcc-riscv64-unknown-elf git \
+	libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib mosquitto ninja-build openssh-client \
+	openssh-server picolibc-riscv64-unknown-elf prometheus qemu-system-arm qemu-user-static systemd
 
 # Only variables from the command line count, since shells export names such as HOST for themselves.
 option = $(if $(filter command line,$(origin $1)),--$2='$(subst ','\'',$(value $1))')
