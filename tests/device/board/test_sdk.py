@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -14,7 +15,7 @@ from cila_device.board.cmake import cmake_build
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.delenv("PICO_SDK_PATH", raising=False)
-    monkeypatch.setattr(sdk, "REPOSITORY", (tmp_path / "makers").as_uri())
+    monkeypatch.setattr(sdk, "PICO_SDK", replace(sdk.PICO_SDK, repository=(tmp_path / "makers").as_uri()))
     (settings := tmp_path / "gitconfig").write_text(
         '[user]\nname = A\nemail = a@example.org\n[protocol "file"]\nallow = always\n'
     )
@@ -39,9 +40,10 @@ def makers(tmp_path, monkeypatch):
     """Both it and its submodules have moved on since the pinned commit."""
     commit(library := tmp_path / "library", "version", "pinned")
     commit(makers := tmp_path / "makers", "pico_sdk_init.cmake", "first")
-    for name in *sdk.SUBMODULES, "lib/btstack":
+    for name in *sdk.PICO_SDK.submodules, "lib/btstack":
         git(makers, "submodule", "add", library.as_uri(), name)
-    monkeypatch.setattr(sdk, "COMMIT", commit(makers, "pico_sdk_init.cmake", "pinned"))
+    pinned = commit(makers, "pico_sdk_init.cmake", "pinned")
+    monkeypatch.setattr(sdk, "PICO_SDK", replace(sdk.PICO_SDK, commit=pinned))
     commit(library, "version", "later")
     commit(makers, "pico_sdk_init.cmake", "later")
     return makers
@@ -50,7 +52,7 @@ def makers(tmp_path, monkeypatch):
 def test_the_pinned_commit_is_fetched_once_with_the_submodules_that_are_needed(makers, monkeypatch):
     folder = sdk.pico_sdk()
     assert (folder / "pico_sdk_init.cmake").read_text() == "pinned"
-    assert [each.read_text() for each in folder.glob("lib/*/version")] == ["pinned"] * len(sdk.SUBMODULES)
+    assert [each.read_text() for each in folder.glob("lib/*/version")] == ["pinned"] * 4
     shutil.rmtree(makers)
     assert sdk.pico_sdk() == folder
     monkeypatch.setenv("PICO_SDK_PATH", str(folder))
