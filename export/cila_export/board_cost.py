@@ -9,7 +9,7 @@ from cila.snapshot import Snapshot
 from cila_export.image import build_image
 
 # Measured on an emulated Cortex-M4 for 128 samples of 10 rows; see docs/benchmarks/board.md.
-_INSTRUCTIONS, _RAM_BYTES, _CODE_BYTES = 520_027, 12_176, 24_428
+_INSTRUCTIONS, _RAM_BYTES, _CODE_BYTES = 509_355, 11_632, 27_496
 _FIXED = 45_000  # Of those instructions, the ones that do not grow with the window.
 _MEASURED = Image(channels=6, rows=10, window=128, fft_size=128)
 

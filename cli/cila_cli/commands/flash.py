@@ -118,7 +118,10 @@ def _microcontroller(args: argparse.Namespace) -> str:
     image, head = _model(args) if args.model else (None, None)
     settings = BoardSettings(args.settle or 0.0, args.sensitivity or 1.0)
     if args.arduino:
-        return write_library(args.arduino, image, settings)
+        from cila.snapshot import Snapshot
+
+        signal = Snapshot.load(args.model).metadata.signal if args.model else None
+        return write_library(args.arduino, image, settings, signal)
     return flash(args.board, image, port=args.port, settings=settings, head=head)
 
 
