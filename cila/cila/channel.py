@@ -17,7 +17,7 @@ from cila.messages import MAX_MESSAGE_BYTES, Down, Hello, Message, Up
 FORMAT = 1
 _HEADER = struct.Struct(">B8s8sQ")  # Format, the sender's nonce, the receiver's nonce, counter.
 _TAG_BYTES = 32
-_MAX_PEERS = 8
+MAX_PEERS = 8
 _NOBODY = bytes(8)
 _UP: "msgspec.msgpack.Decoder[Up]" = msgspec.msgpack.Decoder(Up)
 _DOWN: "msgspec.msgpack.Decoder[Down]" = msgspec.msgpack.Decoder(Down)
@@ -67,7 +67,7 @@ class Channel(Generic[Incoming]):
         if len(body) < _HEADER.size or body[0] != FORMAT:
             raise Refused("format")
         _, sender, receiver, counter = _HEADER.unpack_from(body)
-        if receiver == self._nonce and sender not in self._counters and len(self._counters) == _MAX_PEERS:
+        if receiver == self._nonce and sender not in self._counters and len(self._counters) == MAX_PEERS:
             # Forgetting the counters would let old frames be replayed, so the nonce changes too.
             self._nonce, self._counters = secrets.token_bytes(8), {}
         if receiver != self._nonce:

@@ -23,6 +23,8 @@ MAX_ALERTS = MAX_UNFAMILIAR = 16  # In one heartbeat, as is the next.
 MAX_COST_ROWS = 32
 MAX_EVENTS = 8
 MAX_SETTLE_S = 30 * 86_400
+MAX_TAKES = 64  # In one `Label` for a board.
+MAX_MANIFEST_BYTES = 1024
 CHUNK_BYTES = 32_768
 FIRST_COMMANDS = ("Label", "Undo", "Fetch")  # What a device understands if its heartbeat does not say.
 
@@ -31,7 +33,7 @@ Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 Name = Annotated[str, Meta(max_length=MAX_LABEL_BYTES)]
 Reason = Annotated[str, Meta(max_length=400)]
 Digest = Annotated[bytes, Meta(min_length=32, max_length=32)]
-SignedManifest = Annotated[bytes, Meta(max_length=1024)]  # See cila.release; empty for none.
+SignedManifest = Annotated[bytes, Meta(max_length=MAX_MANIFEST_BYTES)]  # See cila.release; empty for none.
 Vector = Annotated[tuple[Finite, ...], Meta(max_length=1024)]
 # The mean of several windows' fixed statistics, as little-endian float32. Empty if there are too many.
 Signature = Annotated[bytes, Meta(max_length=MAX_SIGNATURE_BYTES)]
@@ -217,6 +219,30 @@ class Guess(Struct, frozen=True):
     anomaly: Finite | None = None  # 1 or more is unlike what is normal. Earlier devices do not say.
 
 
+class ForBoard(Struct, frozen=True):
+    """What a board needs beside a release, since it can read neither Ed25519 nor ONNX."""
+
+    signature: bytes  # From `cila.release.countersign`.
+    order: bytes = b""  # For each of the model's channels, its place among the board's...
+    problem: Reason = ""  # ...unless they do not suit it.
+
+
+class Cut(Struct, frozen=True):
+    """A take's window: its first sample held for `before`, then `count` samples, then the last one held."""
+
+    start_s: Finite
+    before: Natural
+    count: Natural
+
+
+class Takes(Struct, frozen=True):
+    """The takes in a segment, which the gateway finds for a board."""
+
+    kind: Name
+    window: Natural
+    cuts: Annotated[tuple[Cut, ...], Meta(max_length=MAX_TAKES)]
+
+
 class Message(Struct, frozen=True, tag=True, omit_defaults=True):
     """Fields that a receiver does not know are ignored, so new ones can be added."""
 
@@ -250,6 +276,7 @@ class Heartbeat(Message, frozen=True):
     ended: Reason = ""  # Why the runner is ending. Only its last heartbeat has this...
     failed: bool = False  # ...and this, if the reason is an error.
     events: Annotated[tuple[Occurrence, ...], Meta(max_length=MAX_EVENTS)] = ()  # The latest, oldest first.
+    board: bool = False  # A microcontroller with no host, for which the gateway does what it can.
 
 
 class Upload(Message, frozen=True):
@@ -264,6 +291,7 @@ class Want(Message, frozen=True):
 
     digest: Digest
     offset: Natural
+    size: Annotated[int, Meta(ge=1, le=CHUNK_BYTES)] = CHUNK_BYTES  # At most. Earlier gateways ignore this.
 
 
 class Done(Message, frozen=True):
@@ -291,6 +319,7 @@ class Orders(Message, frozen=True):
     # The ids of that heartbeat's cost rows and ended alerts, once the gateway has committed them.
     stored: Annotated[tuple[Natural, ...], Meta(max_length=MAX_ALERTS + MAX_COST_ROWS)] = ()
     kind: Name = ""  # "gesture" or "keyword" tells a device with no model to cut its labels into takes.
+    board: ForBoard | None = None
 
 
 class Ack(Message, frozen=True):
@@ -313,6 +342,8 @@ class Label(Message, frozen=True):
     command: Natural
     span: Span
     label: Name
+    key: Natural = 0  # For a board, as is the next: the label's `cila.microcontroller.class_key`.
+    takes: Takes | None = None
 
 
 class Undo(Message, frozen=True):
@@ -363,6 +394,8 @@ class Relabel(Message, frozen=True):
     command: Natural
     old: Name
     new: Name | None = None
+    old_key: Natural = 0  # For a board, as in `Label`.
+    new_key: Natural = 0
 
 
 Command = Label | Undo | Fetch | MarkNormal | Dismiss | Settle | ForgetNormal | Relabel

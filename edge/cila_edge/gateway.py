@@ -22,6 +22,7 @@ from cila.link import Link
 from cila.messages import Command, Done, Heartbeat, Orders, Relabel, Upload, Want
 from cila.settings import commented
 from cila_edge import dashboard, intake, reports
+from cila_edge.boards import Boards
 from cila_edge.brokers import open_broker
 from cila_edge.federation.membership import joined
 from cila_edge.fleet import Fleet
@@ -62,6 +63,7 @@ class Gateway:
             )
         self._sessions = Sessions(store, link, settings.limits.messages_per_s)
         self._rollout = Rollout(store, settings.rollout)
+        self._boards = Boards(store.facts.signing_key, self._rollout.part)
         self._triggers = Triggers(settings.triggers, clock(), store.facts.idle_s)
         self._commands: dict[str, list[Command]] = {}
         self._behind: set[str] = set()  # The devices that may still upload a label from before an edit.
@@ -120,7 +122,7 @@ class Gateway:
         now_s = self._clock()
         with self._surviving_disk_errors():
             self._follow_operator(now_s)
-        received = list(self._sessions.authentic(frames, now_s))
+        received = [it for it in self._sessions.authentic(frames, now_s) if not self._is_piece(it)]
         with self._surviving_disk_errors():
             self._store_and_acknowledge(received, now_s)
         heartbeats = [(session, it) for session, _, it in received if isinstance(it, Heartbeat)]
@@ -153,6 +155,13 @@ class Gateway:
         for session in self._sessions:
             if session.channel.peer and self._commands.get(session.name) != earlier.get(session.name):
                 self._send_commands(session)
+
+    def _is_piece(self, received: Received) -> bool:
+        """Whether it is signal that was fetched only to find a board's takes. That is never stored."""
+        session, peer, message = received
+        if label := isinstance(message, Done) and self._boards.take_piece(session.name, message):
+            self._send_command(session, label, peer)
+        return bool(label)
 
     def _answer(self, received: list[Received]) -> None:
         """Answer heartbeats and requests for chunks. That needs no write, so it works on a full disk."""
@@ -263,6 +272,7 @@ class Gateway:
         report = GatewayReport(
             self._link.connected, bool(self.trainer.pid), trouble, self._sessions.strangers
         )
+        self._boards.forget_all_but(self._commands)
         self._sessions.save()
         with store.db.transaction(flush=False):
             store.facts.gateway = report
@@ -274,11 +284,18 @@ class Gateway:
 
     def _orders(self, session: Session) -> Orders:
         release, trial = self._rollout.order(session.name, session.health)
-        return Orders(0, release, trial, self._triggers.sample_every(session.name), kind=self._kind)
+        sensor, sample_every = session.board_signal, self._triggers.sample_every(session.name)
+        board = self._boards.beside_release(release, sensor) if sensor and release else None
+        return Orders(0, release, trial, sample_every, kind=self._kind, board=board)
 
     def _send_commands(self, session: Session, peer: bytes | None = None) -> None:
         for command in sendable(self._commands.get(session.name, [])):
-            self._sessions.send(session, command, peer)
+            self._send_command(session, command, peer)
+
+    def _send_command(self, session: Session, command: Command, peer: bytes | None) -> None:
+        if sensor := session.board_signal:
+            command = self._boards.adapted(session.name, command, sensor, self._kind)
+        self._sessions.send(session, command, peer)
 
     @contextmanager
     def _surviving_disk_errors(self) -> Iterator[None]:

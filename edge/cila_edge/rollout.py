@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from cila.messages import CHUNK_BYTES, Chunk, Heartbeat, Update, Want
+from cila.messages import Chunk, Heartbeat, Update, Want
 from cila.release import Part
 from cila_edge import settings
 from cila_edge.store import Store
@@ -76,8 +76,12 @@ class Rollout:
             return health.heartbeat.release, False
         return self._live.release.manifest if self._live else b"", False
 
+    def part(self, digest: bytes) -> bytes:
+        """Of the live release or the one on trial, and otherwise empty."""
+        return self._parts.get(digest, b"")
+
     def chunk(self, want: Want) -> Chunk | None:
-        data = self._parts.get(want.digest, b"")[want.offset : want.offset + CHUNK_BYTES]
+        data = self.part(want.digest)[want.offset : want.offset + want.size]
         return Chunk(want.digest, want.offset, data) if data else None
 
     def advance(self, online: Mapping[str, Health], now_s: float) -> None:

@@ -12,6 +12,7 @@ from cila.errors import StateError
 from cila.identity import Topics
 from cila.messages import Heartbeat, Message, Orders, Up
 from cila.release import public_key, verify
+from cila.signal import Signal
 from cila_edge import reports
 from cila_edge.drifting import Drift
 from cila_edge.store import Store
@@ -46,6 +47,11 @@ class Session:
     news: object = None  # What `reports.record` last stored.
     counted: Heartbeat | None = None  # The last whose totals are in the store.
     block: tuple[int, int] = 0, 0  # The session id and number of the last statistics seen.
+
+    @property
+    def board_signal(self) -> Signal | None:
+        """Its sensor's, if it is a microcontroller with no host."""
+        return beat.signal if (beat := self.health.heartbeat) and beat.board else None
 
     def refuse(self, why: str) -> None:
         self.health.refused[why] = self.health.refused.get(why, 0) + 1

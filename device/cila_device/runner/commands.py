@@ -7,6 +7,7 @@ from cila.compatibility import mismatch
 from cila.errors import CilaError, InputError
 from cila.kinds import TAKE_KINDS
 from cila.labels import spelled
+from cila.marked import NO_TAKES
 from cila.messages import (
     MAX_SAMPLE_BYTES,
     Command,
@@ -25,7 +26,6 @@ from cila.messages import (
     Window,
 )
 from cila.signal import Segment, Signal
-from cila_device.runner.marked import NO_TAKES
 from cila_device.runner.windows import cut, fitted
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from cila.errors import InputError
 from cila.head import Prediction
 from cila.kinds import TAKE_KINDS
 from cila.labels import label_key, spelled
+from cila.marked import NO_TAKES, LabelledSignal
 from cila.messages import (
     MAX_UNFAMILIAR,
     Alert,
@@ -35,7 +36,6 @@ from cila_device.runner.costs import COST_ROWS_KEPT, Costs
 from cila_device.runner.health import DeviceHealth
 from cila_device.runner.lessons import Lessons
 from cila_device.runner.listener import Listener
-from cila_device.runner.marked import NO_TAKES, LabelledSignal
 from cila_device.runner.normal import Normal
 from cila_device.runner.outbox import Outbox, refusal
 from cila_device.runner.power import is_charging

@@ -10,10 +10,10 @@ import numpy as np
 from cila.compatibility import SignalMismatch, converted
 from cila.kinds import TAKE_KINDS
 from cila.labels import label_key
+from cila.marked import marked_takes, with_window_for
 from cila.messages import Samples, Window, new_id
 from cila.signal import Floats, Segment, Signal
 from cila.takes import one_take, take_windows
-from cila_device.runner.marked import marked_takes, with_window_for
 
 _PAUSE_S = 60.0  # A label that resumes within this time is still the same bout.
 

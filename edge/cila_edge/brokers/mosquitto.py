@@ -31,12 +31,14 @@ _SYSTEM_PATH = "/usr/sbin:/usr/local/sbin"  # Debian keeps these off an ordinary
 _APPARMOR_PROFILE = Path("/etc/apparmor.d/mosquitto")  # Recent Ubuntu has one.
 _LOOPBACK_NAMES = "127.0.0.1", "::1", "localhost"
 # Mosquitto 2.1 deprecates `password_file` and `acl_file` for plugins that 2.0 lacks. They work until 3.0.
+# TLS 1.2 is the least, with only the suite that boards have. Other clients choose 1.3.
 # Paths are relative: under root, Mosquitto runs as a user who cannot reach its folder from outside.
 _CONFIGURATION = """\
 listener {port} {listen}
 certfile broker.pem
 keyfile broker.pem
-tls_version tlsv1.3
+tls_version tlsv1.2
+ciphers ECDHE-ECDSA-AES128-GCM-SHA256
 allow_anonymous false
 password_file passwords
 acl_file rights

@@ -4,6 +4,7 @@ from cila import channel, messages, release
 from cila_device.board.header import typedef
 from cila_device.board.member import layout
 from cila_device.board.ports import FIRMWARE
+from cila_device.runner import watch
 
 HEADER = FIRMWARE / "member" / "cila_member_format.h"
 _OPENING = """\
@@ -21,10 +22,12 @@ def header() -> str:
         "FRAME_FORMAT": channel.FORMAT,
         "RELEASE_FORMAT": release.FORMAT.version,
         "RELEASE_SIGNATURE_BYTES": release.SIGNATURE_BYTES,
-        "MAX_EVENTS": messages.MAX_EVENTS,
+        "MAX_PEERS": channel.MAX_PEERS,
+        "BLOCK_WINDOWS": watch.BLOCK_WINDOWS,
+        **{name: getattr(messages, name) for name in ("MAX_EVENTS", "MAX_TAKES", "MAX_MANIFEST_BYTES")},
     }
     defines = "".join(f"#define CILA_{name} {value}u\n" for name, value in constants.items())
-    return "\n".join([_OPENING, defines, typedef(layout.MemberSettings), "#endif\n"])
+    return "\n".join([_OPENING, defines, typedef(layout.MemberSettings), typedef(layout.Wiring), "#endif\n"])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,9 @@ MEMBER_FORMAT = 1
 SETTINGS_BYTES = 4096
 MAX_SENSOR_CHANNELS = 16
 UP_FRAME_BYTES = 13_312  # It holds a window of 3,072 values.
+# Where the emulator has these, from the start of its flash. A flashed image follows the settings.
+EMULATED_SETTINGS_AT, EMULATED_WIRING_AT = 2**21, 2**22
+QUEUE_VALUES = 65_536
 
 
 class MemberSettings(LittleEndianStructure):
@@ -35,4 +38,21 @@ class MemberSettings(LittleEndianStructure):
         ("username", c_char * 128),
         ("password", c_char * 128),
         ("ca", c_char * 2488),
+    )
+
+
+class Wiring(LittleEndianStructure):
+    """Memory that the emulator shares with its host, in place of a sensor, a power switch and a meter."""
+
+    _fields_ = (
+        ("seed", c_uint8 * 64),
+        ("starts", c_uint32),
+        ("flash_operations", c_uint32),
+        ("reset_at", c_uint32),
+        ("busy_us", c_uint32),
+        ("stack_bytes", c_uint32),
+        ("rate_hz", c_float),
+        ("queued", c_uint32),
+        ("taken", c_uint32),
+        ("queue", c_float * QUEUE_VALUES),
     )

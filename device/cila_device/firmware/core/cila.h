@@ -113,6 +113,13 @@ cila_status_t cila_update_try(cila_t *cila);
 cila_status_t cila_update_confirm(cila_t *cila);
 cila_status_t cila_update_revert(cila_t *cila);
 
+/* Goes on with an update of which `offset` bytes were written before a reset. They end where a page does, or
+ * are all of it. False if it must start from 0. */
+bool cila_update_resume(cila_t *cila, uint32_t offset);
+
+/* Where the update is written, for checking who sent it. */
+const cila_image_t *cila_update_image(const cila_t *cila);
+
 /* Runs an image that may take up to `room` bytes, once it has passed every check. */
 cila_status_t cila_run_image(cila_t *cila, const void *image, uint32_t room);
 

@@ -7,6 +7,7 @@
 #include "cila_internal.h"
 
 #include <stddef.h>
+#include <string.h>
 
 static const cila_seal_t *seal_of(const cila_t *cila, uint32_t slot) {
     return (const cila_seal_t *)(cila->config.flash->start + slot * cila->config.flash->slot_bytes);
@@ -77,6 +78,15 @@ cila_status_t cila_update_write(cila_t *cila, uint32_t offset, const uint32_t *d
     cila->received = status ? 0 : offset + bytes;
     return status;
 }
+
+bool cila_update_resume(cila_t *cila, uint32_t offset) {
+    const uint8_t *seal = (const uint8_t *)seal_of(cila, cila->spare);
+    bool is_unsealed = !memcmp(seal, seal + 1, sizeof(cila_seal_t) - 1); /* Not even by half. */
+    cila->received = is_unsealed && offset <= cila_update_room(cila) ? offset : 0;
+    return cila->received;
+}
+
+const cila_image_t *cila_update_image(const cila_t *cila) { return image_of(cila, cila->spare); }
 
 cila_status_t cila_update_try(cila_t *cila) {
     if (!cila->received) return CILA_OUT_OF_ORDER;

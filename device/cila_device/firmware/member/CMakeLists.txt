@@ -22,5 +22,6 @@ target_sources(cila_member INTERFACE
 target_include_directories(cila_member INTERFACE ${CMAKE_CURRENT_LIST_DIR} ${CMAKE_CURRENT_LIST_DIR}/config)
 target_include_directories(cila_member SYSTEM INTERFACE
     ${lwip}/include ${lwip}/apps/altcp_tls ${mbedtls}/include ${mbedtls}/library)
-target_compile_definitions(cila_member INTERFACE MBEDTLS_CONFIG_FILE="cila_mbedtls_config.h")
+target_compile_definitions(cila_member INTERFACE
+    MBEDTLS_CONFIG_FILE="cila_mbedtls_config.h" MBEDTLS_ALLOW_PRIVATE_ACCESS=)
 target_link_libraries(cila_member INTERFACE cila)

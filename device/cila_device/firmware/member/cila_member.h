@@ -21,12 +21,14 @@ typedef enum {
 
 typedef struct {
     const cila_member_settings_t *settings; /* As `pack_settings` made them. They are read in place. */
+    /* Optional: another such block, whose signal and feed take the place of those in `settings`. */
+    const cila_member_settings_t *sensor;
     const void *image; /* Optional: the model that was flashed with them. It is installed once. */
 
     /* Two model slots and the lessons, in pages of at most 4,096 bytes. The member's own records follow the
      * lessons: its state, excerpts of unfamiliar segments, and the outbox. */
     const cila_flash_t *flash;
-    uint32_t record_bytes; /* From 192 kB to 1 MB. All but 128 kB of it is the outbox. */
+    uint32_t record_bytes; /* From 160 kB to 1 MB. All but 128 kB of it is the outbox. */
 
     /* Aligned to 8 bytes. The model takes `model_bytes` of it, and a trial in shadow takes `trial_bytes`,
      * which must hold two models with no lessons. The rest holds the recent signal, at 4 bytes a value. */
@@ -42,7 +44,8 @@ typedef struct {
     cila_reading_t (*read_sample)(float *sample, uint32_t *lost);
     /* Whether the sensor can be sampled at this rate, to within 2%. */
     bool (*has_rate)(float rate_hz);
-    /* Empties the queue, and samples at this rate from now on. It is called before the first `read_sample`. */
+    /* Empties the queue, and samples at this rate from now on. It is called before the first `read_sample`.
+     */
     void (*set_rate)(float rate_hz);
 
     /* Passes packets to lwIP, runs its timers, and joins the network again if need be. It must not block.

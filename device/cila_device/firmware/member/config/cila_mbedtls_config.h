@@ -20,6 +20,7 @@
 #define MBEDTLS_SHA256_C
 
 #define MBEDTLS_BIGNUM_C
+#define MBEDTLS_HAVE_ASM
 #define MBEDTLS_ECDH_C
 #define MBEDTLS_ECDSA_C
 #define MBEDTLS_ECP_C
@@ -44,8 +45,7 @@
 #define MBEDTLS_PLATFORM_C
 #define MBEDTLS_PLATFORM_MEMORY
 
-/* lwIP's TLS layer reads private fields, one of which exists only with a clock. */
-#define MBEDTLS_ALLOW_PRIVATE_ACCESS
+/* lwIP's TLS layer reads a field that exists only with a clock. */
 #define MBEDTLS_HAVE_TIME
 #define MBEDTLS_PLATFORM_MS_TIME_ALT
 #define MBEDTLS_PLATFORM_TIME_MACRO(ignored) 0
