@@ -16,7 +16,7 @@ from cila.reading import ReadOptions
 from cila.signal import Signal
 from cila.snapshot import FORMAT, Metadata, Snapshot, open_session
 from cila_export.graph import feature_model, snapshot_model
-from cila_export.quantise import activation_peaks, quantise
+from cila_export.quantise import features_and_peaks, quantise
 from cila_train.encoder import SensorEncoder, batches
 from cila_train.examples import Examples
 from cila_train.learner import Learner
@@ -42,7 +42,7 @@ TOWARD_NEXT_CLASS, LEAST_KNOWN = 0.58, 0.75
 class Ranges(NamedTuple):
     """How far the windows of a snapshot's classes reach."""
 
-    peaks: Tensor  # As in `activation_peaks`.
+    peaks: Tensor  # As in `features_and_peaks`.
     unknown_threshold: float
 
 
@@ -66,10 +66,11 @@ def export(
     views = learner.sample(new, CALIBRATION_VIEWS)
     assert isinstance(encoder, SensorEncoder)
     least = least or Ranges(torch.zeros(()), 0.0)
-    peaks = activation_peaks(encoder, views.inputs).maximum(least.peaks)
+    exact, peaks = features_and_peaks(encoder, views.inputs)
+    peaks = peaks.maximum(least.peaks)
     layers = quantise(encoder, peaks)
     model = feature_model(views.inputs.shape[1:], encoder.frontend, layers)
-    exact, rounded = encoder.features(views.inputs), _run(model, views.inputs)
+    rounded = _run(model, views.inputs)
     if not (exact.isfinite().all() and prototypes.covariance.isfinite().all()):
         raise StateError("These recordings hold values too large to learn from; nothing was changed.")
 
@@ -100,10 +101,12 @@ def export(
     snapshot = Snapshot(model, "The new model")
 
     floats = Space(prototypes)
+    in_float = floats.distances(exact).argmin(1)
+    agreement = (to_classes.argmin(1) == in_float).float().mean().item()
     if views.inputs.shape[1:] != known.inputs.shape[1:]:  # A snapshot takes windows, and these are frames.
         views = known[known.balanced_rows(CHECKED_WINDOWS, learner.generator)]
-    _check(snapshot, encoder, floats, views)
-    agreement = (to_classes.argmin(1) == floats.distances(exact).argmin(1)).float().mean().item()
+        in_float = floats.distances(encoder.features(views.inputs)).argmin(1)
+    _check(snapshot, views, in_float)
     return Export(snapshot, Ranges(peaks, metadata.unknown_threshold), agreement)
 
 
@@ -143,13 +146,11 @@ def reclassed(
     return before._replace(snapshot=Snapshot(model, "The edited model"))
 
 
-def _check(snapshot: Snapshot, encoder: SensorEncoder, floats: Space, windows: Examples) -> None:
+def _check(snapshot: Snapshot, windows: Examples, in_float: Tensor) -> None:
     embeddings = torch.from_numpy(snapshot.embed(windows.inputs.numpy()))
     ours = torch.cdist(embeddings, torch.tensor(snapshot.prototypes)).argmin(1)
-    theirs = floats.distances(encoder.features(windows.inputs)).argmin(1)
-    if (
-        lost := ((theirs == windows.classes).sum() - (ours == windows.classes).sum()) / len(windows)
-    ) > TOLERANCE:
+    lost = ((in_float == windows.classes).sum() - (ours == windows.classes).sum()) / len(windows)
+    if lost > TOLERANCE:
         raise StateError(
             f"The int8 model is {100 * lost:.0f} points worse than the float one; nothing was changed."
         )

@@ -14,11 +14,14 @@ WEIGHT_LIMIT = 63
 
 
 @torch.no_grad()
-def activation_peaks(encoder: Encoder, windows: Tensor) -> Tensor:
-    """Each block's largest output over `windows`."""
+def features_and_peaks(encoder: Encoder, windows: Tensor) -> tuple[Tensor, Tensor]:
+    """The features of `windows`, and each block's largest output over them."""
     assert isinstance(encoder, SensorEncoder)
-    peaks = [[each.max() for each in encoder.activations(batch)] for batch in batches(windows)]
-    return torch.tensor(peaks).amax(0)
+    features, peaks = [], []
+    for found, activations in map(encoder.described, batches(windows)):
+        features.append(found)
+        peaks.append([each.amax() for each in activations])
+    return torch.cat(features), torch.tensor(peaks).amax(0)
 
 
 @torch.no_grad()

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from torch import Tensor
 
 from cila.errors import InputError
+from cila.kinds import TAKE_KINDS
 from cila_export.calibrate import Ranges
-from cila_export.quantise import activation_peaks
+from cila_export.quantise import features_and_peaks
 from cila_export.state import MAX_CLASSES, State
 from cila_train.examples import Examples
 from cila_train.learner import Learner
 from cila_train.replay import Replay
-from cila_train.sharing import Classes, Weights, numbers, paired
+from cila_train.sharing import Classes, Weights, anchors, numbers, paired
 
+TAKES_LEARNING_RATE = 0.02  # About three times a lone learner's, since averaging shrinks each site's update.
 OTHER_NETWORK = "Its network is not the federation's; run the same Cila at every site."
 
 
@@ -27,18 +29,24 @@ class GlobalModel:
 
 
 def trained(state: State, start: Weights | None) -> tuple[Weights, float]:
-    """`start` after a CILA increment on the replay buffer, or else the state's encoder; and its windows."""
+    """`start` after training on the replay buffer, or else the state's encoder; and its windows."""
     learner, replayed = _with_weights(state, start), _replay(state).examples
     assert learner.prototypes
-    if start:
+    if start and state.signal.kind in TAKE_KINDS:
+        # Updates add up only if all sites draw a class to the same place. The other sites keep their own
+        # classes in shape, so distillation would only hold this one back.
+        learner.settings = replace(learner.settings, learning_rate=TAKES_LEARNING_RATE)
+        targets = anchors(state.labels, learner.encoder.projected)
+        learner.train(replayed, teacher=None, length=learner.settings.rounds[0], anchors=targets)
+    elif start:
         learner.train(replayed, teacher=deepcopy(learner.encoder))
     return dict(learner.encoder.state_dict()), learner.prototypes.counts.sum().item()
 
 
 def described(state: State, weights: Weights) -> tuple[Classes, Tensor]:
     """The state's own classes in the space of `weights`, and their activations' peaks there."""
-    learner, views = _with_weights(state, weights), _views(state).inputs
-    return _carried(state, learner, views), activation_peaks(learner.encoder, views)
+    learner = _with_weights(state, weights)
+    return _carried(state, learner), features_and_peaks(learner.encoder, _views(state).inputs)[1]
 
 
 def related(state: State, before: Weights, after: Weights) -> Classes:
@@ -51,7 +59,7 @@ def related(state: State, before: Weights, after: Weights) -> Classes:
 def adopted(state: State, model: GlobalModel) -> State:
     """`state` with the global model's encoder, and with its classes in place of any earlier remote ones."""
     learner, replay = _with_weights(state, model.weights), _replay(state)
-    own = _carried(state, learner, _views(state).inputs)
+    own = _carried(state, learner)
     features = {each.prototypes.means.shape[1] for each in (own, model.classes or own)}
     if len(features) > 1 or model.ranges.peaks.shape != state.export.ranges.peaks.shape:
         raise InputError(OTHER_NETWORK)
@@ -98,8 +106,8 @@ def _views(state: State) -> Examples:
     return state.learner.copy().sample(_replay(state).examples[:0], state.learner.settings.carry_views)
 
 
-def _carried(state: State, learner: Learner, views: Tensor) -> Classes:
+def _carried(state: State, learner: Learner) -> Classes:
     """The state's own classes in the space of another `learner`."""
-    assert state.learner.prototypes
-    features = state.learner.encoder.features(views), learner.encoder.features(views)
-    return Classes.of(state.labels, state.learner.prototypes.carried(*features))
+    learner.carry_prototypes(state.learner.encoder, _replay(state).examples[:0])
+    assert learner.prototypes
+    return Classes.of(state.labels, learner.prototypes)

@@ -90,8 +90,13 @@ class SensorEncoder(Encoder):
         return _pool(self.activations(windows)[-1])
 
     def describe(self, inputs: Tensor) -> Tensor:
+        return self.described(inputs)[0]
+
+    def described(self, inputs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """What `describe` and `activations` give, from one pass."""
         statistics, trace = self.frontend(self.frames(inputs))
-        return torch.cat([statistics, *map(_pool, self._activations(trace))], 1)
+        activations = self._activations(trace)
+        return torch.cat([statistics, *map(_pool, activations)], 1), activations
 
     def calibrate(self, inputs: Tensor) -> None:
         self.frontend.calibrate(self.frames(inputs))

@@ -65,28 +65,37 @@ class Learner:
         losses, frames = Losses(), self._framed(new)
         if not self.increments:
             self.encoder.calibrate(frames.inputs)
-            losses = self._train_while_it_pays(frames, teacher=None)
+            if self.settings.steps:
+                losses = self._train_while_it_pays(frames, teacher=None)
         elif self.settings.steps and not freeze_encoder and (new.labelled or self.settings.replay_windows):
             teacher = deepcopy(self.encoder)
             losses = self._train_while_it_pays(frames, teacher)
             self.past_losses += losses
-            self._carry_prototypes(teacher, frames)
+            self.carry_prototypes(teacher, frames)
         if len(labelled := new.labelled):
             self._add_prototypes(frames.labelled)
             self._remember(labelled)
         self.increments += 1
         return losses
 
-    def train(self, new: Examples, teacher: Encoder | None, length: float = 1.0) -> Losses:
-        """One round on `new` and on what is replayed. The prototypes stay in the encoder's old space."""
+    def train(
+        self, new: Examples, teacher: Encoder | None, length: float = 1.0, anchors: Tensor | None = None
+    ) -> Losses:
+        """One round on `new` and on what is replayed. The prototypes stay in the encoder's old space.
+
+        `anchors` fixes where each class is drawn to among the projections; otherwise that is learned.
+        """
         new, replayed = self._framed(new), self._replayed(new)
         pool, steps = replayed + new, self._steps(replayed, new, length)
-        prototypes = self._projected_means(pool) if self.settings.against_prototypes else None
+        learned = (
+            [self._projected_means(pool)] if self.settings.against_prototypes and anchors is None else []
+        )
+        prototypes = learned[0] if learned else anchors
         # With no raw window of the old classes, the new ones alone would set the statistics of batch norm.
         is_blind = teacher is not None and not self.settings.replay_windows
         feature_weight = self._feature_weight() if is_blind else 0.0
         loss = self.strategy.loss(self.encoder.train(not is_blind), teacher, self.weight)
-        parameters = loss.parameters() + ([] if prototypes is None else [prototypes])
+        parameters = loss.parameters() + learned
         optimiser, sums = self.strategy.optimiser(parameters, self.settings, len(steps)), torch.zeros(2)
         for rows in tqdm(steps.to(pool.classes.device), "Learning", leave=False, disable=None):
             views = self.views(cropped(pool.inputs, self.settings.crop, self.generator)[rows], self.generator)
@@ -97,6 +106,22 @@ class Learner:
             sums += torch.stack(terms).detach().cpu()
         self.encoder.eval()
         return Losses(*(sums / max(len(steps), 1)).tolist())
+
+    def carry_prototypes(self, teacher: Encoder, new: Examples) -> None:
+        """Move the prototypes from the space of `teacher` to the encoder's."""
+        if self.prototypes is not None:
+            views = self.sample(new, self.settings.carry_views)
+            features = teacher.features(views.inputs), self.encoder.features(views.inputs)
+            self.prototypes = self.prototypes.carried(*features)
+            self.remote = self.remote and self.remote.carried(*features)
+            if self.settings.refreshed and self.replay and self.replay.examples:
+                kept = self.replay.examples.classes
+                is_kept = torch.isin(views.classes, kept)
+                classes = views.classes[is_kept]
+                weights = kept.bincount()[classes] / classes.bincount()[classes]
+                self.prototypes = self.prototypes.refreshed(
+                    Prototypes.of(features[1][is_kept], classes, weights)
+                )
 
     @property
     def weight(self) -> float:
@@ -138,9 +163,7 @@ class Learner:
     def _train_while_it_pays(self, new: Examples, teacher: Encoder | None) -> Losses:
         """Longer and longer rounds, until one no longer helps the held-out windows."""
         *trials, last = self.settings.rounds
-        held = (
-            HeldOut.of(new, self._replayed(new), self.generator) if trials and self.settings.steps else None
-        )
+        held = HeldOut.of(new, self._replayed(new), self.generator) if trials else None
         if held is None:
             return self.train(new, teacher, last)
         accuracy = held.accuracy(self.encoder, self.settings.shrinkage)
@@ -186,21 +209,6 @@ class Learner:
             )
             means.index_add_(0, known.classes, found)
         return normalize(means + 1e-3).requires_grad_()
-
-    def _carry_prototypes(self, teacher: Encoder, new: Examples) -> None:
-        if self.prototypes is not None:
-            views = self.sample(new, self.settings.carry_views)
-            features = teacher.features(views.inputs), self.encoder.features(views.inputs)
-            self.prototypes = self.prototypes.carried(*features)
-            self.remote = self.remote and self.remote.carried(*features)
-            if self.settings.refreshed and self.replay and self.replay.examples:
-                kept = self.replay.examples.classes
-                is_kept = torch.isin(views.classes, kept)
-                classes = views.classes[is_kept]
-                weights = kept.bincount()[classes] / classes.bincount()[classes]
-                self.prototypes = self.prototypes.refreshed(
-                    Prototypes.of(features[1][is_kept], classes, weights)
-                )
 
     def _add_prototypes(self, new: Examples) -> None:
         """A class's plain windows and its views each count for half of its windows."""

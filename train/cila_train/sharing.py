@@ -1,5 +1,6 @@
 """What sites share, and how it adds up: encoders are averaged, and prototypes meet by label."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -53,6 +54,12 @@ def numbers(labels: Sequence[str], among: Sequence[str]) -> Tensor:
     """Where each of `labels` is `among` the others; -1 where it is not."""
     places = {label_key(label): place for place, label in enumerate(among)}
     return torch.tensor([places.get(label_key(label), -1) for label in labels])
+
+
+def anchors(labels: Sequence[str], dimensions: int) -> Tensor:
+    """A direction for each label, which every site can work out for itself. Any two are nearly orthogonal."""
+    digests = [hashlib.shake_128(label_key(label).encode()).digest(dimensions) for label in labels]
+    return torch.tensor([list(digest) for digest in digests]) - 127.5
 
 
 def learned(weights: Weights) -> list[str]:

@@ -23,7 +23,7 @@ def check_weights(weights: Weights, template: Weights, start: Weights | None) ->
         raise InputError(OTHER_NETWORK)
     if any(weights[name].min() < 0 for name in weights if name.endswith("running_var")):
         raise InputError("Its encoder has a negative variance.")
-    change = max(_relative_change(weights[name], start[name]) for name in learned(start)) if start else 0
+    change = max(_relative_change(name, weights, start) for name in learned(start)) if start else 0
     if change > MAX_LAYER_CHANGE:
         raise InputError(f"Its update is an outlier: a layer changed by {change:.0f} times its size.")
 
@@ -84,7 +84,10 @@ def _ratios_to_median(vectors: Mapping[str, Tensor]) -> dict[str, float]:
     return dict(zip(vectors, (stacked / stacked.median(0).values).median(1).values.tolist(), strict=True))
 
 
-def _relative_change(after: Tensor, before: Tensor) -> float:
+def _relative_change(name: str, weights: Weights, start: Weights) -> float:
+    after, before = weights[name], start[name]
+    if name.endswith("running_var"):  # It grows with the square of the weights, and a deviation does not.
+        after, before = after.sqrt(), before.sqrt()
     return float((after - before).square().mean().sqrt() / (before.square().mean().sqrt() + 0.1))
 
 

@@ -74,14 +74,26 @@ class MotionFrontend(Frontend):
             self.gravity = self.axes.view(-1, 3)[steadiness.mean(0).argmax()].clone()
 
     def trace(self, windows: Tensor) -> Tensor:
-        """Each row's shape, whatever its level and its sensor's strength, bounded to (-1, 1)."""
         _, motion, variance = _centred(self._rows(windows))
-        return softsign(motion / ((self.sensors @ variance + self.floor) * 4.0).sqrt())
+        return self._trace(motion, variance)
 
     def statistics(self, windows: Tensor) -> Tensor:
-        """Features that no increment changes, shaped (count, any)."""
+        rows = self._rows(windows)
+        return self._statistics(windows, rows, *_centred(rows))
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """Both, from rows that are worked out once."""
         rows = self._rows(windows)
         mean, motion, variance = _centred(rows)
+        return self._statistics(windows, rows, mean, motion, variance), self._trace(motion, variance)
+
+    def _trace(self, motion: Tensor, variance: Tensor) -> Tensor:
+        """Each row's shape, whatever its level and its sensor's strength, bounded to (-1, 1)."""
+        return softsign(motion / ((self.sensors @ variance + self.floor) * 4.0).sqrt())
+
+    def _statistics(
+        self, windows: Tensor, rows: Tensor, mean: Tensor, motion: Tensor, variance: Tensor
+    ) -> Tensor:
         shape = motion / (variance + self.floor).sqrt()
         bands = band_powers(motion, self.bands, (self.rows, self.window), self.fft_size)
         powers = torch.cat([variance, bands], 2)

@@ -48,11 +48,16 @@ class TakeFrontend(Frontend):
         return self.inner.trace(windows)
 
     def statistics(self, windows: Tensor) -> Tensor:
+        return self._with_profile(self.inner.statistics(windows), windows)
+
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        statistics, trace = self.inner.forward(windows)
+        return self._with_profile(statistics, windows), trace
+
+    def _with_profile(self, statistics: Tensor, windows: Tensor) -> Tensor:
         parts = self.power(windows).sqrt() @ self.parts
         strength = parts.mean(1, keepdim=True) + 1e-9
-        return torch.cat(
-            [self.inner.statistics(windows), (parts / strength + 0.01).sqrt(), strength.log()], 1
-        )
+        return torch.cat([statistics, (parts / strength + 0.01).sqrt(), strength.log()], 1)
 
 
 class MeanFraming(Framing):
