@@ -7,7 +7,7 @@ from msgspec.structs import replace
 import motions
 from cila.signal import Segment
 from cila_bench.federation.gateways import Gateway
-from cila_bench.federation.run import score
+from cila_bench.federation.scores import score
 from cila_edge import settings
 from cila_edge.federation.coordinator import Coordinator
 from cila_edge.federation.ledger import Ledger
@@ -77,8 +77,11 @@ class Federation:
         snapshot = self.gateways[name].snapshot()
         spellings = {label.lower(): label for label in snapshot.metadata.labels}
         unseen = [motions.segment(label, 10, 99) for label in labels]
-        found = score(snapshot, [type(it)(it.samples, spellings.get(it.label)) for it in unseen])
-        return found.accuracy > 90 and found.unknown < 20
+        unseen = [Segment(it.samples, spellings.get(it.label)) for it in unseen]
+        if any(it.label is None for it in unseen):
+            return False
+        found = score(snapshot, unseen, snapshot.metadata.labels)
+        return found.nearest > 90 and found.unknown < 20
 
     def trouble(self, name):
         return self.ledger.status().sites[name].trouble

@@ -1,6 +1,7 @@
 """`cila bench federation`."""
 
 import argparse
+from dataclasses import astuple
 from pathlib import Path
 
 from cila_cli.arguments import Commands, count, natural
@@ -13,6 +14,7 @@ def register(commands: Commands) -> None:
     )
     option = parser.add_argument
     option("folder", type=Path, metavar="DIR", help="labelled recordings with people in their names")
+    option("--kind", metavar="K", help="of the recordings, as in `cila learn` (default: chosen)")
     option("--sites", type=count, default=4, metavar="N", help="default: %(default)s")
     option("--rounds", type=count, default=3, metavar="N", help="default: %(default)s")
     option("--lose-one", action="store_true", help="in the middle of each round, another site drops out")
@@ -23,16 +25,19 @@ def register(commands: Commands) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
+    from cila_bench.federation.dealing import read
     from cila_bench.federation.run import Plan, compare
+    from cila_edge.federation import flower
 
-    figures = compare(args.folder, Plan(args.sites, args.rounds, args.seed, args.lose_one, args.steps))
+    flower.interpreter()  # Says how to install Flower before anything is read.
+    plan = Plan(args.sites, args.rounds, args.seed, args.lose_one, args.steps)
+    figures = compare(*read(args.folder, args.seed, args.kind), plan)
     if args.json:
         print_json(figures)
         return
-    rows = [
-        (name, f"{it:.1f}", f"{figures.called_unknown[name]:.1f}") for name, it in figures.accuracy.items()
-    ]
-    print(table([("", "mean recall", "called unknown"), *rows]))
+    rows = [(name, *(f"{each:.1f}" for each in astuple(it))) for name, it in figures.scores.items()]
+    print(table([("", "all classes", "by nearest", "own classes", "among own", "called unknown"), *rows]))
+    print("Scores are in percent. docs/benchmarks/federation.md defines each.")
     print(f"Bytes a round: {figures.bytes_per_round:,}")
     print(f"Rounds to {figures.target:.1f}: {figures.rounds_to_target or 'not reached'}")
     print(f"Models that a gate rejected: {len(figures.rejected_by_gates)}")

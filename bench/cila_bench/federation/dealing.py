@@ -13,12 +13,14 @@ from cila.signal import Segment
 from cila_bench.sensors.recordings import Recordings, read_recordings
 from cila_bench.sensors.streams import of_classes, sources, split
 
+Hand = list[list[Segment]]  # What one site gets before each round.
 
-def read(folder: Path, seed: int) -> tuple[Recordings, list[Segment]]:
+
+def read(folder: Path, seed: int, kind: str | None = None) -> tuple[Recordings, list[Segment]]:
     """What to learn from, and the unseen people: those in `folder/test`, or else a seeded quarter."""
     test = folder / "test"
     parts = [each for each in sorted(folder.glob("[!.]*/")) if each != test] if test.is_dir() else [folder]
-    recordings = read_recordings(parts or [folder])
+    recordings = read_recordings(parts or [folder], kind=kind)
     if recordings.source != "person":
         raise InputError("Each site needs people of its own; name them in the files, as in walk/person1.csv.")
     if test.is_dir() and parts:
@@ -27,7 +29,7 @@ def read(folder: Path, seed: int) -> tuple[Recordings, list[Segment]]:
     return replace(recordings, segments=seen), unseen
 
 
-def deal(segments: Sequence[Segment], sites: int, rounds: int, seed: int) -> list[list[list[Segment]]]:
+def deal(segments: Sequence[Segment], sites: int, rounds: int, seed: int) -> list[Hand]:
     """For each site, what comes in each round: its own people, doing half of the classes, in any order."""
     random = np.random.default_rng(seed)
     labels = random.permutation(sorted({str(each.label) for each in segments})).tolist()

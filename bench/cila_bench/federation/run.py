@@ -4,25 +4,25 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
 from tqdm import tqdm
 
-from cila.errors import CilaError
+from cila.errors import CilaError, InputError
 from cila.signal import Segment, Signal
 from cila.snapshot import Snapshot
-from cila_bench.federation.dealing import deal, read
+from cila_bench.federation.dealing import Hand, deal
 from cila_bench.federation.gateways import Gateway
+from cila_bench.federation.references import references
+from cila_bench.federation.scores import Score, score
 from cila_bench.methods.variants import Variant
-from cila_bench.recall import answers, recalls
+from cila_bench.sensors.recordings import Recordings
 from cila_edge import settings
-from cila_edge.federation import flower
 from cila_edge.federation.coordinator import Coordinator
 from cila_edge.federation.site import join
-from cila_export.state import State
 
 TARGET_POINTS = 3.0  # Below `pooled`.
 _CONNECTING_S = 120.0
@@ -38,14 +38,6 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Score:
-    """In percent, over all classes on unseen people."""
-
-    accuracy: float  # The mean recall of the nearest class.
-    unknown: float  # Windows that a device would call unknown.
-
-
-@dataclass(frozen=True)
 class RoundFigures:
     story: str
     sites: list[Score]  # Of the snapshot that each gateway has released by its end.
@@ -56,9 +48,7 @@ class RoundFigures:
 @dataclass(frozen=True)
 class Figures:
     plan: Plan
-    accuracy: dict[str, float]  # `alone` and `federated` are means over the sites.
-    called_unknown: dict[str, float]
-    gap_closed: float | None  # The share of the way from `alone` to `pooled`.
+    scores: dict[str, Score]  # Means over the sites.
     bytes_per_round: int
     target: float
     rounds_to_target: int | None
@@ -66,10 +56,11 @@ class Figures:
     rounds: list[RoundFigures]
 
 
-def compare(folder: Path, plan: Plan) -> Figures:
-    flower.interpreter()
-    recordings, unseen = read(folder, plan.seed)
+def compare(recordings: Recordings, unseen: Sequence[Segment], plan: Plan) -> Figures:
     signal, hands = recordings.signal, deal(recordings.segments, plan.sites, plan.rounds, plan.seed)
+    scored = {each.label for each in unseen}
+    if not all(scored & {each.label for each in chain(*hand)} for hand in hands):
+        raise InputError("The unseen people do none of some site's classes; record every class for the test.")
     chosen = settings.Settings(
         learning=settings.Learning(steps=plan.steps, seed=plan.seed), rollout=settings.Rollout(canaries=0)
     )
@@ -79,33 +70,19 @@ def compare(folder: Path, plan: Plan) -> Figures:
             rounds = list(federate(coordinator, list(gateways.values()), signal, hands, unseen, plan))
         rejected = [f"{name}: {reason}" for name, it in gateways.items() for reason in it.rejections()]
 
-    holdings, learner = [list(chain(*hand)) for hand in hands], Variant(seed=plan.seed, steps=plan.steps)
-    longer = replace(learner, first_steps=plan.steps * plan.rounds)
-    scores = {
-        "alone": [score(_learned(signal, own, learner), unseen) for own in holdings],
-        "federated": rounds[-1].sites,
-        "pooled": [score(_learned(signal, list(chain(*holdings)), longer), unseen)],
-    }
-    accuracy = {name: _accuracy(each) for name, each in scores.items()}
-    gap, target = accuracy["pooled"] - accuracy["alone"], accuracy["pooled"] - TARGET_POINTS
-    return Figures(
-        plan,
-        accuracy,
-        {name: fmean(it.unknown for it in each) for name, each in scores.items()},
-        (accuracy["federated"] - accuracy["alone"]) / gap if gap > 0 else None,
-        round(fmean(it.bytes_up + it.bytes_down for it in rounds)),
-        target,
-        next((number for number, it in enumerate(rounds, 1) if _accuracy(it.sites) >= target), None),
-        rejected,
-        rounds,
-    )
+    without = references(signal, hands, Variant(seed=plan.seed, steps=plan.steps))
+    scores = {name: Score.mean(_scores(snapshots, hands, unseen)) for name, snapshots in without.items()}
+    scores["federated"], target = Score.mean(rounds[-1].sites), scores["pooled"].accuracy - TARGET_POINTS
+    reached = (number for number, it in enumerate(rounds, 1) if Score.mean(it.sites).accuracy >= target)
+    bytes_per_round = round(fmean(it.bytes_up + it.bytes_down for it in rounds))
+    return Figures(plan, scores, bytes_per_round, target, next(reached, None), rejected, rounds)
 
 
 def federate(
     coordinator: Coordinator,
     gateways: Sequence[Gateway],
     signal: Signal,
-    hands: list[list[list[Segment]]],
+    hands: Sequence[Hand],
     unseen: Sequence[Segment],
     plan: Plan,
 ) -> Iterator[RoundFigures]:
@@ -122,24 +99,17 @@ def federate(
             gateway.work()
         yield RoundFigures(
             version.story if version else "No version.",
-            [score(gateway.snapshot(), unseen) for gateway in gateways],
+            _scores([gateway.snapshot() for gateway in gateways], hands, unseen),
             sum(gateway.bytes_up for gateway in gateways),
             sum(gateway.bytes_down for gateway in gateways),
         )
 
 
-def score(snapshot: Snapshot, unseen: Sequence[Segment]) -> Score:
-    found = answers(snapshot, unseen)
-    unknown = [each.label != each.nearest for each in chain(*found.values())]
-    return Score(fmean(recalls(found).values()), 100 * fmean(unknown))
-
-
-def _accuracy(scores: Sequence[Score]) -> float:
-    return fmean(each.accuracy for each in scores)
-
-
-def _learned(signal: Signal, segments: Sequence[Segment], learner: Variant) -> Snapshot:
-    return State.new(signal, learner, learner.strategy()).learned(segments)[0].snapshot
+def _scores(snapshots: Sequence[Snapshot], hands: Sequence[Hand], unseen: Sequence[Segment]) -> list[Score]:
+    return [
+        score(snapshot, unseen, {str(each.label) for each in chain(*hand)})
+        for snapshot, hand in zip(snapshots, hands, strict=True)
+    ]
 
 
 @contextmanager

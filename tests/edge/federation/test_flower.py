@@ -111,8 +111,12 @@ def test_the_benchmark_loses_a_site_in_mid_round(tmp_path, capsys):
     options = "--sites", 3, "--rounds", 1, "--steps", 2, "--lose-one", "--json"
     main(["bench", "federation", str(tmp_path), *map(str, options)])
     figures = json.loads(capsys.readouterr().out)
-    assert figures["accuracy"]["alone"] == 50 and figures["accuracy"]["pooled"] == 100
+    scores = figures["scores"]
+    assert {name: it["nearest"] for name, it in scores.items() if name != "federated"} == {
+        "alone": 50, "frozen-first": 100, "frozen-last": 100, "pooled": 100
+    }  # fmt: skip
+    assert scores["alone"]["among_own"] == 100 and scores["alone"]["own"] > 90
     [only] = figures["rounds"]
     assert "prototypes from site2, site3." in only["story"]
-    assert [site["accuracy"] for site in only["sites"]] == [50, 75, 75]
+    assert [site["nearest"] for site in only["sites"]] == [50, 75, 75]
     assert figures["rounds_to_target"] is None and figures["bytes_per_round"] > 1e6
