@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from cila_bench.sensors.benchmark import Result
 
 _SCORES = (
-    "accuracy", "float_accuracy", "average_accuracy", "forgetting", "forward_transfer", "stability",
-    "plasticity",
+    "accuracy", "nearest_accuracy", "float_accuracy", "average_accuracy", "forgetting", "forward_transfer",
+    "stability", "plasticity",
 )  # fmt: skip
-_COSTS = "buffer_kb", "state_kb", "kmacs", "update_s", "update_j", "peak_mb"
+_COSTS = "buffer_kb", "state_kb", "kmacs", "update_s", "update_cpu_s", "update_j", "peak_mb"
 
 
 def register(commands: Commands) -> None:
@@ -28,7 +28,7 @@ def register(commands: Commands) -> None:
     option = parser.add_argument
     option(
         "--methods",
-        nargs="+",
+        nargs="*",
         default=["ablations", "peers"],
         metavar="NAME",
         help="such as default, er or minirocket, or groups: ablations, peers (both by default), "
@@ -37,9 +37,15 @@ def register(commands: Commands) -> None:
     option(
         "--reports",
         nargs="*",
-        choices=["teaching", "unknown", "labels", "flatness", "speed"],
+        choices=["teaching", "unknown", "labels", "flatness", "speed", "speed-tscil", "command"],
         default=["teaching", "unknown"],
         help="more on the default method (default: the first two)",
+    )
+    option(
+        "--limit",
+        type=count,
+        metavar="S",
+        help="in a speed report, a peer tries no longer schedule once one took S seconds of processor",
     )
     option("--seeds", nargs="+", type=natural, default=[0, 1, 2], metavar="N", help="default: 0 1 2")
     option("--stream", choices=["classes", "wearers"], default="classes", help="what each increment brings")
@@ -61,7 +67,9 @@ def _run(args: Namespace) -> None:
     from cila_bench.sensors.catalogue import chosen
 
     settings = Variant(replay_windows=args.replay_windows, steps=args.steps or Variant.steps)
-    plan = Plan(chosen(args.methods), args.reports, args.seeds, args.stream, settings)
+    plan = Plan(
+        chosen(args.methods), args.reports, args.seeds, args.stream, settings, args.limit or Plan.limit_s
+    )
     recordings = load(args.paths, window=args.window, rate_hz=args.rate, kind=args.kind, cache=args.cache)
     result = benchmark(recordings, plan)
     if args.json:
@@ -81,7 +89,7 @@ def _text(result: "Result") -> str:
         f"windows. Seeds {seeds}.\nScores are in percent, and energy is {result.energy}. "
         "docs/benchmarks/sensors.md defines each figure."
     ]
-    for columns in _SCORES, _COSTS:
+    for columns in (_SCORES, _COSTS) if result.methods else ():
         rows = [[name, *(row.get(each, "-") for each in columns)] for name, row in result.methods.items()]
         parts.append(table([["method", *columns], *rows]))
     parts += [table([[name, ""], *figures.items()]) for name, figures in result.reports.items()]

@@ -1,6 +1,7 @@
 """Every chosen method and report, over the seeds."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -19,8 +20,9 @@ from cila_bench.sensors.isolation import isolated
 from cila_bench.sensors.published import DATA_SETS, read_published
 from cila_bench.sensors.recordings import Recordings, read_recordings
 from cila_bench.sensors.reports import labels
+from cila_bench.sensors.reports.command import through_the_command
 from cila_bench.sensors.reports.flatness import flatness
-from cila_bench.sensors.reports.speed import through_the_command
+from cila_bench.sensors.reports.speed import race
 from cila_bench.sensors.reports.teaching import teaching
 from cila_bench.sensors.reports.unknown import unknown
 from cila_bench.sensors.run import Figures, Run, run
@@ -28,8 +30,8 @@ from cila_bench.sensors.streams import Stream, class_stream, sources, wearer_str
 
 log = logging.getLogger(__name__)
 
-Report = Literal["teaching", "unknown", "labels", "flatness", "speed"]
-_NEEDS = {"teaching": DEFAULT, "unknown": DEFAULT, "labels": DEFAULT, "speed": TSCIL}
+Report = Literal["teaching", "unknown", "labels", "flatness", "speed", "speed-tscil", "command"]
+_NEEDS = {"teaching": DEFAULT, "unknown": DEFAULT, "labels": DEFAULT}
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Plan:
     seeds: Sequence[int] = (0, 1, 2)
     stream: Literal["classes", "wearers"] = "classes"
     settings: Variant = field(default_factory=lambda: Variant(replay_windows=200))
+    limit_s: float = math.inf  # In a race, a peer tries no longer schedule once one has taken this.
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,7 @@ def benchmark(recordings: Recordings, plan: Plan) -> Result:
                 sources(stream.unseen),
                 {name: each.figures for name, each in runs.items()},
                 {name: each.matrix for name, each in runs.items()},
-                {name: _report(name, stream, settings, runs) for name in reports},
+                {name: _report(name, stream, settings, runs, plan.limit_s) for name in reports},
             )
         )
     return Result(
@@ -117,7 +120,7 @@ def benchmark(recordings: Recordings, plan: Plan) -> Result:
     )
 
 
-def _report(name: Report, stream: Stream, settings: Variant, runs: dict[str, Run]) -> Figures:
+def _report(name: Report, stream: Stream, settings: Variant, runs: dict[str, Run], limit_s: float) -> Figures:
     match name:
         case "teaching" | "unknown":
             snapshots = [Snapshot(data) for data in runs[DEFAULT].snapshots]
@@ -126,12 +129,10 @@ def _report(name: Report, stream: Stream, settings: Variant, runs: dict[str, Run
             return _label_regimes(stream, settings, runs)
         case "flatness":
             return isolated(flatness, stream, settings)
-        case "speed":
-            ours, peer_s = (
-                isolated(through_the_command, stream, settings),
-                sum(c.seconds for c in runs[TSCIL].costs),
-            )
-            return ours | {"tscil_er_s": peer_s, "times_faster": peer_s / ours["learn_s"]}
+        case "speed" | "speed-tscil":
+            return isolated(race, "er" if name == "speed" else TSCIL, stream, settings, limit_s)
+        case "command":
+            return isolated(through_the_command, stream, settings)
 
 
 def _label_regimes(stream: Stream, settings: Variant, runs: dict[str, Run]) -> Figures:

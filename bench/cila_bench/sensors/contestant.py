@@ -12,10 +12,11 @@ from cila.head import Head
 from cila.signal import Segment
 from cila.snapshot import Snapshot
 from cila_bench.methods.variants import ElasticLosses, Variant
+from cila_bench.metrics import mean_recall
 from cila_bench.sensors.streams import Stream
 from cila_export.state import State
 from cila_train import checkpoint
-from cila_train.examples import Examples
+from cila_train.examples import UNLABELLED, Examples
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class Product:
         answers = Head(self.state.snapshot).classify(windows.numpy())
         return torch.tensor([self._stream.labels.index(each.nearest) for each in answers])
 
+    def answer(self, windows: Tensor) -> Tensor:
+        """As `predict`, but with no class for a window that a device would call `unknown`."""
+        places = {label: place for place, label in enumerate(self._stream.labels)}
+        answers = Head(self.state.snapshot).classify(windows.numpy())
+        return torch.tensor([places.get(each.label, UNLABELLED) for each in answers])
+
     def predict_in_float(self, windows: Tensor) -> Tensor:
         classes = torch.tensor([self._stream.labels.index(label) for label in self.state.labels])
         return classes[self.state.learner.distances(windows).argmin(1)]
@@ -75,6 +82,13 @@ class Product:
         if isinstance(loss := self.state.learner.strategy.loss, ElasticLosses):
             kept["fisher"] = loss.fisher
         return Footprint.of(kept, count_macs(encoder, lambda: encoder.features(window)) + head_macs)
+
+
+def accuracy(model: Contestant, stream: Stream) -> float:
+    """Mean recall on the unseen people. `unknown` is a miss, as in `cila evaluate`; only Cila says it."""
+    unseen = back_to_back(stream.unseen, stream)
+    answer = model.answer if isinstance(model, Product) else model.predict
+    return mean_recall(answer(unseen.inputs), unseen.classes)
 
 
 def back_to_back(segments: Sequence[Segment], stream: Stream) -> Examples:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 
@@ -11,7 +12,7 @@ from cila.energy import Cost, find_meter, measure
 from cila_bench.methods.variants import Variant
 from cila_bench.metrics import Summary, mean_recall
 from cila_bench.sensors.catalogue import AT_ONCE, METHODS, OPTIONAL
-from cila_bench.sensors.contestant import Contestant, Product, back_to_back
+from cila_bench.sensors.contestant import Contestant, Product, accuracy, back_to_back
 from cila_bench.sensors.isolation import peak_mb
 from cila_bench.sensors.streams import Stream
 from cila_bench.sensors.tscil_er import TscilReplay
@@ -34,19 +35,22 @@ def run(method: str, stream: Stream, settings: Variant) -> Run:
         stream, settings = _at_once(stream, settings)
     model = (METHODS | OPTIONAL)[method](stream, settings)
     checks = [back_to_back(each, stream) for each in stream.checks]
-    matrix, costs, probes = [], [], []
+    matrix, costs, probes, cpu_s = [], [], [], 0.0
     for number, increment in enumerate(stream.increments):
         if number and not stream.of_wearers:
             probes.append(_probe(model, back_to_back(increment, stream), checks[number]))
+        start_s = time.process_time()
         with measure(find_meter(), "increment") as measurement:
             model.learn(increment)
+        cpu_s += time.process_time() - start_s
         costs.append(measurement.cost)
         row = [mean_recall(model.predict(each.inputs), each.classes) for each in checks[: number + 2]]
         matrix.append(row + [math.nan] * (len(checks) - len(row)))
 
     unseen = back_to_back(stream.unseen, stream)
-    figures = {"accuracy": mean_recall(model.predict(unseen.inputs), unseen.classes)}
+    figures = {"accuracy": accuracy(model, stream)}
     if isinstance(model, Product):
+        figures["nearest_accuracy"] = mean_recall(model.predict(unseen.inputs), unseen.classes)
         figures["float_accuracy"] = mean_recall(model.predict_in_float(unseen.inputs), unseen.classes)
     if isinstance(model, TscilReplay):
         figures["epochs"] = model.epochs
@@ -61,6 +65,7 @@ def run(method: str, stream: Stream, settings: Variant) -> Run:
         "state_kb": footprint.state_bytes / 1e3,
         "kmacs": footprint.macs / 1e3,
         "update_s": statistics.fmean(each.seconds for each in costs),
+        "update_cpu_s": cpu_s / len(costs),
         "update_j": statistics.fmean(each.energy_mj for each in costs) / 1e3,
         "peak_mb": peak_mb(),
     }

@@ -29,6 +29,7 @@ class TscilReplay:
         self._network = TscilNetwork(len(stream.signal.channels), len(stream.labels)).eval()
         self._replay: Replay | None = None
         self._classes = 0
+        self._max_epochs = round(settings.epochs[0]) if settings.epochs else MAX_EPOCHS
         self.epochs = 0
 
     def learn(self, segments: Sequence[Segment]) -> None:
@@ -39,7 +40,7 @@ class TscilReplay:
         validation, training = new[:held], new[held:]
         optimiser = torch.optim.Adam(self._network.parameters(), LEARNING_RATE)
         best_loss, best_epoch, best = torch.inf, 0, deepcopy(self._network)
-        for epoch in trange(MAX_EPOCHS, desc="Epochs", leave=False, disable=None):
+        for epoch in trange(self._max_epochs, desc="Epochs", leave=False, disable=None):
             optimiser.param_groups[0]["lr"] = LEARNING_RATE / (1 if epoch < FAST_EPOCHS else 10)
             self._epoch(training, optimiser)
             loss = cross_entropy(self._scores(validation.inputs), validation.classes).item()

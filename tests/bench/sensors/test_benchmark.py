@@ -19,6 +19,7 @@ from cila_bench.sensors.contestant import count_macs
 from cila_bench.sensors.recordings import Recordings
 from cila_bench.sensors.reports import labels
 from cila_bench.sensors.reports.flatness import flatness
+from cila_bench.sensors.reports.speed import Lap, race, result
 from cila_bench.sensors.reports.teaching import teaching
 from cila_bench.sensors.reports.unknown import auroc, unknown
 from cila_bench.sensors.run import run
@@ -51,13 +52,13 @@ def test_the_command_reports_and_draws(tmp_path, capsys):
         write_csv(tmp_path / "data" / each.label / f"{each.source}.csv", each)
     command = ["bench", "sensors", str(tmp_path / "data"), "--steps=2"]
     main([*command, "--methods", "lda", "--seeds", "3", "--json", f"--plots={tmp_path}"])
-    result = json.loads(capsys.readouterr().out)
-    default = result["methods"]["default"]
-    assert default["accuracy"] == default["float_accuracy"] == {"mean": 100, "deviation": None}
+    found = json.loads(capsys.readouterr().out)
+    default = found["methods"]["default"]
+    assert default["nearest_accuracy"] == default["float_accuracy"] == {"mean": 100, "deviation": None}
     assert 300 < default["kmacs"]["mean"] < 400 and default["buffer_kb"]["mean"] > 0
-    assert result["methods"]["lda"]["buffer_kb"]["mean"] == 0
-    assert result["reports"]["teaching"]["after"]["mean"] == 100
-    assert [trial["seed"] for trial in result["trials"]] == [3]
+    assert found["methods"]["lda"]["buffer_kb"]["mean"] == 0
+    assert found["reports"]["teaching"]["after_by_nearest"]["mean"] == 100
+    assert [trial["seed"] for trial in found["trials"]] == [3]
     assert [each.read_bytes()[1:4] for each in tmp_path.glob("*.png")] == [b"PNG"] * 3
 
     main([*command, "--methods", "lda", "--seeds", "0", "1", "--stream=wearers", "--reports"])
@@ -103,13 +104,32 @@ def test_tscil_has_its_published_size_and_stops_early(stream, monkeypatch):
     assert run("tscil-er", stream, QUICK).figures["epochs"] == 2 * 3
 
 
-def test_the_speed_report_runs_the_command_beside_its_peer():
-    tiny = made(windows=2, people=2)
-    tiny = Recordings(replace(SIGNAL, window=32), tiny.segments[:4])
-    result = benchmark(tiny, Plan([], ["speed"], [0]))
-    speed = {name: each.mean for name, each in result.reports["speed"].items()}
-    assert list(result.methods) == ["tscil-er"] and speed["learn_peak_mb"] > 100
-    assert speed["times_faster"] == speed["tscil_er_s"] / speed["learn_s"]
+def test_the_command_is_timed_in_processor_seconds():
+    tiny = Recordings(replace(SIGNAL, window=32), made(windows=2, people=2).segments[:4])
+    figures = benchmark(tiny, Plan([], ["command"], [0])).reports["command"]
+    assert figures["peak_mb"].mean > 100 and figures["cpu_s"].mean > 0
+
+
+def test_each_side_is_credited_with_its_quickest_lap_that_reaches_the_peers_best():
+    theirs = [Lap(25, 60.0, 1.0), Lap(50, 79.6, 2.0), Lap(100, 80.0, 4.0), Lap(200, 75.0, 8.0)]
+    figures = result([Lap(0, 79.0, 0.5), Lap(25, 82.0, 1.5)], theirs)
+    assert (figures["peer_best"], figures["peer_s"], figures["share_of_time"]) == (80, 2, 0.75)
+    short = result([Lap(0, 79.0, 0.5)], theirs)
+    assert not short["cila_reached"] and "share_of_time" not in short
+
+
+@pytest.mark.parametrize(("peer", "limit_s", "lengths"), [("er", math.inf, {1, 2, 4}), ("tscil-er", 0, {1})])
+def test_a_race_tries_the_peers_schedules_up_to_its_limit(peer, limit_s, lengths):
+    figures = race(peer, class_stream(made(windows=2), 0), replace(QUICK, steps=4), limit_s)
+    assert {length for length in range(200) if f"peer_{length}_s" in figures} - {3} == lengths
+    assert figures["peer_tried_all"] == bool(limit_s) and "cila_0_s" in figures
+
+
+def test_unknown_counts_as_a_miss(stream):
+    """The unseen people's sensors read a thousand times too much."""
+    loud = [replace(each, samples=1000 * each.samples) for each in stream.unseen]
+    figures = run("untrained", replace(stream, unseen=loud), QUICK).figures
+    assert figures["accuracy"] == 0 < figures["nearest_accuracy"]
 
 
 def test_reports_find_a_class_that_the_earlier_snapshot_lacks(snapshot, later_snapshot):
@@ -167,7 +187,5 @@ def test_the_state_stops_growing(stream):
 @pytest.mark.parametrize("labels", [("left", "circle", "lift", "zigzag"), ("rise", "fall", "high", "low")])
 def test_gestures_and_keywords_run_beside_their_peers(tmp_path, labels):
     stream = class_stream(load([write_takes(tmp_path, labels, 8, np.random.default_rng(0))]), seed=0)
-    scores = {
-        name: run(name, stream, QUICK).figures["accuracy"] for name in ("default", "der++", "cila-paper")
-    }
-    assert scores["default"] == 100 and min(scores.values()) >= 25
+    assert run("default", stream, QUICK).figures["nearest_accuracy"] == 100
+    assert min(run(name, stream, QUICK).figures["accuracy"] for name in ("der++", "cila-paper")) >= 25

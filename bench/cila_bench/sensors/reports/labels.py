@@ -17,8 +17,7 @@ import numpy as np
 
 from cila.signal import Segment
 from cila_bench.methods.variants import Variant
-from cila_bench.metrics import mean_recall
-from cila_bench.sensors.contestant import Product, back_to_back
+from cila_bench.sensors.contestant import Product, accuracy
 from cila_bench.sensors.streams import Stream
 
 REGIMES = "only-labelled", "partial", "late", "none-first"
@@ -26,10 +25,10 @@ PERCENTS = 100, 10, 1
 
 
 def score(stream: Stream, settings: Variant, regime: str, percent: int) -> float:
-    model, unseen = Product(stream, settings), back_to_back(stream.unseen, stream)
+    model = Product(stream, settings)
     for increment in arrivals(stream, regime, percent):
         model.learn(increment)
-    return mean_recall(model.predict(unseen.inputs), unseen.classes)
+    return accuracy(model, stream)
 
 
 def arrivals(stream: Stream, regime: str, percent: int) -> list[list[Segment]]:

@@ -31,15 +31,15 @@ class _Wearer:
         self._outputs = {label: snapshot.run(np.stack(each)) for label, each in rest.items() if each}
 
     def recall(
-        self, scored: Collection[str], taught: Collection[str], *, strict: bool = False
+        self, scored: Collection[str], taught: Collection[str], *, by_nearest: bool = False
     ) -> float | None:
-        """The mean over the `scored` classes that this person has. If `strict`, `unknown` is a miss."""
+        """The mean over the `scored` classes that this person has. By default `unknown` is a miss."""
         head = Head(self._snapshot)
         for label in sorted(self._lessons.keys() & taught):
             head.teach(np.stack(self._lessons[label]), label)
         recalls = [
             statistics.fmean(
-                (each.label if strict else each.nearest) == label for each in head.match(outputs)
+                (each.nearest if by_nearest else each.label) == label for each in head.match(outputs)
             )
             for label, outputs in self._outputs.items()
             if label in scored
@@ -54,15 +54,16 @@ def teaching(stream: Stream, snapshots: Sequence[Snapshot]) -> Figures:
     for person in sources(stream.unseen):
         own = [each for each in stream.unseen if each.source == person]
         wearer = _Wearer(own, snapshots[-1])
-        found["before"].append(wearer.recall(labels, ()))
-        found["after"].append(wearer.recall(labels, labels))
+        for name, lessons in ("before", ()), ("after", labels):
+            found[name].append(wearer.recall(labels, lessons))
+            found[f"{name}_by_nearest"].append(wearer.recall(labels, lessons, by_nearest=True))
         for taught, others in halves, halves[::-1]:
             found["half_taught_gain"].append(_change(wearer, taught, taught))
             found["half_others_gain"].append(_change(wearer, others, taught))
         if len(snapshots) > 1:
             wearer, known = _Wearer(own, snapshots[-2]), snapshots[-2].metadata.labels
             for new in (label for label in labels if label not in known):
-                found["new_class_recall"].append(wearer.recall([new], [new], strict=True))
+                found["new_class_recall"].append(wearer.recall([new], [new]))
                 found["new_class_others_gain"].append(_change(wearer, known, [new]))
     measured = {name: [each for each in values if each is not None] for name, values in found.items()}
     return {name: statistics.fmean(values) for name, values in measured.items() if values}
