@@ -10,7 +10,7 @@ from cila.errors import CilaError, InputError
 
 FIRMWARE = Path(__file__).parents[1] / "firmware"
 CORE, PORT_FILES = FIRMWARE / "core", FIRMWARE / "ports"
-STACK_BYTES = 1040  # The deepest calls, which teach a take, need 904, and an interrupt on top of them 132.
+STACK_BYTES = 1040  # The deepest calls, which teach a take, need 840, and an interrupt on top of them 132.
 
 _CORTEX_M4F = ("-mcpu=cortex-m4", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16")
 _FLAGS = (

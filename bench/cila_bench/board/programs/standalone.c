@@ -17,6 +17,14 @@ typedef struct {
 
 static cila_t cila;
 
+/* The timer may interrupt only here, so that the deepest stack does not depend on when it does. */
+static uint32_t cycles(void) {
+    __asm__ volatile("cpsie i\n isb" ::: "memory");
+    uint32_t now = port_cycles();
+    __asm__ volatile("cpsid i" ::: "memory");
+    return now;
+}
+
 static void play(job_t *job, uint32_t *spotted) {
     cila_prediction_t prediction;
     cila_restart(&cila);
@@ -25,14 +33,14 @@ static void play(job_t *job, uint32_t *spotted) {
         bool is_teaching = cila.takes_left;
         job->status = cila_classify(&cila, &prediction);
         /* The first window pays for all of its samples, and each later one for a hop's. */
-        if (windows++ && !is_teaching)
-            job->most_cycles = cila_larger(job->most_cycles, port_cycles() - started);
+        if (windows++ && !is_teaching) job->most_cycles = cila_larger(job->most_cycles, cycles() - started);
         if (spotted) *spotted++ = prediction.event.label ? cila_label_key(prediction.event.label) : 0;
-        started = port_cycles();
+        started = cycles();
     }
 }
 
 int main(void) {
+    cycles();
     job_t *job = (job_t *)store_start;
     cila_config_t config = {memory_start, (uint32_t)(memory_end - memory_start), .image = cila_image};
     job->status = cila_begin(&cila, &config);
