@@ -18,7 +18,7 @@ CMSIS_NN = Pinned(
     "7.0.0",
     "22080c68d040c98139e6cb1549473e3149735f4d",
 )
-# docs/benchmarks/board.md lists the others that were tried.
+# The fastest that were found; see docs/benchmarks/board.md.
 BEST_FLAGS = "-Ofast", "-flto", "-DCMSIS_NN_USE_SINGLE_ROUNDING", "-DOPTIONAL_RESTRICT_KEYWORD=__restrict"
 _USED = {
     "ConvolutionFunctions": (
