@@ -1,5 +1,6 @@
 """Cila's own learner, as the gateway runs it: CILA with carried prototypes."""
 
+from copy import copy
 from dataclasses import replace
 
 import torch
@@ -8,25 +9,49 @@ from torch.nn.functional import pad
 
 from cila_bench.methods import Setup
 from cila_train import checkpoint
+from cila_train.encoder import Encoder
 from cila_train.examples import Examples
 from cila_train.learner import Learner
+from cila_train.objective import Losses
 
 
-class _WholeSampleLearner(Learner):
-    """A gateway spares its memory by drawing fewer views of large inputs. A benchmark draws them all."""
+class _Learner(Learner):
+    """Cila's learner, for streams that a gateway never meets."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup.encoder, setup.views, setup.settings, setup.settings.strategy())
+        self._shared_classes = setup.classes if setup.settings.shared_classes else None
+
+    def train(self, new: Examples, teacher: Encoder | None, length: float = 1.0) -> Losses:
+        learner = copy(self)  # It trains the same encoder, under other labels.
+        if self._shared_classes:
+            new = _shared(new, self._shared_classes)
+            if self.replay:
+                learner.replay = replace(
+                    self.replay, examples=_shared(self.replay.examples, self._shared_classes)
+                )
+        return Learner.train(learner, new, teacher, length)
 
     def sample(self, new: Examples, count: int) -> Examples:
+        """A gateway spares its memory by drawing fewer views of large inputs. A benchmark draws them all."""
         drawn = super().sample(new, count)
         return drawn if len(drawn) >= count else drawn + self.sample(new, count - len(drawn))
 
+    def _projected_means(self, pool: Examples) -> Tensor:
+        """They are made on the CPU, and trained where the images are."""
+        means = super()._projected_means(replace(pool, classes=pool.classes.cpu()))
+        return means.detach().to(pool.inputs.device).requires_grad_()
+
+
+def _shared(examples: Examples, classes: int) -> Examples:
+    return replace(examples, classes=examples.classes % classes)
+
 
 class Cila:
-    """Like the paper, it learns each domain's version of a class as a class of its own."""
+    """Each domain's version of a class gets its own prototype, and by default its own label in the loss."""
 
     def __init__(self, setup: Setup) -> None:
-        self.learner = _WholeSampleLearner(
-            setup.encoder, setup.views, setup.settings, setup.settings.strategy()
-        )
+        self.learner = _Learner(setup)
         self.classes, self.domains = setup.classes, setup.domains
 
     def learn(self, new: Examples) -> None:

@@ -55,6 +55,7 @@ class Variant(Settings):
 
     # Loss
     temperatures: Temperatures = Temperatures()
+    shared_classes: bool = False  # Whether the loss takes every domain's version of a class for one class.
     normalised: bool = True  # Whether projections are unit vectors. Co2L's on MNIST are not.
     replay_anchors: bool = True  # False is Co2L's asymmetric loss: replay serves only as negatives.
     contrast_weight: float = 1.0

@@ -71,6 +71,6 @@ def prepare(
         settings, stream = replace(settings, steps=settings.steps * len(stream.tasks)), stream.merged()
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
-        encoder = recipe.encoder().to(device)
+        encoder = (training.encoder or recipe.encoder)().to(device)
     setup = Setup(encoder, training.views, settings, stream.classes, stream.domains)
     return kind(setup), setup, stream

@@ -56,17 +56,23 @@ def resnet18() -> ImageEncoder:
 class DigitNetwork(ImageEncoder):
     """Co2L's network for MNIST. Pooling comes before each ReLU, which gives the same values sooner."""
 
-    def __init__(self) -> None:
+    def __init__(self, hidden: int = 500, projected: int = 500) -> None:
+        """`hidden` and `projected` are the widths of the projection head."""
         stages = [
             nn.Sequential(nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.ReLU()),
             nn.Sequential(nn.Conv2d(20, 50, 5), nn.MaxPool2d(2), nn.ReLU()),
             nn.Sequential(nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Unflatten(1, (500, 1, 1))),
         ]
-        super().__init__(stages, 500, 500, (2, 1))
+        super().__init__(stages, 500, projected, (4, 1))
+        self.projector = nn.Sequential(nn.Linear(500, hidden), nn.ReLU(), nn.Linear(hidden, projected))
         self.instance_projector = nn.Sequential()  # It is never trained with InfoNCE.
 
     def scaled(self, images: Tensor) -> Tensor:
         return images / 255
+
+    def describe(self, inputs: Tensor) -> Tensor:
+        """With no square root: the map that carries prototypes is linear, and so is the dense layer."""
+        return torch.cat([each.flatten(1) for each in self.activations(inputs)[-2:]], 1)
 
 
 def narrow(widths: Sequence[int], last_kernel: int, grids: Sequence[int]) -> ImageEncoder:

@@ -12,7 +12,7 @@ from cila_bench.paper import baselines, datasets, encoders, streams
 from cila_bench.paper.baselines import Tuning
 from cila_bench.paper.datasets import Dataset
 from cila_bench.paper.streams import Stream
-from cila_bench.paper.views import BlurredViews, ImageViews, PaddedCrops, Unchanged
+from cila_bench.paper.views import BlurredViews, ImageViews, PaddedCrops, Unchanged, WarpedViews
 from cila_train.encoder import Encoder
 from cila_train.views import Views
 
@@ -21,6 +21,7 @@ from cila_train.views import Views
 class Training:
     views: Views
     settings: Variant
+    encoder: Callable[[], Encoder] | None = None  # The recipe's, with another projection head.
 
 
 @dataclass(frozen=True)
@@ -130,12 +131,22 @@ _TINY = replace(
     probe=replace(_CIFAR.probe, learning_rate=0.1),
     tuning=baselines.TINY,
 )
+_OURS_ON_DIGITS = Variant(
+    epochs=(4, 1.5),
+    batch=128,
+    against_prototypes=True,
+    shared_classes=True,
+    replay_share=0.25,
+    learning_rate=1.5e-3,
+    prototype_views=1500,
+    carry_views=10_000,
+)
 _CO2L_ON_DIGITS = replace(_co2l(0.01, (100, 20), Temperatures(0.1, 0.2, 0.01), 0), normalised=False)
 _SPLIT = Recipe(
     datasets.mnist,
     lambda dataset, _: streams.by_class(dataset, 5),
     encoders.DigitNetwork,
-    ours=Training(_DIGITS, Variant(epochs=(10, 2), batch=128, prototype_views=3000, carry_views=10_000)),
+    ours=Training(WarpedViews(), _OURS_ON_DIGITS, partial(encoders.DigitNetwork, 128, 64)),
     paper=Training(_DIGITS, _CO2L_ON_DIGITS),
     classifiers=Training(Unchanged(), _plain_sgd(0.03, 1, 10)),
     probe=Probe(views=20_000, steps=2000),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Generator, Tensor
-from torch.nn.functional import affine_grid, grid_sample, pad
+from torch.nn.functional import affine_grid, grid_sample, interpolate, pad
 
 LUMA = torch.tensor([0.299, 0.587, 0.114])
 # The cross product with the grey axis, about which a change of hue turns.
@@ -46,6 +46,24 @@ class BlurredViews(ImageViews):
             windows = pad(views, (3, 3, 0, 0), "reflect").unfold(3, 7, 1)
             views = torch.einsum("ncyxk,nk->ncxy", windows, taps)
         return views
+
+
+@dataclass(frozen=True)
+class WarpedViews:
+    """Handwriting, a little stretched, moved and bent. None is turned, which would show tasks yet to come."""
+
+    stretch: float = 0.1  # The largest logarithm of each side's scale.
+    shift: float = 1.5  # In pixels, at most.
+    bend: float = 1.0  # In pixels: the deviation of each of 4x4 knots.
+
+    def __call__(self, images: Tensor, generator: Generator) -> Tensor:
+        count, pixel = len(images), 2 / images.shape[3]
+        scales, shifts = 2 * torch.rand(2, count, 2, 1, 1, generator=generator) - 1
+        still = affine_grid(torch.eye(2, 3)[None], [1, 1, 4, 4], align_corners=True).permute(0, 3, 1, 2)
+        knots = still * (1 - pixel / 2) * (self.stretch * scales).exp()
+        knots += pixel * (self.shift * shifts + self.bend * torch.randn(knots.shape, generator=generator))
+        grid = interpolate(knots.to(images.device), images.shape[2:], mode="bilinear", align_corners=True)
+        return grid_sample(images.float(), grid.permute(0, 2, 3, 1), align_corners=False)
 
 
 @dataclass(frozen=True)

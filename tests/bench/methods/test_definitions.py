@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
@@ -25,7 +26,7 @@ from cila_train import learner
 from cila_train.examples import Examples
 from cila_train.losses import contrast
 from cila_train.sampling import Batch
-from pictures import BUFFER, STREAM, pictures, prepared, trained
+from pictures import BUFFER, RECIPE, STREAM, pictures, prepared, trained
 
 seeds = st.integers(0, 10_000)
 
@@ -245,6 +246,29 @@ def test_each_domain_trains_its_own_classes_and_answers_with_the_shared_ones(nam
     assert method.tensors()["replay.classes"].unique().tolist() == [0, 1, 2, 3, 4, 5]
     for domain in domains:
         assert method.scores(domain.inputs).argmax(1).equal(domain.classes)
+
+
+def test_domains_can_share_their_labels_in_the_loss_and_keep_their_own_prototypes(monkeypatch):
+    first = pictures(3)
+    domains = [first, replace(first, inputs=255 - first.inputs)]
+    recipe = RECIPE.with_settings(partial(replace, shared_classes=True, against_prototypes=True))
+    method, labels, contrastive = (
+        prepared("cila", Stream(domains, domains, 3, 3), recipe)[0],
+        set(),
+        VariantLoss.contrastive,
+    )
+
+    def noted(loss, batch, *rest):
+        labels.update(batch.classes.tolist())
+        return contrastive(loss, batch, *rest)
+
+    monkeypatch.setattr(VariantLoss, "contrastive", noted)
+    for domain in domains:
+        method.learn(domain)
+    assert labels == {0, 1, 2}
+    assert method.tensors()["replay.classes"].unique().tolist() == [0, 1, 2, 3, 4, 5]
+    assert len(method.learner.prototypes.means) == 6
+    assert all(method.scores(domain.inputs).argmax(1).equal(domain.classes) for domain in domains)
 
 
 def test_the_probe_draws_as_often_from_a_remembered_domain_as_from_a_large_new_one():

@@ -16,7 +16,7 @@ from cila.errors import InputError
 from cila_bench.download import Download
 from cila_bench.paper import datasets, encoders, streams
 from cila_bench.paper.datasets import Dataset
-from cila_bench.paper.views import BlurredViews, ImageViews, PaddedCrops, rotated
+from cila_bench.paper.views import BlurredViews, ImageViews, PaddedCrops, WarpedViews, rotated
 from file_server import serving
 from pictures import pictures
 
@@ -149,6 +149,15 @@ def test_padded_crops_move_whole_pixels_by_up_to_four_and_flip():
     assert len(rows) == 1000
     assert rows.unique().tolist() == [*range(6, 15)]
     assert columns.unique().tolist() == [*range(2, 11), *range(21, 30)]
+
+
+def test_warps_move_pixels_as_far_as_stated_and_do_not_turn():
+    ramp = torch.arange(28.0).expand(28, 28)
+    images = torch.stack([ramp, ramp.T]).expand(500, -1, -1, -1)
+    moves = (WarpedViews(0, 1.5, 0)(images, torch.manual_seed(0)) - images)[:, :, 8:20, 8:20]
+    assert 1.4 < moves.abs().max() < 1.501
+    columns = WarpedViews(0.1, 1.5, 0)(images, torch.manual_seed(0))[:, 0, 8:20, 8:20]
+    assert columns.std(1).max() < 1e-3
 
 
 def test_resnet18_has_its_published_size():

@@ -7,10 +7,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from cila_bench.paper import duration
+from cila_bench.paper.recipes import FULL
 from cila_bench.paper.report import GROUPS
 from cila_bench.paper.run import run
-from cila_bench.paper.views import BlurredViews, PaddedCrops
-from pictures import RECIPE, STREAM, prepared
+from cila_bench.paper.streams import Stream
+from cila_bench.paper.views import BlurredViews, PaddedCrops, WarpedViews
+from pictures import RECIPE, STREAM, pictures, prepared
 
 CARD = torch.device("meta")
 
@@ -83,7 +86,18 @@ def test_a_method_learns_saves_and_resumes_on_a_card(name, tmp_path):
         again.learn(type(STREAM.tasks[2])(*(part.to(CARD) for part in vars(STREAM.tasks[2]).values())))
 
 
-@pytest.mark.parametrize("views", [BlurredViews(0.1, flip=True, colour=True), PaddedCrops()])
+@pytest.mark.parametrize("name", ["cila", "der++"])
+def test_a_full_recipe_is_timed_on_a_card(name, monkeypatch):
+    monkeypatch.setattr(duration, "TIMED_SECONDS", 0)
+    digits = pictures(2, 2, 28)
+    with Card():
+        assert (
+            duration.task_seconds(name, FULL["rotated-mnist"], Stream([digits], [digits], 2, 2), 4, "meta")[0]
+            > 0
+        )
+
+
+@pytest.mark.parametrize("views", [BlurredViews(0.1, flip=True, colour=True), PaddedCrops(), WarpedViews()])
 def test_views_are_made_on_the_card(views):
     with Card():
         assert views(torch.ones(2, 3, 8, 8).to(CARD), torch.Generator()).device == CARD
