@@ -1,4 +1,4 @@
-"""`cila flash`: set up a Linux board over ssh, or a microcontroller through its probe."""
+"""`cila flash`: set up a Linux board over ssh, or a microcontroller through its probe or drive."""
 
 import argparse
 import functools
@@ -10,6 +10,7 @@ from cila.errors import InputError
 from cila_cli.arguments import Commands, positive
 
 if TYPE_CHECKING:
+    from cila.signal import Signal
     from cila_device.board.flashing import HeadForBoard
 
 EXAMPLES = """\
@@ -17,13 +18,15 @@ EXAMPLES = """\
   make flash HOST=pi@shed ROLE=gateway          a gateway, with its broker
   make flash HOST=pi@kitchen GATEWAY=pi@shed    a device, enrolled at that gateway
   make flash HOST=pi@kitchen                    an upgrade, or a device of the fleet in ./fleet
-  make flash BOARD=nrf52840dk                   a microcontroller
+  make flash BOARD=pico2w ENROLMENT=FILE        a Wi-Fi microcontroller that joins the fleet by itself
+  make flash BOARD=nrf52840dk                   a microcontroller on a cable
   make flash BOARD=qemu-m4                      an emulated one
 """
 _APPLIES_TO = {
     "device": {"host", "role", "args", "ssh", "wait", "enrolment", "gateway", "fleet", "name"},
     "gateway": {"host", "role", "args", "ssh", "wait", "torch_index"},
     "board": {"board", "model", "head", "port", "settle", "sensitivity"},
+    "Pico": {"board", "model", "head", "settle", "sensitivity", "enrolment", "wifi", "drive", "out"},
     "library": {"arduino", "model", "head", "settle", "sensitivity"},
 }
 
@@ -38,7 +41,7 @@ def register(commands: Commands) -> None:
     )
     target = parser.add_mutually_exclusive_group()
     target.add_argument("--host", metavar="USER@NAME", help="a 64-bit Linux board, over ssh")
-    target.add_argument("--board", help="a microcontroller: nrf52840dk or qemu-m4")
+    target.add_argument("--board", help="a microcontroller: pico2w, picow, nrf52840dk or qemu-m4")
     target.add_argument("--arduino", type=Path, metavar="DIR", help="write the C core as an Arduino library")
     linux = parser.add_argument_group("Linux boards")
     linux.add_argument("--role", choices=["device", "gateway"], help="default: device")
@@ -51,7 +54,9 @@ def register(commands: Commands) -> None:
     identity = linux.add_mutually_exclusive_group()
     identity.add_argument("--gateway", metavar="USER@NAME", help="enrol a new device at this gateway")
     identity.add_argument("--fleet", type=Path, metavar="DIR", help="or in this fleet (default: ./fleet)")
-    identity.add_argument("--enrolment", type=Path, metavar="FILE", help="or use this identity")
+    identity.add_argument(
+        "--enrolment", type=Path, metavar="FILE", help="or use this identity; also for a Pico"
+    )
     linux.add_argument("--name", help="a new device's name (default: after its host name)")
     linux.add_argument("--wait", type=positive, metavar="S", help="for a heartbeat (default: 120)")
     linux.add_argument("--ssh", type=shlex.split, metavar="COMMAND", help="such as 'ssh -i key -p 2222'")
@@ -68,6 +73,16 @@ def register(commands: Commands) -> None:
     small.add_argument(
         "--sensitivity", type=positive, metavar="X", help="multiplies its anomalies when alone (default: 1)"
     )
+    pico = parser.add_argument_group("Picos")
+    pico.add_argument(
+        "--wifi",
+        type=Path,
+        metavar="FILE",
+        help="the network's name and password, a line each (default: ask)",
+    )
+    place = pico.add_mutually_exclusive_group()
+    place.add_argument("--drive", type=Path, metavar="DIR", help="its BOOTSEL drive, if that is not found")
+    place.add_argument("--out", type=Path, metavar="FILE.uf2", help="only write this file")
     parser.set_defaults(run=functools.partial(run, parser))
 
 
@@ -76,10 +91,19 @@ def run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if not given & {"host", "board", "arduino"}:
         parser.print_help()
         return
-    kind = (args.role or "device") if "host" in given else "board" if "board" in given else "library"
+    kind = (args.role or "device") if "host" in given else _kind_of(args.board)
     if stray := given - _APPLIES_TO[kind]:
         raise InputError(f"--{min(stray).replace('_', '-')} does not apply to a {kind}; leave it out.")
-    print(_linux(args) if "host" in given else _microcontroller(args))
+    print(_linux(args) if "host" in given else _microcontroller(args, kind))
+
+
+def _kind_of(board: str | None) -> str:
+    from cila_device.board.pico.chips import PICOS
+    from cila_device.board.ports import PORTS
+
+    if board is not None and board not in (boards := [*PICOS, *PORTS]):
+        raise InputError(f"There is no port for '{board}'; choose one of {', '.join(boards)}.")
+    return "Pico" if board in PICOS else "board" if board else "library"
 
 
 def _linux(args: argparse.Namespace) -> str:
@@ -109,24 +133,36 @@ def _linux(args: argparse.Namespace) -> str:
     )
 
 
-def _microcontroller(args: argparse.Namespace) -> str:
+def _microcontroller(args: argparse.Namespace, kind: str) -> str:
+    """A board on a cable is taught a head over it. The others have the head built into the image."""
+    from cila.identity import Enrolment
     from cila_device.board.flashing import BoardSettings, flash
     from cila_device.board.library import write_library
+    from cila_device.board.pico.chips import PICOS
+    from cila_device.board.pico.flashing import ModelForPico, flash_pico
 
     if args.head and not args.model:
         raise InputError("A head needs the snapshot that it adapts; add --model FILE.onnx.")
-    image, head = _model(args) if args.model else (None, None)
+    if args.head and args.enrolment:
+        raise InputError("A fleet's first release would replace the head; leave out --head or --enrolment.")
+    image, signal, head = _model(args, builds_head_in=kind != "board") if args.model else (None, None, None)
     settings = BoardSettings(args.settle or 0.0, args.sensitivity or 1.0)
-    if args.arduino:
-        from cila.snapshot import Snapshot
-
-        signal = Snapshot.load(args.model).metadata.signal if args.model else None
+    if kind == "library":
         return write_library(args.arduino, image, settings, signal)
-    return flash(args.board, image, port=args.port, settings=settings, head=head)
+    if kind == "board":
+        return flash(args.board, image, port=args.port, settings=settings, head=head)
+    return flash_pico(
+        PICOS[args.board],
+        enrolment=args.enrolment and Enrolment.load(args.enrolment),
+        wifi_file=args.wifi,
+        model=ModelForPico(image, signal) if image and signal else None,
+        settings=settings,
+        drive=args.drive,
+        out=args.out,
+    )
 
 
-def _model(args: argparse.Namespace) -> tuple[bytes, "HeadForBoard | None"]:
-    """A library has the head built into its image. A board has flash, so it is taught the head instead."""
+def _model(args: argparse.Namespace, builds_head_in: bool) -> tuple[bytes, "Signal", "HeadForBoard | None"]:
     from cila.head import Head
     from cila.head_lessons import lessons_in_use
     from cila.snapshot import Snapshot
@@ -136,8 +172,8 @@ def _model(args: argparse.Namespace) -> tuple[bytes, "HeadForBoard | None"]:
     snapshot = Snapshot.load(args.model)
     if args.settle and not snapshot.metadata.device_threshold:
         raise InputError(f"{args.model} is too old to learn a normal; run `cila learn` and export it again.")
-    head = Head.load(args.head, snapshot) if args.head else None
-    if args.arduino or not head:
-        return build_image(snapshot, head), None
+    head, signal = Head.load(args.head, snapshot) if args.head else None, snapshot.metadata.signal
+    if builds_head_in or not head:
+        return build_image(snapshot, head), signal, None
     with_normal = build_image(snapshot, Head(snapshot, normal=head.normal)) if head.uses_normal else None
-    return build_image(snapshot), HeadForBoard(lessons_in_use(head), with_normal)
+    return build_image(snapshot), signal, HeadForBoard(lessons_in_use(head), with_normal)

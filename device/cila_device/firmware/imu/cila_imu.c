@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
-#define SETTLE_MS 100u /* An MPU-6050 needs this long to reset, and an LSM6DS3's gyroscope 80 ms to start.   \
-                        */
+/* An MPU-6050 needs this long to reset, and an LSM6DS3's gyroscope 80 ms to start. */
+#define SETTLE_MS 100u
 
 typedef struct {
     uint8_t at, value;
