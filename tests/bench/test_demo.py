@@ -56,7 +56,10 @@ def test_the_fleet_learns_every_exercise_and_stays_until_interrupted(tmp_path):
         assert process.wait() == 130
     assert len(re.findall(r"(?m)^\S+ .* \d+%$", said.partition("Recall on")[2])) == 7
     assert float(re.search(r"Accuracy on unseen people: ([\d.]+)", said)[1]) > 70
-    assert "trapezius" not in re.search(r"blue sees it, and says: (.*)", said)[1]
+    noticing = said.partition("tell nobody")[2].partition("An operator")[0]
+    assert "amber sees it, and says: unknown" in noticing
+    assert re.findall(r"(\w+) notices by itself", noticing) == ["amber"]
+    assert re.search(r"queue offers \d+ s of it from amber", noticing)
     assert re.search(r"blue was never taught it, and says: trapezius", said)
 
 

@@ -2,19 +2,23 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from cila.errors import CilaError
 from cila.signal import Segment
 from cila_bench.demo.processes import Processes
-from cila_bench.demo.watch import WINDOW_S, Watch
+from cila_bench.demo.watch import Watch
 from cila_bench.sensors.streams import sources
+from cila_edge.anomalies import Group
 from cila_edge.fleet import Fleet
 from cila_edge.settings import SETTINGS_FILE
-from cila_edge.status import DeviceStatus, FleetStatus
+from cila_edge.status import FleetStatus
 from cila_edge.store import Store
+from cila_edge.store.alerts import Alert
+from cila_edge.store.batches import Batch
 from cila_edge.store.models import ModelRecord
+from cila_edge.store.unfamiliar import QueuedSegment
 
 Found = TypeVar("Found")
 
@@ -54,16 +58,25 @@ class Clinic:
         places = watch.play(segments)
         return Counter(self.until(f"{watch.name}'s answers", lambda: watch.answers(places)))
 
-    def label(self, watch: Watch, label: str, windows: int) -> int:
-        """Name the last so many windows, as `cila fleet label` does. Returns how many the watch learned."""
-        for _ in range(2):  # "Last" counts from a heartbeat, and the first may have left before they came.
-            self._next_heartbeat(watch)
-        # Half a window more makes up for the moments since, and holds no window of what came before.
-        batch = self.fleet.label(watch.name, label, (windows + 0.5) * WINDOW_S)
-        done = self.until(f"{watch.name} to take the label", lambda: self.fleet.wait(batch.command, 0))
-        if done.error:
-            raise CilaError(f"{watch.name} refused the label: {done.error}")
-        return done.windows
+    def times_s(self) -> dict[str, float]:
+        """Each watch's own time, once the gateway has heard of all that it has seen."""
+        for _ in range(2):  # The first heartbeat may have left before the last windows came.
+            self._next_heartbeats()
+        return {each.name: each.recent.stop_s for each in self.fleet.status().devices if each.recent}
+
+    def noticed(self, starts_s: Mapping[str, float]) -> tuple[list[Alert], list[Group]]:
+        """The alerts and the groups of the labelling queue that have come since these `times_s`."""
+
+        def is_new(event: Alert | QueuedSegment) -> bool:
+            return event.span.stop_s > starts_s[event.device]
+
+        self.times_s()
+        groups = [group for group in self.fleet.queue.groups() if all(map(is_new, group.segments))]
+        return list(filter(is_new, self.fleet.alerts())), groups
+
+    def label(self, group: Group, label: str) -> int:
+        """Name a group, as `cila fleet queue label` does. Returns how many windows the watches learned."""
+        return sum(self._taught(batch) for batch in self.fleet.queue.label(group.id, label))
 
     def settle(self, uploaded: int) -> None:
         """Wait until so many windows in all are dealt with, and every watch runs what came of them."""
@@ -87,8 +100,11 @@ class Clinic:
         self._processes.check()
         time.sleep(seconds)
 
-    def _device(self, watch: Watch) -> DeviceStatus:
-        return next(each for each in self.fleet.status().devices if each.name == watch.name)
+    def _taught(self, batch: Batch) -> int:
+        done = self.until(f"{batch.device} to take the label", lambda: self.fleet.wait(batch.command, 0))
+        if done.error:
+            raise CilaError(f"{batch.device} refused the label: {done.error}")
+        return done.windows
 
     def until(self, what: str, find: Callable[[], Found | None]) -> Found:
         deadline_s = time.monotonic() + _PATIENCE_S
@@ -99,9 +115,12 @@ class Clinic:
             self.pause(_TICK_S)
         return found
 
-    def _next_heartbeat(self, watch: Watch) -> None:
-        heard_at = self._device(watch).heard_at
-        self.until("a heartbeat", lambda: self._device(watch).heard_at != heard_at)
+    def _next_heartbeats(self) -> None:
+        def heard() -> set[tuple[str, float | None]]:
+            return {(each.name, each.heard_at) for each in self.fleet.status().devices}
+
+        before = heard()
+        self.until("the watches' heartbeats", lambda: not before & heard())
 
 
 def _is_at_rest(status: FleetStatus) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cila.energy import Cost
+from cila.errors import CilaError
 from cila.messages import Spent
 from cila.signal import Segment
 from cila.snapshot import Snapshot
@@ -63,10 +64,10 @@ class Story:
         first, taught, last = self._labels[:3], self._labels[3:5], self._labels[5:]
         self._say(f"\n1. The watches record {_listed(first)}, with labels.")
         updates = [self._record(dict.fromkeys(self.clinic.watches, first))]
-        self._say(f"\n2. Someone starts a new exercise: {taught[0]}.")
-        updates.append(self._teach(taught[0], amber, [blue, coral], updates[-1]))
-        self._say(f"\n3. And another: {taught[1]}.")
-        updates.append(self._teach(taught[1], blue, [amber, coral], updates[-1]))
+        self._say(f"\n2. {amber.name}'s wearers start a new exercise, {taught[0]}, and tell nobody.")
+        updates.append(self._notice(taught[0], [amber], updates[-1]))
+        self._say(f"\n3. Those of {blue.name} and {coral.name} start another, {taught[1]}.")
+        updates.append(self._notice(taught[1], [blue, coral], updates[-1]))
         self._say(f"\n4. All watches record {_listed(last)}, and more of the last two, with labels.")
         lessons = {amber: (*last, taught[1]), blue: (*last, taught[0]), coral: (*last, *taught)}
         return [*updates, self._record(lessons, updates[-1])]
@@ -86,22 +87,31 @@ class Story:
         )
         return self._update(windows, before)
 
-    def _teach(self, label: str, pupil: Watch, others: Sequence[Watch], before: Update) -> Update:
-        *lesson, again = pupil.recordings([label])
-        for watch in others:
-            self._show(watch, "sees it", watch.recordings([label]))
-        windows = self.clinic.label(pupil, label, self._show(pupil, "sees it", lesson))
-        self._say(f"   An operator labels those {windows} windows, and {pupil.name} learns them by itself.")
-        self._show(pupil, "sees it on another arm", [again])
+    def _notice(self, label: str, watches: Sequence[Watch], before: Update) -> Update:
+        """These watches meet a new exercise, and the operator names only what they report."""
+        starts_s = self.clinic.times_s()
+        for watch in watches:
+            self._show(watch, "sees it", watch.recordings([label])[:-1])
+        alerts, groups = self.clinic.noticed(starts_s)
+        if not groups:
+            raise CilaError(f"No watch noticed {label}, so the demo has nothing to label.")
+        for name in sorted({alert.device for alert in alerts}):
+            self._say(f"   {name} notices by itself that this is new, and raises an alert.")
+        for group in groups:
+            devices = " and ".join(group.devices)
+            self._say(f"   The labelling queue offers {group.seconds:.0f} s of it from {devices}.")
+        windows = sum(self.clinic.label(group, label) for group in groups)
+        self._say("   An operator names what is offered, and each watch learns its part on the spot.")
+        for watch in watches:
+            self._show(watch, "sees it on another arm", watch.recordings([label])[-1:])
         update = self._update(windows, before)
-        for watch in others:
-            self._show(watch, "was never taught it", watch.recordings([label]))
+        for watch in self.clinic.watches:
+            if watch not in watches:
+                self._show(watch, "was never taught it", watch.recordings([label]))
         return update
 
-    def _show(self, watch: Watch, doing: str, segments: Sequence[Segment]) -> int:
-        answers = self.clinic.tries(watch, segments)
-        self._say(f"   {watch.name} {doing}, and says: {_shares(answers)}")
-        return answers.total()
+    def _show(self, watch: Watch, doing: str, segments: Sequence[Segment]) -> None:
+        self._say(f"   {watch.name} {doing}, and says: {_shares(self.clinic.tries(watch, segments))}")
 
     def _update(self, windows: int, before: Update | None) -> Update:
         fleet, start_s = self.clinic.fleet, time.monotonic()
