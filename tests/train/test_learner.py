@@ -42,6 +42,15 @@ def default():
     return through_four_increments(QUICK)
 
 
+def test_one_class_alone_trains_nothing_until_there_is_another():
+    learner = sensor_learner(SIGNAL, QUICK)
+    untrained = weights(learner)
+    learner.learn(examples("walk"))
+    assert weights(learner).equal(untrained)
+    learner.learn(examples("shake"))
+    assert not weights(learner).equal(untrained)
+
+
 def test_with_no_replay_nothing_is_forgotten_and_the_encoder_keeps_learning():
     first = sensor_learner(SIGNAL, settings := replace(QUICK, replay_windows=0))
     first.learn(examples("still"))

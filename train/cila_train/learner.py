@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 from tqdm import tqdm
 
 from cila_train.encoder import Encoder, SensorEncoder, batches
-from cila_train.examples import Examples
+from cila_train.examples import UNLABELLED, Examples
 from cila_train.held_out import HeldOut
 from cila_train.objective import CilaLoss, Losses, adaptive_weight
 from cila_train.optimiser import Optimiser
@@ -162,8 +162,12 @@ class Learner:
 
     def _train_while_it_pays(self, new: Examples, teacher: Encoder | None) -> Losses:
         """Longer and longer rounds, until one no longer helps the held-out windows."""
+        replayed = self._replayed(new)
+        classes = torch.cat([replayed.classes, new.classes]).unique().tolist()
+        if len(classes) == 1 and UNLABELLED not in classes:  # One class has nothing to be contrasted with.
+            return Losses()
         *trials, last = self.settings.rounds
-        held = HeldOut.of(new, self._replayed(new), self.generator) if trials else None
+        held = HeldOut.of(new, replayed, self.generator) if trials else None
         if held is None:
             return self.train(new, teacher, last)
         accuracy = held.accuracy(self.encoder, self.settings.shrinkage)
