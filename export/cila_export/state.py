@@ -66,6 +66,10 @@ class State:
                 "give a shorter --window."
             )
         check_kind(signal := replace(signal, kind=choose_kind(signal)[0]))
+        if settings.small and signal.kind not in TAKE_KINDS:
+            raise InputError(
+                f"The small network is for gestures and keywords, not for the kind {signal.kind}."
+            )
         return cls(signal, sensor_learner(signal, settings, strategy)).limited(settings.replay_windows)
 
     @property

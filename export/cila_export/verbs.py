@@ -31,6 +31,7 @@ def learn(
     window: int | str | None = None,
     rate_hz: float | None = None,
     replay_windows: int | None = None,
+    small: bool = False,
     seed: int | None = None,
     options: ReadOptions | None = None,
     check: bool = True,
@@ -38,7 +39,7 @@ def learn(
 ) -> "Outcome":
     """One increment on the recordings at `paths`. The first call creates the folder `state`.
 
-    `kind`, `window` and `seed` belong to that first call. `replay_windows` caps the raw windows kept.
+    `kind`, `window`, `small` and `seed` belong to that first call. `replay_windows` caps the raw windows kept.
     `check` and `force` are as in `Model.learn`.
     """
     folder = Path(state)
@@ -53,6 +54,8 @@ def learn(
                 raise InputError(
                     f"{folder} has a {name} of {kept}, not {given}; for that, start a new state."
                 )
+        if small and not before.settings.small:
+            raise InputError(f"{folder} has the usual network; for the small one, start a new state.")
     options = (options or ReadOptions()).over(before.notes.options if before else ReadOptions())
     signal, labels = (before.signal, before.labels) if before else (None, ())
     increment = read_increment(paths, signal, labels, options, kind=kind, window=window, rate_hz=rate_hz)
@@ -62,8 +65,8 @@ def learn(
     from cila_export.state import State
 
     with locked(folder):
-        exists = stored.exists(folder)
-        current = State.load(folder) if exists else State.new(increment.signal, Settings(seed=seed or 0))
+        settings = Settings(seed=seed or 0, small=small)
+        current = State.load(folder) if stored.exists(folder) else State.new(increment.signal, settings)
         if mismatch(increment.signal, current.signal):
             raise StateError(f"Another command has just made {folder} for other recordings; try again.")
         limited = current if replay_windows is None else current.limited(replay_windows)
@@ -82,6 +85,7 @@ def try_windows(
     *,
     kind: str | None = None,
     rate_hz: float | None = None,
+    small: bool = False,
     seed: int | None = None,
     options: ReadOptions | None = None,
 ) -> "Comparison":
@@ -93,7 +97,9 @@ def try_windows(
 
     from cila_export.window_choice import compare_windows
 
-    return compare_windows(increment.segments, increment.signal, lengths, Settings(seed=seed or 0))
+    return compare_windows(
+        increment.segments, increment.signal, lengths, Settings(seed=seed or 0, small=small)
+    )
 
 
 def export(path: Path | str, state: Path | str, head: Path | str | None = None) -> None:

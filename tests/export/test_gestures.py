@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from cila import Model
+from cila.errors import InputError
 from cila.head import Head
 from cila.reading import gather
 from cila.signal import Segment
@@ -15,6 +16,7 @@ from cila_cli.main import main
 from cila_device import verbs
 from cila_export.edits import edited
 from cila_export.state import State
+from cila_export.verbs import learn
 from cila_train.settings import Settings
 from gestures import GESTURE, rest, stream, take, write, write_takes
 
@@ -126,3 +128,20 @@ def test_learn_shows_how_it_cut_a_long_recording(tmp_path, rng, capsys, monkeypa
     main(["learn", str(tmp_path / "data"), "--state", str(tmp_path / "state")])
     printed = capsys.readouterr().out
     assert "is gesture, since the recordings hold" in printed and "long.csv holds 5 takes: " in printed
+
+
+def test_a_small_model_stays_small_and_only_takes_can_have_one(learned, tmp_path, rng, monkeypatch):
+    usual, _, labels = learned
+    monkeypatch.setattr("cila_export.verbs.Settings", lambda **given: replace(QUICK, **given))
+    learn(write_takes(tmp_path / "first", labels[:2], 10, rng), tmp_path / "small", small=True, check=False)
+    learn(write_takes(tmp_path / "more", labels[1:3], 10, rng), tmp_path / "small", check=False)
+    small = Model.load(tmp_path / "small")
+    assert [each.nearest for each in small.predict([take(label, rng).T for label in labels[:3]])] == labels[
+        :3
+    ]
+    assert len(State.load(tmp_path / "small").snapshot.data) < 0.7 * len(usual.snapshot.data)
+    usual.save(tmp_path / "usual")
+    with pytest.raises(InputError, match="has the usual network"):
+        learn(tmp_path / "more", tmp_path / "usual", small=True)
+    with pytest.raises(InputError, match="not for the kind activity"):
+        Model(rate_hz=50, small=True).learn(rng.normal(size=(4, 3, 64)), list("abab"))

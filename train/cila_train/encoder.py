@@ -20,6 +20,7 @@ class Layout(NamedTuple):
 
 TEXTURES = Layout((16, 32, 48, 40), (5, 5, 5, 3))  # For signals that go on: a unit sees part of the window.
 SHAPES = Layout((32, 40, 48, 64), (3, 5, 7, 7))  # For takes: a last unit sees all of its 64 frames.
+SMALL_SHAPES = Layout((24, 24, 32, 32), (3, 5, 7, 5))  # The same with under half of the weights.
 
 
 class Encoder(nn.Module):

@@ -11,7 +11,7 @@ import torch
 
 from cila.kinds import TAKE_KINDS, choose_kind
 from cila.signal import DEFAULT_WINDOW, Segment, Signal, find_triads
-from cila_train.encoder import SHAPES, TEXTURES, SensorEncoder
+from cila_train.encoder import SHAPES, SMALL_SHAPES, TEXTURES, SensorEncoder
 from cila_train.examples import UNLABELLED, Examples
 from cila_train.learner import CILA, Learner, Strategy
 from cila_train.settings import Settings
@@ -80,9 +80,10 @@ def suited(settings: AnySettings, signal: Signal) -> AnySettings:
 
 def sensor_learner(signal: Signal, settings: Settings, strategy: Strategy = CILA) -> Learner:
     frontend, views = frontend_and_views(signal)
+    layout = SMALL_SHAPES if settings.small else SHAPES if signal.kind in TAKE_KINDS else TEXTURES
     with torch.random.fork_rng():
         torch.manual_seed(settings.seed)
-        encoder = SensorEncoder(frontend, SHAPES if signal.kind in TAKE_KINDS else TEXTURES)
+        encoder = SensorEncoder(frontend, layout)
     return Learner(encoder, views, suited(settings, signal), strategy)
 
 

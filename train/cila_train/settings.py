@@ -8,6 +8,7 @@ class Settings:
     seed: int = 0
     replay_windows: int = 2000  # With none, nothing raw is kept.
     templates: bool = False  # Whether means of takes are then replayed in their place.
+    small: bool = False  # Whether takes get the narrower network.
 
     # Training
     steps: int = 200

@@ -46,9 +46,11 @@ def measure_board(board: str, snapshot: Snapshot | None = None, recordings: Sequ
         if snapshot:
             return figures | _measure_model(port, Path(name), snapshot, recordings)
         figures |= _reference_figures(port, Path(name))
-        gesture = measure_standalone(port, Path(name), gesture_model())
         figures |= _measure_model(port, Path(name), _default_model(), ())
-    return figures | {f"gesture_{key}": value for key, value in gesture.items()}
+        for prefix, small in ("gesture", False), ("small_gesture", True):
+            found = measure_standalone(port, Path(name), gesture_model(small=small))
+            figures |= {f"{prefix}_{key}": value for key, value in found.items()}
+    return figures
 
 
 def _measure_model(port: Port, folder: Path, snapshot: Snapshot, recordings: Sequence[Path]) -> Figures:

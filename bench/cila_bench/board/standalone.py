@@ -76,14 +76,14 @@ def measure_standalone(port: Port, folder: Path, snapshot: Snapshot) -> Figures:
     }
 
 
-def gesture_model() -> Snapshot:
+def gesture_model(*, small: bool = False) -> Snapshot:
     """Briefly trained, since costs depend on the shapes."""
     from cila_export.state import State
     from cila_train.settings import Settings
 
     random = np.random.default_rng(0)
     recorded = [Segment(_take(label, random), label) for label in 12 * list(HALF_WAVES)]
-    state = State.new(SIGNAL, Settings(steps=20, prototype_views=200))
+    state = State.new(SIGNAL, Settings(steps=20, prototype_views=200, small=small))
     return state.learned([take for each in recorded for take in takes(each, SIGNAL)])[0].snapshot
 
 

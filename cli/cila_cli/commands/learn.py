@@ -24,6 +24,7 @@ def register(commands: Commands) -> None:
     learn.add_argument(
         "--replay-windows", type=natural, metavar="N", help="the most raw windows kept (default 2000)"
     )
+    learn.add_argument("--small", action="store_true", help="a narrower network for gestures or keywords")
     learn.add_argument("--seed", type=natural, metavar="N", help="default 0")
     learn.add_argument("--force", action="store_true", help="learn even what plainly harms the model")
     learn.add_argument(
@@ -62,6 +63,7 @@ def run_learn(args: Namespace) -> None:
         window=args.window,
         rate_hz=args.rate,
         replay_windows=args.replay_windows,
+        small=args.small,
         seed=args.seed,
         options=read_options(args),
         check=not args.no_check,
@@ -95,7 +97,13 @@ def _try_windows(args: Namespace) -> None:
     windows = args.try_windows.split(",") if args.try_windows else []
     options = read_options(args)
     found = try_windows(
-        args.paths, windows, kind=args.kind, rate_hz=args.rate, seed=args.seed, options=options
+        args.paths,
+        windows,
+        kind=args.kind,
+        rate_hz=args.rate,
+        small=args.small,
+        seed=args.seed,
+        options=options,
     )
     print(comparison_text(found))
 

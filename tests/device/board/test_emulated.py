@@ -108,7 +108,8 @@ def test_the_figures_are_within_their_limits(capsys):
         assert 200 < figures[key] < STACK_BYTES - 132  # Room for an interrupt.
 
     assert figures["gesture_window_instructions"] <= 400_000
-    assert figures["gesture_ram_bytes"] < 6_400
+    assert figures["small_gesture_ram_bytes"] < figures["gesture_ram_bytes"] < 6_400
+    assert figures["small_gesture_flash_bytes"] < 42_500
     assert figures["gesture_code_bytes"] <= 16_384
     assert [figures[f"gesture_events_{each}"] for each in ("on_linux", "on_board", "agree")] == [4, 4, 4]
     assert side_by_side(figures)[3][1:3] == [f"{figures['gesture_ram_bytes']:,}", "6,400"]
