@@ -39,8 +39,8 @@ def learn(
 ) -> "Outcome":
     """One increment on the recordings at `paths`. The first call creates the folder `state`.
 
-    `kind`, `window`, `small` and `seed` belong to that first call. `replay_windows` caps the raw windows kept.
-    `check` and `force` are as in `Model.learn`.
+    `kind`, `window`, `small` and `seed` belong to that first call.
+    `replay_windows` caps the raw windows kept. `check` and `force` are as in `Model.learn`.
     """
     folder = Path(state)
     before = stored.read(folder)[0] if stored.exists(folder) else None
