@@ -9,11 +9,13 @@ import itertools
 import logging
 import os
 import queue
+import signal
 import socket
 import sys
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -27,7 +29,9 @@ from cila.release import verify
 from cila.signal import Block
 from cila.snapshot import Snapshot
 from cila_bench.fleet import motion
+from cila_bench.fleet.audit import Entry, Situation, alert_id, event_id
 from cila_device.engine import HeadEngine
+from cila_device.runner.announce import plain_event
 from cila_device.runner.device import Device
 from cila_device.runner.member import Member
 from cila_device.runner.settings import Settings
@@ -39,41 +43,67 @@ _FLOOD_FRAMES = 2000
 
 
 class Order(msgspec.Struct):
-    verb: Literal["stream", "hoard", "resume", "cut", "jump", "flood"]
+    verb: Literal["stream", "hoard", "resume", "cut", "jump", "flood", "stall"]
     amount: float = 0.0
 
 
-class Report(msgspec.Struct):
+class Report(msgspec.Struct, tag=True):
     obeyed: int = 0
+    struck: int = 0  # Devices that the last "cut" or "jump" took effect on.
     answered: int = 0  # Devices that the gateway has answered.
     waiting: int = 0
-    dropped: int = 0
+    sensed: int = 0  # Windows from the live sensors.
     releases: dict[int, int] = {}  # How many devices run each.
-    silence_s: float = 0.0  # The longest that any device has now gone without an answer.
-    sent: list[str] = []  # Since the last report, the windows that an outbox took...
-    round_trips_s: list[float] = []  # ...and the heartbeats answered.
+    answered_s: float = 0.0  # By the monotonic clock, since when the gateway has answered every device.
+    round_trips_s: list[float] = []  # Of the heartbeats answered since the last report.
+    situations: dict[str, Situation] = {}  # Only while the sensors are stopped.
+
+
+class Simulated(Member):
+    """A device with a made-up sensor, which tells the audit what each window caused."""
+
+    def __init__(self, device: Device, enrolment: Enrolment, sensor: motion.Sensor) -> None:
+        super().__init__(device, enrolment)
+        self.name, self.topics, self.sensor = enrolment.device, enrolment.topics, sensor
+        self.beat, self.answered_s = 0, 0.0
+
+    @property
+    def situation(self) -> Situation:
+        events, alert = self.device.listener.latest, self.device.alerts.current
+        return Situation(
+            events[-1].span if events else None, alert_id(self.name, alert.span) if alert else ""
+        )
+
+    def sense(self, block: Block) -> None:
+        device, dropped = self.device, self.device.health.dropped
+        device.hear(block, motion.SIGNAL)
+        device.work()
+        entry = Entry(
+            motion.identity(block.samples) if block.label else "",
+            device.health.dropped > dropped,
+            [event_id(self.topics.events(self.name), plain_event(it)) for it in device.listener.events],
+            self.situation.alert,
+        )
+        if entry != Entry():
+            _say(entry)  # At once, since the process may be killed at any moment.
 
 
 class Crowd:
     def __init__(self, state: Path, enrolments: list[Enrolment]) -> None:
-        load, settings = functools.lru_cache(2)(Snapshot), Settings(recent_s=10)
-        self._counter = functools.cache(lambda signed: verify(enrolments[0].release_key, signed).counter)
-        self._topics = [enrolment.topics.up(enrolment.device) for enrolment in enrolments]
-        self._jump_s = 0.0
-        self._members = []
-        for enrolment in enrolments:
-            store = Store(state / f"{enrolment.device}.sqlite", flush=False)
-            device = Device(
-                store, HeadEngine(), settings, enrolment.release_key, load=load, clock=self._clock
-            )
-            self._members.append(Member(device, enrolment))
-        self._by_link = {member.link: member for member in self._members}
-        self._answers = dict.fromkeys(self._members, (0, time.monotonic()))
+        load: Callable[[bytes], Snapshot] = functools.lru_cache(2)(Snapshot)
+        settings, key = Settings(recent_s=30, announce=True), enrolments[0].release_key
+        self._counter = functools.cache(lambda signed: verify(key, signed).counter)
         self._random = np.random.default_rng()
-        self._labels = dict(zip(self._members, itertools.cycle(motion.BEATS_HZ), strict=False))
+        self._jump_s = self._period_s = 0.0
+        self._members = []
+        for number, enrolment in enumerate(enrolments):
+            store = Store(state / f"{enrolment.device}.sqlite", flush=False)
+            device = Device(store, HeadEngine(), settings, key, load=load, clock=self._clock)
+            self._members.append(Simulated(device, enrolment, motion.Sensor(number, self._random)))
+        self._by_link = {member.link: member for member in self._members}
         self._report = Report()
-        self._period_s = 0.0
         self._paused = False
+        self._fetching: set[Simulated] | None = None  # Since the order to stall.
 
     def run(self, orders: "queue.SimpleQueue[Order]") -> None:
         sweep, stream = itertools.cycle(self._members), itertools.cycle(self._members)
@@ -86,8 +116,10 @@ class Crowd:
             streamed_s = max(streamed_s, now_s - self._period_s)  # A late crowd skips, as a sensor would.
             while streamed_s + self._period_s / size < now_s:
                 streamed_s += self._period_s / size
-                self._sense(member := next(stream))
-                ready.append(member)
+                member = next(stream)
+                member.sense(member.sensor.live())
+                self._report.sensed += 1
+                self._step(member)
             swept_s = max(swept_s, now_s - _SWEEP_S)
             while swept_s < now_s:
                 swept_s += _SWEEP_S / size
@@ -101,18 +133,15 @@ class Crowd:
     def _clock(self) -> float:
         return time.monotonic() + self._jump_s
 
-    def _sense(self, member: Member) -> None:
-        device, label = member.device, self._labels[member]
-        samples, dropped = motion.window(label, self._random), device.health.dropped
-        device.hear(Block(samples, label, continues=True), motion.SIGNAL)
-        if device.health.dropped == dropped:
-            self._report.sent.append(motion.identity(samples))
-
-    def _step(self, member: Member) -> None:
+    def _step(self, member: Simulated) -> None:
         member.step()
-        if member.client.answered > self._answers[member][0]:
-            self._answers[member] = member.client.answered, time.monotonic()
+        if member.client.answered > member.beat:
+            member.beat, member.answered_s = member.client.answered, time.monotonic()
             self._report.round_trips_s.append(member.client.round_trip_s)
+        if self._fetching is not None and member.device.updates.want:
+            self._fetching.add(member)
+            if 2 * len(self._fetching) > len(self._members):
+                signal.raise_signal(signal.SIGSTOP)
 
     def _obey(self, order: Order) -> None:
         self._report.obeyed += 1
@@ -121,42 +150,53 @@ class Crowd:
                 self._period_s = order.amount
             case "hoard":  # Fill the outboxes, as an outage would, and send nothing until "resume".
                 for member in self._members * round(order.amount):
-                    self._sense(member)
+                    member.sense(member.sensor.labelled())
                 self._paused = True
             case "resume":
                 self._paused = False
                 for member in self._members:
                     self._step(member)
             case "cut":
-                self._cut()
+                self._report.struck = self._cut()
             case "jump":
                 self._jump_s += order.amount
+                silences_s = [member.device.health.sensor.silent_s for member in self._members]
+                self._report.struck = sum(each >= order.amount for each in silences_s)
             case "flood":
+                member = self._members[0]
                 for _ in range(_FLOOD_FRAMES):
-                    self._members[0].link.publish(self._topics[0], self._random.bytes(1000))
+                    member.link.publish(member.topics.up(member.name), self._random.bytes(1000))
+            case "stall":  # Suspend this process in a transfer, once most of its devices have begun one.
+                self._fetching = set()
         self._tell()
 
-    def _cut(self) -> None:
-        """Break every link just after an upload, so that its acknowledgement is lost."""
+    def _cut(self) -> int:
+        """Break every link just after an upload. Returns how many devices lost the gateway's answer."""
         for member in self._members:
-            self._sense(member)
+            member.sense(member.sensor.labelled())
             self._step(member)
-        time.sleep(0.2)
-        for link in self._by_link:
-            link.receive()
+        struck, until_s = 0, time.monotonic() + 2
+        for link, member in self._by_link.items():
+            struck += bool(link.receive(max(0, until_s - time.monotonic())) and member.device.outbox.waiting)
             if connection := link.socket():
                 with suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
+        return struck
 
     def _tell(self) -> None:
-        report, devices = self._report, [member.device for member in self._members]
-        report.answered = sum(beat > 0 for beat, _ in self._answers.values())
-        report.silence_s = time.monotonic() - min(at for _, at in self._answers.values())
-        report.waiting = sum(device.outbox.waiting for device in devices)
-        report.dropped = sum(device.health.dropped for device in devices)
-        report.releases = Counter(self._counter(it.updates.release) for it in devices if it.updates.release)
-        print(msgspec.json.encode(report).decode(), flush=True)
-        self._report = Report(report.obeyed)
+        report, members = self._report, self._members
+        report.answered = sum(member.beat > 0 for member in members)
+        report.answered_s = min(member.answered_s for member in members)
+        report.waiting = sum(member.device.outbox.waiting for member in members)
+        releases = (member.device.updates.release for member in members)
+        report.releases = Counter(map(self._counter, filter(None, releases)))
+        report.situations = {} if self._period_s else {member.name: member.situation for member in members}
+        _say(report)
+        report.round_trips_s = []
+
+
+def _say(message: Entry | Report) -> None:
+    print(msgspec.json.encode(message).decode(), flush=True)
 
 
 def _listen(orders: "queue.SimpleQueue[Order]") -> None:

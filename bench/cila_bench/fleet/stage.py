@@ -5,27 +5,25 @@ import os
 import subprocess
 import threading
 import time
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Literal, get_args
+from typing import IO, Literal
 
 import msgspec
-import numpy as np
 import psutil
 
 from cila import processes
 from cila.errors import CilaError
-from cila_bench.fleet import motion
+from cila.link import Link
+from cila_bench.fleet.audit import Audit, Entry, event_id
 from cila_bench.fleet.crowd import Order, Report
 from cila_edge.brokers import BrokerSettings, open_broker
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.fleet import Fleet
 from cila_edge.settings import SETTINGS_FILE
 from cila_edge.store import Store
-from cila_edge.store.windows import WindowState
-from cila_export.gate.segments import window_ids
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +33,13 @@ _PATIENCE_S = 600
 _SETTINGS = """
 learning = {{ round_windows = 2000, steps = {steps} }}
 triggers = {{ labels = 1_000_000_000, quiet_s = 1e9, longest_wait_s = 1e9, drift = false }}
-rollout = {{ trial_s = 3 }}
 limits = {{ store_mb = 1e6 }}
 """
 
 
 class CrowdProcess:
     def __init__(self, stage: "Stage", state: Path, enrolments: Sequence[Path]) -> None:
-        self._stage = stage
+        self._stage, self.enrolments = stage, enrolments
         self._command = processes.python_module("cila_bench.fleet.crowd", state, *enrolments)
         self.start()
 
@@ -53,6 +50,7 @@ class CrowdProcess:
         self.process = processes.start(self._command, **pipes, bufsize=1, text=True, env=environment)
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
+        self.order(Order("stream", self._stage.period_s))
 
     def kill(self) -> None:
         self.process.kill()
@@ -64,12 +62,15 @@ class CrowdProcess:
         print(msgspec.json.encode(order).decode(), file=self.process.stdin, flush=True)
 
     def _read(self) -> None:
+        decoder = msgspec.json.Decoder(Entry | Report)
         for line in self.process.stdout or ():
-            if line.endswith("\n"):  # A kill may cut the last one short.
-                report = msgspec.json.decode(line, type=Report)
-                self._stage.sent.update(report.sent)
-                self._stage.round_trips_s += report.round_trips_s
-                self.report = report
+            if not line.endswith("\n"):  # A kill may cut the last one short.
+                return
+            if isinstance(said := decoder.decode(line), Entry):
+                self._stage.audit.enter(said)
+            else:
+                self._stage.round_trips_s += said.round_trips_s
+                self.report = said
 
 
 class Stage(ExitStack):
@@ -79,34 +80,42 @@ class Stage(ExitStack):
         super().__init__()
         self.folder, self.devices, self._steps = folder, devices, steps
         self.fleet = Fleet(folder / "fleet")
-        self.sent: set[str] = set()
         self.round_trips_s: list[float] = []
         self.crowds: list[CrowdProcess] = []
+        self.clones: list[CrowdProcess] = []  # Each of one device.
         self.period_s = self.longest_silence_s = self.peak_mb = 0.0
-        self.last_words = ""
-        self._sampled_s = 0.0
+        self.log: deque[str] = deque(maxlen=1000)  # The gateway's.
+        self._sampled_s = self._audited_s = 0.0
+
+    @property
+    def last_words(self) -> str:
+        return self.log[-1] if self.log else ""
 
     def start(self) -> None:
         folder = self.fleet.folder
         self.store = self.enter_context(Store(folder, create=True))
+        self.audit = Audit(self.store)
         open_broker(folder / "broker", BrokerSettings(listen="127.0.0.1", port=spare_port()))
         (folder / SETTINGS_FILE).write_text(_SETTINGS.format(steps=self._steps))
         self.enrolments = [self.enrol(f"device-{number}") for number in range(self.devices)]
+        observer = Link(self.fleet.observer(), self.store.topics.events("+"))
         self.start_gateway()
         self.callback(self._stop_gateway)
+        self.callback((stop := threading.Event()).set)
+        threading.Thread(target=self._observe, args=[observer, stop], daemon=True).start()
         count = max(-(-self.devices // _CROWD), min(2, self.devices))
         for index in range(count):
-            self.add_crowd("devices", self.enrolments[index::count])
-        self.until("every device to join", lambda: self.total("answered") == self.devices)
+            self.crowds.append(self._start_crowd("devices", self.enrolments[index::count]))
+        self.until(
+            "every device to join", lambda: self.total("answered") == self.devices and observer.connected
+        )
 
     def enrol(self, name: str) -> Path:
         self.fleet.enrol(name, file := self.folder / "enrolments" / f"{name}.json")
         return file
 
-    def add_crowd(self, state: str, enrolments: Sequence[Path]) -> None:
-        self.crowds.append(crowd := CrowdProcess(self, self.folder / state, enrolments))
-        self.callback(crowd.kill)
-        crowd.order(Order("stream", self.period_s))
+    def add_clone(self, enrolment: Path) -> None:
+        self.clones.append(self._start_crowd(f"clone-{len(self.clones)}", [enrolment]))
 
     def start_gateway(self) -> None:
         # Its log goes through a pipe, since one of the faults forbids it to write files.
@@ -123,75 +132,80 @@ class Stage(ExitStack):
                     return child
         return None
 
-    def order(self, order: Order) -> None:
-        """Have every crowd obey, and wait for that."""
+    def order(self, order: Order, crowds: Sequence[CrowdProcess] = ()) -> None:
+        """Have these crowds obey, or else all of them, and wait for that."""
+        crowds = crowds or self.crowds + self.clones
         if order.verb == "stream":
             self.period_s = order.amount
-        for crowd in self.crowds:
+        for crowd in crowds:
             crowd.order(order)
-        self.until("the devices", lambda: all(crowd.report.obeyed == crowd.ordered for crowd in self.crowds))
+        self.until("the devices", lambda: all(crowd.report.obeyed == crowd.ordered for crowd in crowds))
 
-    def total(self, field: Literal["answered", "waiting", "dropped"]) -> int:
-        return sum(getattr(crowd.report, field) for crowd in self.crowds)
+    def total(self, field: Literal["answered", "waiting", "sensed"]) -> int:
+        return sum(getattr(crowd.report, field) for crowd in self.crowds + self.clones)
 
     def latest(self) -> int:
         """The counter of the release that the fleet should run; 0 before the first."""
         model = self.store.models.running()
         return self.store.models.release_of(model).counter if model else 0
 
-    def release(self) -> None:
-        """Train a model, and wait until it has passed the canaries and is ordered for everyone."""
+    def on_latest(self) -> int:
         latest = self.latest()
-        self.fleet.train()
-        self.until("a release", lambda: self.latest() > latest)
-
-    def on_latest(self, crowds: Sequence[CrowdProcess]) -> int:
-        latest = self.latest()
-        return sum(crowd.report.releases.get(latest, 0) for crowd in crowds)
-
-    def stored(self) -> Counter[str]:
-        """How often the gateway's store holds each window."""
-        found: Counter[str] = Counter()
-        with self.store.db.transaction(write=False):
-            for state in get_args(WindowState):
-                after = 0
-                while page := self.store.windows.load(state, after=after, limit=1000):
-                    for segment in page:
-                        found.update(map(motion.identity, np.split(segment.samples, len(segment))))
-                    after = max(window_ids(page))
-        return found
+        return sum(crowd.report.releases.get(latest, 0) for crowd in self.crowds)
 
     def pause(self, seconds: float) -> None:
-        end_s = time.monotonic() + seconds
-        self.until("time to pass", lambda: time.monotonic() >= end_s, seconds + 1)
+        self.within(seconds, lambda: False)
 
-    def until(self, what: str, condition: Callable[[], object], limit_s: float = _PATIENCE_S) -> float:
-        """Wait for `condition`, watching memory and heartbeats meanwhile. Returns the seconds taken."""
+    def until(self, what: str, condition: Callable[[], object]) -> float:
+        """Wait for `condition`, and return the seconds taken."""
         start_s = time.monotonic()
-        while not condition():
-            if time.monotonic() > start_s + limit_s:
-                raise TimeoutError(f"The benchmark waited {limit_s:.0f} s for {what}. {self.last_words}")
-            if self.server.poll() is not None:
-                raise CilaError(f"The gateway ended by itself: {self.last_words}")
-            if any(crowd.process.poll() is not None for crowd in self.crowds):
-                raise CilaError("A process of devices ended by itself; if memory is short, try fewer.")
-            self._sample()
-            time.sleep(0.02)
+        if not self.within(_PATIENCE_S, condition):
+            raise CilaError(f"The benchmark waited {_PATIENCE_S} s for {what}. {self.last_words}")
         return time.monotonic() - start_s
 
+    def within(self, seconds: float, condition: Callable[[], object]) -> bool:
+        """Whether `condition` comes true in time. It watches memory, heartbeats and alerts meanwhile."""
+        end_s = time.monotonic() + seconds
+        while not condition():
+            if time.monotonic() > end_s:
+                return False
+            if self.server.poll() is not None:
+                raise CilaError(f"The gateway ended by itself: {self.last_words}")
+            if any(crowd.process.poll() is not None for crowd in self.crowds + self.clones):
+                raise CilaError("A process of devices ended by itself; if memory is short, try fewer.")
+            self._sample()
+            time.sleep(0.05)
+        return True
+
+    def _start_crowd(self, state: str, enrolments: Sequence[Path]) -> CrowdProcess:
+        crowd = CrowdProcess(self, self.folder / state, enrolments)
+        self.callback(crowd.kill)
+        return crowd
+
     def _sample(self) -> None:
-        self.longest_silence_s = max(self.longest_silence_s, *(it.report.silence_s for it in self.crowds))
-        if time.monotonic() > self._sampled_s + 0.5:
-            self._sampled_s = time.monotonic()
+        now_s = time.monotonic()
+        silence_s = now_s - min(crowd.report.answered_s for crowd in self.crowds)
+        self.longest_silence_s = max(self.longest_silence_s, silence_s)
+        if now_s > self._sampled_s + 0.5:
+            self._sampled_s = now_s
             with suppress(psutil.Error):
                 family = [self.gateway, *self.gateway.children()]
                 self.peak_mb = max(self.peak_mb, sum(map(resident_mb, family)))
+        if now_s > self._audited_s + 60:
+            self._audited_s = now_s
+            self.audit.read_alerts()
+
+    def _observe(self, link: Link, stop: threading.Event) -> None:
+        """Listen for events, as Home Assistant would."""
+        with link:
+            while not stop.is_set():
+                self.audit.observed += [event_id(*message) for message in link.receive(0.2)]
 
     def _read_log(self, lines: IO[str]) -> None:
         with lines:
             for line in lines:
-                self.last_words = line.strip()
-                log.debug("gateway: %s", self.last_words)
+                self.log.append(line.strip())
+                log.debug("gateway: %s", line.strip())
 
     def _stop_gateway(self) -> None:
         with suppress(psutil.Error):
