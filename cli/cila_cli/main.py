@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 
+from cila import crashes
 from cila.errors import CilaError
 from cila_cli.arguments import Commands
 
@@ -51,6 +52,8 @@ def _explain_benchmarks(_: argparse.Namespace) -> None:
 
 def main(words: Sequence[str] | None = None) -> None:
     args = parser().parse_args(words)
+    if words is None:  # This is the program, and not a call from another.
+        crashes.explain(sys.stderr, "cila: ")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Labels and file names are in any script.
     logging.basicConfig(format="%(message)s", level=logging.WARNING)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from cila import processes
+from cila import crashes, processes
 from cila.errors import CilaError, StateError
 from cila_edge.brokers import BrokerSettings
 from cila_edge.federation.site import Site
@@ -78,7 +78,7 @@ def _finish(process: "subprocess.Popen[bytes]") -> str:
     with process:
         said = process.stdout.read().decode().strip() if process.stdout else ""
         code = process.wait()
-    if code < 0:
+    if code < 0 and not said:
         return f"Training was killed by signal {-code}; if memory is short, lower learning.round_windows."
     return (said or "Training failed; the gateway's log has the cause.") if code else ""
 
@@ -103,4 +103,5 @@ def _work(job: _Job) -> None:
 
 
 if __name__ == "__main__":
+    crashes.explain(sys.stdout)
     _work(msgspec.json.decode(sys.argv[1], type=_Job))

@@ -75,6 +75,15 @@ def test_a_gateway_and_a_device_are_installed_upgraded_and_put_back(board, tmp_p
     assert not (home / ".cache/Microsoft").exists(), "onnxruntime's telemetry ran"
 
 
+def test_a_gateway_whose_torch_dies_of_an_illegal_instruction_is_not_started(board, tmp_path):
+    (tmp_path / "packages/torch").unlink()
+    (tmp_path / "packages/torch.py").write_text("import signal; signal.raise_signal(signal.SIGILL)")
+    with pytest.raises(CilaError, match=r"cannot train.*an instruction that this processor lacks"):
+        deploy(board, "gateway", torch_index=(tmp_path / "index").as_uri())
+    assert not list((tmp_path / "home").glob("gateway.*"))
+    assert not list((tmp_path / "home/.local/share/cila/gateway/releases").iterdir())
+
+
 class Registrar:
     def __init__(self, port):
         self.port, self.names = port, set()

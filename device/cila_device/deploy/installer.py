@@ -84,6 +84,8 @@ def install(request: InstallRequest) -> dict[str, object]:
             arguments = _configure(request, release)
             _install_unit(request)
             _build(request, release)
+            if request.role == "gateway":
+                _train_one_step(release)
             _start_or_roll_back(request, release, previous)
         finally:
             for folder in (home / "releases").iterdir():
@@ -181,6 +183,17 @@ def _build(request: InstallRequest, release: Path) -> None:
         )
     extras = "[gateway]" if request.role == "gateway" else ""
     _run("pip could not install Cila's dependencies", *pip, f"{wheel}{extras}")
+
+
+def _train_one_step(release: Path) -> None:
+    _say("Taking one step of training...")
+    command = release / "venv/bin/python", "-P", "-m", "cila_edge.self_test"
+    result = subprocess.run(command, stdout=subprocess.PIPE, errors="replace")
+    if result.returncode:
+        reason = (
+            result.stdout.strip() or f"It ended with status {result.returncode}, and any output is above."
+        )
+        raise Refusal(f"it cannot train, so this release was not started. {reason}")
 
 
 def _start_or_roll_back(request: InstallRequest, release: Path, previous: Path | None) -> None:
