@@ -4,29 +4,17 @@ import os
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pip
 import pytest
 
 from cila_device.deploy.wheel import cpu_torch
-from linux_board import program
+from linux_board import offer_torch, program
 
 ROOT = Path(__file__).parents[1]
 CPU = cpu_torch().removeprefix("torch==")
 CUDA = CPU.removesuffix("+cpu")
-
-
-def offer(index, version):
-    (index / "torch").mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(index / f"torch/torch-{version}-py3-none-any.whl", "w") as wheel:
-        info = f"torch-{version}.dist-info"
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr(f"{info}/RECORD", "")
-    links = (f'<a href="{wheel.name}"></a>' for wheel in index.glob("torch/*.whl"))
-    (index / "torch/index.html").write_text("".join(links))
 
 
 @pytest.fixture
@@ -38,7 +26,7 @@ def install(tmp_path):
     (tmp_path / "bin/pip").symlink_to(Path(pip.__file__).parent)  # Quicker than installing it.
     program(tmp_path, "python3", f'[ "$1" = -m ] && set -- "$@" --without-pip; exec {sys.executable} "$@"')
     program(tmp_path, "nvidia-smi", "exit 9")  # As with a driver and no card.
-    offer(tmp_path / "pypi", CUDA)
+    offer_torch(tmp_path / "pypi", CUDA)
     environment = {
         "PATH": f"{tmp_path}/bin:{os.defpath}",
         "PYTHONPATH": tmp_path / "bin",
@@ -59,12 +47,12 @@ def install(tmp_path):
 
 @pytest.mark.parametrize("index", ["pytorch", "pypi"])
 def test_with_no_card_it_takes_the_cpu_build_from_either_index(install, tmp_path, index):
-    offer(tmp_path / index, CPU)
+    offer_torch(tmp_path / index, CPU)
     assert install() == CPU
 
 
 def test_with_a_card_it_takes_the_cuda_build(install, tmp_path):
-    offer(tmp_path / "pytorch", CPU)
+    offer_torch(tmp_path / "pytorch", CPU)
     program(tmp_path, "nvidia-smi", "echo GPU 0")
     assert install() == CUDA
 

@@ -20,10 +20,10 @@ from cila.identity import Enrolment
 from cila.link import Access
 from cila_cli.main import main
 from cila_device.deploy import Host, deploy
-from cila_device.deploy.wheel import PACKAGES, own_wheel
+from cila_device.deploy.wheel import PACKAGES, cpu_torch, own_wheel
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.fleet import Fleet
-from linux_board import program, python_that_first, quick_board
+from linux_board import offer_torch, program, python_that_first, quick_board
 from motions import segment, write_csv
 from waiting import wait_until
 
@@ -82,6 +82,14 @@ def test_a_gateway_whose_torch_dies_of_an_illegal_instruction_is_not_started(boa
         deploy(board, "gateway", torch_index=(tmp_path / "index").as_uri())
     assert not list((tmp_path / "home").glob("gateway.*"))
     assert not list((tmp_path / "home/.local/share/cila/gateway/releases").iterdir())
+
+
+def test_a_gateway_never_falls_back_on_the_torch_that_brings_cuda(board, tmp_path):
+    next(tmp_path.glob("packages/torch-*.dist-info")).unlink()
+    offer_torch(tmp_path, cpu_torch().removeprefix("torch==").removesuffix("+cpu"))
+    shutil.copytree(tmp_path / "torch", tmp_path / "index", dirs_exist_ok=True)
+    with pytest.raises(CilaError, match="could not get the CPU build of torch"):
+        deploy(board, "gateway", torch_index=tmp_path.as_uri())
 
 
 class Registrar:

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +21,18 @@ PYTHON = str(Path(sys.executable).resolve())
 def program(folder, name, script):
     (folder / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
     (folder / "bin" / name).chmod(0o755)
+
+
+def offer_torch(index, version):
+    """Add an empty build of torch to a package index on disk."""
+    (index / "torch").mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(index / f"torch/torch-{version}-py3-none-any.whl", "w") as wheel:
+        info = f"torch-{version}.dist-info"
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: torch\nVersion: {version}\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    links = (f'<a href="{wheel.name}"></a>' for wheel in index.glob("torch/*.whl"))
+    (index / "torch/index.html").write_text("".join(links))
 
 
 def python_that_first(folder, statement):

@@ -174,7 +174,7 @@ def _build(request: InstallRequest, release: Path) -> None:
     pip = str(release / "venv/bin/python"), "-m", "pip", "install", "--quiet", "--only-binary=:all:"
     if request.role == "gateway":
         _run(
-            "pip could not install torch",
+            "pip could not get the CPU build of torch from TORCH_INDEX",
             *pip,
             "--no-deps",
             "--index-url",
