@@ -16,7 +16,6 @@ from cila_cli.main import main
 from cila_edge.brokers import BrokerSettings, open_broker
 from cila_edge.brokers.addresses import spare_port
 from cila_edge.fleet import Fleet
-from waiting import wait_until
 
 # An atomic add, which came with Armv8.1. Neither processor has it.
 NEWER_INSTRUCTION = """
@@ -114,13 +113,12 @@ def test_a_runner_takes_a_release_over_tls_and_learns_and_uploads_as_here(python
     ]
     header = ",".join([*motions.SIGNAL.channels, "label"]) + "\n"
 
-    def device():
-        return next(each for each in fleet.status().devices if each.name == name)
-
     command = *python, "-m", "cila_cli", "run", "-", "--rate", "50", "--enrolment", "pi.enrolment"
-    runner = processes.start(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    runner = processes.start(
+        command, **dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE), text=True
+    )
     print(header, end="", file=runner.stdin, flush=True)
-    wait_until(lambda: device().model, 240)
+    assert any("Running the fleet's model" in line for line in runner.stderr)
     output, _ = runner.communicate("".join(rows))
     [batch] = fleet.batches(name)
     assert (runner.returncode, batch.label, batch.windows) == (0, "wave", {"waiting": 6})

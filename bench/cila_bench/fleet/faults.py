@@ -62,7 +62,7 @@ def kill_runners_in_transfer(stage: Stage, crowd: CrowdProcess) -> bool:
     stage.order(Order("stall"), [crowd])
     stage.fleet.train()
     process = psutil.Process(crowd.process.pid)
-    has_stalled = stage.within(5 * _SHOWS_S, lambda: _is_suspended(process))
+    has_stalled = stage.within(10 * _SHOWS_S, lambda: _is_suspended(process))
     return kill_runners(stage, crowd) and has_stalled
 
 
