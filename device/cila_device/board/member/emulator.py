@@ -89,12 +89,15 @@ class EmulatedMember:
         self._reader.join()
         ctypes.memset(self.wiring.queue, 0, ctypes.sizeof(self.wiring.queue))
 
-    @property
-    def waiting_values(self) -> int:
-        """In the sensor's queue."""
+    def check(self) -> None:
         if self._process.poll() is not None:
             self._reader.join()
             raise CilaError(f"The emulator stopped: {self.lines[-1] if self.lines else 'it gave no reason'}")
+
+    @property
+    def waiting_values(self) -> int:
+        """In the sensor's queue."""
+        self.check()
         return int(self.wiring.queued - self.wiring.taken) % 2**32
 
     def feed(self, samples: Floats) -> int:

@@ -50,6 +50,7 @@ class Wiring(LittleEndianStructure):
         ("flash_operations", c_uint32),
         ("reset_at", c_uint32),
         ("busy_us", c_uint32),
+        ("network_bytes", c_uint32),
         ("stack_bytes", c_uint32),
         ("rate_hz", c_float),
         ("queued", c_uint32),

@@ -40,7 +40,7 @@ static const char *mark_normal(cila_value_t message, cila_applied_t *applied) {
 }
 
 static const char *dismiss(cila_value_t message, cila_applied_t *applied) {
-    cila_unfamiliar_take_out(cila_get_span(message));
+    cila_unfamiliar_take_out(cila_get_span(message), false);
     applied->command = 0; /* A repeat changes nothing. */
     return NULL;
 }

@@ -76,8 +76,11 @@ static cila_status_t store_windows(const cila_lesson_t *lesson, cutter_t *cutter
         bool is_taught = lesson->is_learned && count <= CILA_LESSONS_KEPT;
         cila_status_t status = is_taught ? teach(lesson, cutter) : CILA_OK;
         if (status) return status;
-        if (cila_is_enrolled() && !cila_outbox_put(lesson, &cutter->clip, cutter->before))
+        if (cila_is_enrolled() && !cila_outbox_put(lesson, &cutter->clip, cutter->before)) {
             cila_count_dropped(1);
+            cila_complain(
+                "The outbox had no room for some labelled windows, so the fleet will not learn them.");
+        }
         cila_gather();
     }
     /* No lesson has this number. It takes those that were superseded out of the prototypes. */
@@ -91,8 +94,12 @@ static const char *apply(cila_lesson_t *lesson, cutter_t cutter, bool may_drop) 
                "them.";
     if (!count) return cila_why_no_window(cutter.span);
     lesson->session = cutter.span.session;
-    lesson->is_learned = suits_model(&cutter) && !strcmp(lesson->kind, cila_model_kind()) &&
-                         cila_head_has_room(&cila->head, lesson->named.key);
+    lesson->is_learned = suits_model(&cutter) && !strcmp(lesson->kind, cila_model_kind());
+    if (lesson->is_learned && !cila_head_has_room(&cila->head, lesson->named.key)) {
+        if (!cila_is_enrolled()) return cila_explain(CILA_TOO_MANY_CLASSES);
+        cila_complain("%s", cila_explain(CILA_TOO_MANY_CLASSES));
+        lesson->is_learned = false; /* The fleet can still learn it. */
+    }
     if (!(may_drop && lesson->is_learned) && count > cila_outbox_room(lesson->window))
         return cila_outbox_waiting() ? "The board's outbox has no room until the gateway takes some windows."
                                      : "That is more than the board's outbox holds; mark a shorter segment.";
@@ -105,7 +112,7 @@ static const char *apply(cila_lesson_t *lesson, cutter_t cutter, bool may_drop) 
     cila_member.state.begun = 0;
     if (status) return cila_explain(status);
     cila_note_applied((cila_applied_t){lesson->command, count, lesson->is_learned});
-    cila_unfamiliar_take_out(span);
+    cila_unfamiliar_take_out(span, lesson->is_learned);
     uint32_t bytes = 4 * count * lesson->window * cila_member.sensor->channels;
     if (lesson->is_learned)
         cila_add_cost("lesson", cila_running_counter(), cila_clock_s() - started_s, bytes, count);
@@ -131,7 +138,7 @@ const char *cila_mark_normal(cila_span_t span, uint32_t *windows) {
     cila_listen_again();
     if (!*windows) return cila_why_no_window(span);
     if (status || (status = cila_store_normal(cila))) return cila_explain(status);
-    cila_unfamiliar_take_out(span);
+    cila_unfamiliar_take_out(span, true);
     return NULL;
 }
 

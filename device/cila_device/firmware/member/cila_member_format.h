@@ -55,6 +55,7 @@ typedef struct {
     uint32_t flash_operations;
     uint32_t reset_at;
     uint32_t busy_us;
+    uint32_t network_bytes;
     uint32_t stack_bytes;
     float rate_hz;
     uint32_t queued;

@@ -72,7 +72,7 @@ void cila_put_alerts(cila_writer_t *writer);
 void cila_unfamiliar_begin(const uint8_t *flash, uint32_t blocks);
 void cila_unfamiliar_see(cila_span_t span, const char *nearest, float anomaly, bool is_take);
 void cila_unfamiliar_keep(void); /* Stores an excerpt that is due, and drops what has no signal left. */
-void cila_unfamiliar_take_out(cila_span_t span);
+void cila_unfamiliar_take_out(cila_span_t span, bool was_learned);
 cila_clip_t cila_held(cila_span_t span); /* From the recent signal or an excerpt, whichever has more. */
 void cila_put_unfamiliar(cila_writer_t *writer);
 

@@ -235,7 +235,7 @@ static void install(void) {
         state->offer.checksum = state->received = 0;
         cila_state_save();
         refuse(refusal);
-        cila_listen_again();
+        cila_follow_model();
         return;
     }
     promote();

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-_Static_assert(sizeof(cila_state_t) <= CILA_BLOCK_BYTES - CILA_RECORD_HEADER_BYTES, "a save is one block");
+_Static_assert(sizeof(cila_state_t) == 3424, "boards have stored this layout, in one block");
 
 static cila_records_t records;
 

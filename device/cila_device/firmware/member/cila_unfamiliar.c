@@ -113,13 +113,14 @@ void cila_unfamiliar_keep(void) {
 }
 
 /* A segment goes whole: if `span` has its middle, or begins where it does, as when it was offered. */
-void cila_unfamiliar_take_out(cila_span_t span) {
+void cila_unfamiliar_take_out(cila_span_t span, bool was_learned) {
     for (uint32_t i = list.count; i--;) {
         cila_span_t own = list.segments[i].offer.episode.span;
         double middle_s = (own.start_s + own.stop_s) / 2;
         bool is_named = own.start_s == span.start_s || (span.start_s <= middle_s && middle_s <= span.stop_s);
         if (own.session == span.session && is_named) remove_at(i);
     }
+    if (was_learned && list.is_dealt_with) list.run.episode.id = 0; /* What is still unfamiliar is new. */
 }
 
 cila_clip_t cila_held(cila_span_t span) {

@@ -1,5 +1,6 @@
 """qemu-m4 over its emulated Ethernet, lwIP and Mbed TLS, with a real gateway and Mosquitto on loopback."""
 
+import re
 import select
 import socket
 import threading
@@ -14,6 +15,7 @@ from boards import edited
 from cila.link import Link
 from cila.messages import Done, Fetch, Span
 from cila.release import new_signing_key
+from cila_bench.board import wifi
 from cila_device.board.member.emulator import EmulatedMember, build, emulated_settings
 from cila_edge.brokers import open_broker
 from cila_edge.brokers.addresses import LOOPBACK, spare_port
@@ -99,6 +101,10 @@ def test_it_starts_a_fleet_learns_a_label_and_outlasts_the_broker(site):
     site.hum("slow", 25)
     site.hum("fast", 25)
     assert site.label("slow", 0, 2.5)[1].windows == site.label("fast", 2.5, 5)[1].windows == 25
+    with Store.changing(site.fleet.folder) as store:  # Its largest message takes several TLS records.
+        command = store.send("wrist", Fetch(1, Span(site.heartbeat.recent.session_id, 0, 5)))
+    fetched = site.until(lambda: site.fleet.wait(command, 0)).samples.array
+    assert len(fetched) == 1024 and (fetched[-800:] == tones.segment("fast", 25, 1).samples).all()
     site.fleet.train()
     site.until(lambda: site.heartbeat.release)
     site.hum("fault", 10)
@@ -106,6 +112,7 @@ def test_it_starts_a_fleet_learns_a_label_and_outlasts_the_broker(site):
 
     site.serving.close()
     wait_until(lambda: "No broker" in site.board.lines[-1])
+    site.board.lines.clear()
     site.hum("slow", 10, seed=2)
     site.hum("fault", 10, seed=2)
     wait_until(lambda: {"slow", "fault"} <= {*site.board.lines})
@@ -207,3 +214,9 @@ def test_a_reset_at_each_flash_write_of_a_release_and_of_a_label(site, small_sna
             site.until(lambda: site.heartbeat.recent.session_id != session)  # noqa: B023
         outcomes.add((done.windows, site.stored(batch), "restarted" in done.error))
     assert outcomes == {(1, 1, False), (0, 0, True)}
+
+
+def test_the_benchmark_counts_a_release(tmp_path, small_snapshot, small_image):
+    joining, releasing, *_ = wifi.measure(small_snapshot, tmp_path)
+    network_bytes = int(re.search(r"([\d,]+) bytes on", releasing)[1].replace(",", ""))
+    assert "3 erases and writes" in joining and 1 < network_bytes / len(small_image) < 2

@@ -1,12 +1,14 @@
 """A board's frames, messages and releases against the Python that defines them, under sanitizers."""
 
 import ctypes
+import gzip
 import hmac
 import random
 import re
 import struct
 from collections import deque
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -40,21 +42,23 @@ from cila.messages import (
     Want,
 )
 from cila.microcontroller import class_key
-from cila.release import Manifest, board_key, countersign, new_signing_key, public_key, sign
+from cila.release import Manifest, board_key, countersign, new_signing_key, public_key, sign, verify
 from cila_device.board.member import header, layout
 from cila_device.board.member.settings import WiFi, pack_settings
 from members import EVERY_SEAL, MEMBER, HostedMember, ScriptedGateway
 from tones import SMALL
 
+SAMPLES = Path(__file__).parents[3] / "samples"
 KEY, SECRET = bytes(range(32)), bytes(range(32, 64))
 ENROLMENT = Enrolment("wrist", SECRET, public_key(KEY), Access(("pi",), 1883), board_key=board_key(KEY))
 
 
 class Pair:
-    def __init__(self, program, flash):
+    def __init__(self, program, flash, *, reflash=True):
         self.up, self.down, self.now_s = deque(), deque(), 0
         self.gateway = ScriptedGateway(ENROLMENT, KEY, self.down.append)
-        self.board = HostedMember(program, flash, ENROLMENT, self.up.append).reflash(SMALL)
+        self.board = HostedMember(program, flash, ENROLMENT, self.up.append)
+        self.board.reflash(SMALL) if reflash else self.board.restart()
         self.talk()
 
     def talk(self, seconds=0):
@@ -89,6 +93,11 @@ class Pair:
 def pair(program, tmp_path):
     yield (pair := Pair(program, tmp_path / "flash"))
     pair.board.close()
+
+
+def test_a_fleets_key_for_boards_never_changes():
+    assert Enrolment.load(SAMPLES / "wire" / "enrolment-1.json").board_key is None
+    assert board_key(KEY).hex().startswith("047d5b9ddf3d0161564e924b81933bca")
 
 
 def test_the_header_is_up_to_date():
@@ -214,6 +223,21 @@ def test_a_command_is_applied_once_and_an_undo_may_overtake_its_label(pair, smal
     pair.command(Undo(14, 15))
     assert "broken" not in pair.board.sense(tones.segment("fault", 3).samples)
     assert pair.command(Label(15, pair.everything, "late", 1)).windows == 0 and pair.talk(5).waiting == 0
+
+
+def test_the_flash_of_format_1_opens_whole(program, tmp_path):
+    """It has release 5, the lesson `between`, that lesson's windows, an alert and an excerpt of `fault`."""
+    flash = tmp_path / "flash"
+    flash.write_bytes(gzip.decompress((SAMPLES / "member-1.flash.gz").read_bytes()))
+    heartbeat = (pair := Pair(program, flash, reflash=False)).talk(5)
+    assert verify(ENROLMENT.release_key, heartbeat.release).counter == 5
+    assert heartbeat.waiting == 2 and pair.gateway.all(Upload)[0].windows[0].label == "between"
+    assert [alert.ended for alert in heartbeat.alerts] == [True]
+    assert pair.board.sense(tones.segment("between", 1, seed=5).samples) == ["between"]
+    assert pair.command(Label(11, pair.everything, "between", 1)).windows == 2
+    [segment] = heartbeat.unfamiliar
+    assert (pair.command(Fetch(12, segment.span)).samples.array == tones.segment("fault", 6).samples).all()
+    pair.board.close()
 
 
 def mutated(value, rng):

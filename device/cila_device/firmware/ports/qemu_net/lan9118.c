@@ -21,6 +21,7 @@ enum { MAC_CR = 1, MAC_ADDRH = 2, MAC_ADDRL = 3, MAC_RECEIVES = 4, MAC_TRANSMITS
 enum { TX_ON = 2, TX_STATUS_MAY_OVERRUN = 4, TX_WHOLE_PACKET = 0x3000 };
 enum { IRQ_ON_AND_HIGH = 0x111, INT_RX_STATUS = 8, CHECKSUM_BYTES = 4 };
 
+uint32_t lan9118_bytes;
 static uint32_t packet[2048 / 4];
 
 static void set_mac(uint32_t index, uint32_t value) {
@@ -32,6 +33,7 @@ static void set_mac(uint32_t index, uint32_t value) {
 static err_t transmit(struct netif *interface, struct pbuf *chain) {
     (void)interface;
     uint32_t bytes = pbuf_copy_partial(chain, packet, sizeof packet, 0);
+    lan9118_bytes += bytes + CHECKSUM_BYTES;
     TX_DATA = TX_WHOLE_PACKET | bytes;
     TX_DATA = bytes;
     for (uint32_t i = 0; 4 * i < bytes; i++) TX_DATA = packet[i];
@@ -58,6 +60,7 @@ void lan9118_poll(struct netif *interface) {
     INT_STS = INT_RX_STATUS;
     while (RX_FIFO_INF >> 16 & 0xFF) {
         uint32_t bytes = RX_STATUS >> 16 & 0x7FF;
+        lan9118_bytes += bytes;
         for (uint32_t i = 0; 4 * i < bytes; i++) packet[i] = RX_DATA;
         struct pbuf *chain = pbuf_alloc(PBUF_RAW, (u16_t)(bytes - CHECKSUM_BYTES), PBUF_POOL);
         if (chain && (pbuf_take(chain, packet, chain->tot_len) || interface->input(chain, interface)))

@@ -154,5 +154,6 @@ int main(void) {
         uint64_t woke_us = now_us();
         while (cila_member_step()) continue;
         WIRING->busy_us += (uint32_t)(now_us() - woke_us);
+        WIRING->network_bytes = lan9118_bytes;
     }
 }
