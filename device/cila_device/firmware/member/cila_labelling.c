@@ -87,6 +87,12 @@ static cila_status_t store_windows(const cila_lesson_t *lesson, cutter_t *cutter
     return lesson->is_learned ? forget(UINT64_MAX) : CILA_OK;
 }
 
+static const char *why_no_room(uint32_t room) {
+    if (cila_outbox_waiting()) return "The board's outbox has no room until the gateway takes some windows.";
+    return room ? "That is more than the board's outbox holds; mark a shorter segment."
+                : "A board cannot upload so large a window; a fleet needs a shorter one, or fewer channels.";
+}
+
 static const char *apply(cila_lesson_t *lesson, cutter_t cutter, bool may_drop) {
     uint32_t count = count_windows(cutter);
     if (!count && cutter.cuts && cila_held(cutter.span).count)
@@ -100,9 +106,8 @@ static const char *apply(cila_lesson_t *lesson, cutter_t cutter, bool may_drop) 
         cila_complain("%s", cila_explain(CILA_TOO_MANY_CLASSES));
         lesson->is_learned = false; /* The fleet can still learn it. */
     }
-    if (!(may_drop && lesson->is_learned) && count > cila_outbox_room(lesson->window))
-        return cila_outbox_waiting() ? "The board's outbox has no room until the gateway takes some windows."
-                                     : "That is more than the board's outbox holds; mark a shorter segment.";
+    uint32_t room = cila_outbox_room(lesson->window);
+    if (count > room && !(may_drop && lesson->is_learned)) return why_no_room(room);
     double started_s = cila_clock_s();
     cila_span_t span = cutter.span;
     cila_member.state.begun = lesson->command;

@@ -13,7 +13,7 @@ import pytest
 import tones
 from boards import edited
 from cila.link import Link
-from cila.messages import Done, Fetch, Span
+from cila.messages import Done, Fetch, Span, new_id
 from cila.release import new_signing_key
 from cila_bench.board import wifi
 from cila_device.board.member.emulator import EmulatedMember, build, emulated_settings
@@ -80,6 +80,12 @@ class Site(ExitStack):
         self.until(lambda: done.error or self.stored(batch) == done.windows)
         return batch, done
 
+    def fetch(self, start_s, stop_s):
+        span = Span(self.heartbeat.recent.session_id, start_s, stop_s)
+        with Store.changing(self.fleet.folder) as store:
+            command = store.send("wrist", Fetch(new_id(), span))
+        return self.until(lambda: self.fleet.wait(command, 0))
+
     def stored(self, batch):
         return sum(self.fleet.batch(batch.id).windows.values())
 
@@ -101,9 +107,7 @@ def test_it_starts_a_fleet_learns_a_label_and_outlasts_the_broker(site):
     site.hum("slow", 25)
     site.hum("fast", 25)
     assert site.label("slow", 0, 2.5)[1].windows == site.label("fast", 2.5, 5)[1].windows == 25
-    with Store.changing(site.fleet.folder) as store:  # Its largest message takes several TLS records.
-        command = store.send("wrist", Fetch(1, Span(site.heartbeat.recent.session_id, 0, 5)))
-    fetched = site.until(lambda: site.fleet.wait(command, 0)).samples.array
+    fetched = site.fetch(0, 5).samples.array  # Its largest message takes several TLS records.
     assert len(fetched) == 1024 and (fetched[-800:] == tones.segment("fast", 25, 1).samples).all()
     site.fleet.train()
     site.until(lambda: site.heartbeat.release)
@@ -206,12 +210,9 @@ def test_a_reset_at_each_flash_write_of_a_release_and_of_a_label(site, small_sna
     outcomes = set()
     for _ in resets(site):
         site.hum("fault", 1)
-        starts, session = site.board.wiring.starts, site.heartbeat.recent.session_id
         batch, done = site.label("fault", 0, 0.1)
-        beat = site.heartbeat.beat
-        site.until(lambda: not site.heartbeat.waiting and site.heartbeat.beat != beat)  # noqa: B023
-        if site.board.wiring.starts > starts:
-            site.until(lambda: site.heartbeat.recent.session_id != session)  # noqa: B023
+        for _ in range(2):  # The board has dealt with all that came before each, even after a reset.
+            site.fetch(0, 0.1)
         outcomes.add((done.windows, site.stored(batch), "restarted" in done.error))
     assert outcomes == {(1, 1, False), (0, 0, True)}
 

@@ -136,9 +136,10 @@ def test_the_gateway_finds_its_takes_and_it_starts_a_fleet_of_gestures(join):
 def test_with_no_network_it_learns_and_its_outbox_is_bounded(join, snapshot):
     station, board = join(SIGNAL, snapshot)
     board.connect(False)
-    for seed in 1, 2:
-        move(board, "wave", 20, seed)
-        assert board.label("wave", 20 * WINDOW_S) == []
+    move(board, "wave", 20)
+    assert board.label("wave", 20 * WINDOW_S) == []
+    move(board, "wave", 20, seed=2)
+    assert "outbox had no room" in board.label("wave", 20 * WINDOW_S)[0]
     assert move(board, "wave", 1, seed=3) == ["wave"]
     assert "printable ASCII" in board.label("unknown", 10)[0]
     board.connect(True)
@@ -158,6 +159,14 @@ def test_a_label_that_the_outbox_cannot_hold_is_refused_whole(join, small_snapsh
     hum(board, "fault", 40)
     assert "mark a shorter segment" in label(station, "fault", 4)[1].error
     assert "fault" not in hum(board, "fault", 2) and station.status("wrist").received == 0
+
+
+@pytest.mark.parametrize(("window", "error"), [(512, ""), (560, "so large a window")])
+def test_it_uploads_a_window_of_3072_values(join, window, error):
+    station, board = join(replace(SIGNAL, window=window))
+    move(board, "walk", 5)
+    assert error in label(station, "walk", 60)[1].error
+    assert station.status("wrist").received == (not error)
 
 
 def test_renaming_and_removing_a_class_reach_lessons_and_outbox(join, snapshot):
