@@ -11,7 +11,8 @@ FLASH_OPTIONS = $(call option,HOST,host) $(call option,ROLE,role) $(call option,
 	$(call option,ENROLMENT,enrolment) $(call option,NAME,name) $(call option,WAIT,wait) \
 	$(call option,SSH,ssh) $(call option,TORCH_INDEX,torch-index) $(call option,MODEL,model) \
 	$(call option,HEAD,head) $(call option,PORT,port) $(call option,ARDUINO,arduino) $(call option,SETTLE,settle) \
-	$(call option,SENSITIVITY,sensitivity) $(call option,WIFI,wifi) $(call option,DRIVE,drive) $(call option,OUT,out)
+	$(call option,SENSITIVITY,sensitivity) $(call option,WIFI,wifi) $(call option,DRIVE,drive) $(call option,OUT,out) \
+	$(call option,PLAY,play)
 
 .PHONY: help install federation emulated-pi demo flash test lint system-packages
 

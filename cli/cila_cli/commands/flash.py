@@ -27,6 +27,7 @@ _APPLIES_TO = {
     "gateway": {"host", "role", "args", "ssh", "wait", "torch_index"},
     "board": {"board", "model", "head", "port", "settle", "sensitivity"},
     "Pico": {"board", "model", "head", "settle", "sensitivity", "enrolment", "wifi", "drive", "out"},
+    "qemu-m4 in a fleet": {"board", "model", "settle", "sensitivity", "enrolment", "play"},
     "library": {"arduino", "model", "head", "settle", "sensitivity"},
 }
 
@@ -55,7 +56,7 @@ def register(commands: Commands) -> None:
     identity.add_argument("--gateway", metavar="USER@NAME", help="enrol a new device at this gateway")
     identity.add_argument("--fleet", type=Path, metavar="DIR", help="or in this fleet (default: ./fleet)")
     identity.add_argument(
-        "--enrolment", type=Path, metavar="FILE", help="or use this identity; also for a Pico"
+        "--enrolment", type=Path, metavar="FILE", help="or use this identity; also for a Pico or qemu-m4"
     )
     linux.add_argument("--name", help="a new device's name (default: after its host name)")
     linux.add_argument("--wait", type=positive, metavar="S", help="for a heartbeat (default: 120)")
@@ -72,6 +73,9 @@ def register(commands: Commands) -> None:
     )
     small.add_argument(
         "--sensitivity", type=positive, metavar="X", help="multiplies its anomalies when alone (default: 1)"
+    )
+    small.add_argument(
+        "--play", type=Path, metavar="RECORDING", help="the sensor of qemu-m4, when it has an enrolment"
     )
     pico = parser.add_argument_group("Picos")
     pico.add_argument(
@@ -92,6 +96,8 @@ def run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
         parser.print_help()
         return
     kind = (args.role or "device") if "host" in given else _kind_of(args.board)
+    if args.board == "qemu-m4" and given & {"enrolment", "play"}:
+        kind = "qemu-m4 in a fleet"
     if stray := given - _APPLIES_TO[kind]:
         raise InputError(f"--{min(stray).replace('_', '-')} does not apply to a {kind}; leave it out.")
     print(_linux(args) if "host" in given else _microcontroller(args, kind))
@@ -138,6 +144,7 @@ def _microcontroller(args: argparse.Namespace, kind: str) -> str:
     from cila.identity import Enrolment
     from cila_device.board.flashing import BoardSettings, flash
     from cila_device.board.library import write_library
+    from cila_device.board.member.playing import run_member
     from cila_device.board.pico.chips import PICOS
     from cila_device.board.pico.flashing import ModelForPico, flash_pico
 
@@ -151,6 +158,10 @@ def _microcontroller(args: argparse.Namespace, kind: str) -> str:
         return write_library(args.arduino, image, settings, signal)
     if kind == "board":
         return flash(args.board, image, port=args.port, settings=settings, head=head)
+    if kind != "Pico":
+        if not args.enrolment:
+            raise InputError("--play is for an emulated member of a fleet; add --enrolment FILE.")
+        run_member(args.enrolment, args.play, (image, signal) if image and signal else None, settings)
     return flash_pico(
         PICOS[args.board],
         enrolment=args.enrolment and Enrolment.load(args.enrolment),

@@ -1,6 +1,7 @@
 """qemu-m4 as a member of a fleet. Its network reaches the enrolment's broker, and nothing else."""
 
 import ctypes
+import fcntl
 import logging
 import mmap
 import secrets
@@ -60,6 +61,10 @@ class EmulatedMember:
         self.lines: deque[str] = deque(maxlen=1000)  # The latest that it printed.
         flash.touch(0o600)
         with flash.open("r+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # It lasts as long as the mapping.
+            except BlockingIOError as error:
+                raise InputError(f"Another emulator is using {flash}; stop it first.") from error
             file.truncate(EMULATED_SETTINGS_AT)
             file.truncate(_PSRAM_BYTES)
             self.memory = mmap.mmap(file.fileno(), 0)

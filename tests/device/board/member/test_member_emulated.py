@@ -10,12 +10,15 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+import motions
 import tones
 from boards import edited
+from cila import processes
 from cila.link import Link
 from cila.messages import Done, Fetch, Span, new_id
 from cila.release import new_signing_key
 from cila_bench.board import wifi
+from cila_cli.main import main
 from cila_device.board.member.emulator import EmulatedMember, build, emulated_settings
 from cila_edge.brokers import open_broker
 from cila_edge.brokers.addresses import LOOPBACK, spare_port
@@ -215,6 +218,21 @@ def test_a_reset_at_each_flash_write_of_a_release_and_of_a_label(site, small_sna
             site.fetch(0, 0.1)
         outcomes.add((done.windows, site.stored(batch), "restarted" in done.error))
     assert outcomes == {(1, 1, False), (0, 0, True)}
+
+
+def test_the_command_plays_a_recording_to_a_member(site, snapshot):
+    site.enrolment.save(enrolment := site.folder / "wrist.enrolment")
+    snapshot.save(model := site.folder / "model.onnx")
+    recording = motions.write_csv(site.folder / "walk.csv", motions.segment("walk", 2))
+    words = ["flash", "--board", "qemu-m4", "--enrolment", str(enrolment)]
+    command = processes.start(
+        processes.python_module("cila_cli", *words, "--model", model, "--play", recording)
+    )
+    site.callback(processes.stop, command)
+    assert site.until(lambda: site.heartbeat and site.heartbeat.guess).label == "walk"
+    with pytest.raises(SystemExit, match="Another emulator"):
+        main(words)
+    assert (site.folder / "wrist.enrolment.flash").stat().st_mode & 0o077 == 0
 
 
 def test_the_benchmark_counts_a_release(tmp_path, small_snapshot, small_image):
