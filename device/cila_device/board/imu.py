@@ -42,7 +42,8 @@ def _axes(model: Signal) -> dict[int, list[int]]:
     """For each of `_TRIADS` that the model uses, the positions of its x, y and z."""
     if model.channels in (numbered(3), numbered(6)):
         return {first // 3: [first, first + 1, first + 2] for first in range(0, len(model.channels), 3)}
-    keys, found = [name_key(name) for name in model.channels], {}
+    keys = [name_key(name) for name in model.channels]
+    found: dict[int, list[int]] = {}
     for positions in find_triads(keys):
         stem = "".join(x for x, y in zip(keys[positions[0]], keys[positions[1]], strict=True) if x == y)
         stem = re.sub(r"^(imu|raw|total)|axis", "", stem)
