@@ -22,7 +22,9 @@ class _Learner(Learner):
         super().__init__(setup.encoder, setup.views, setup.settings, setup.settings.strategy())
         self._shared_classes = setup.classes if setup.settings.shared_classes else None
 
-    def train(self, new: Examples, teacher: Encoder | None, length: float = 1.0) -> Losses:
+    def train(
+        self, new: Examples, teacher: Encoder | None, length: float = 1.0, anchors: Tensor | None = None
+    ) -> Losses:
         learner = copy(self)  # It trains the same encoder, under other labels.
         if self._shared_classes:
             new = _shared(new, self._shared_classes)
@@ -30,7 +32,7 @@ class _Learner(Learner):
                 learner.replay = replace(
                     self.replay, examples=_shared(self.replay.examples, self._shared_classes)
                 )
-        return Learner.train(learner, new, teacher, length)
+        return Learner.train(learner, new, teacher, length, anchors)
 
     def sample(self, new: Examples, count: int) -> Examples:
         """A gateway spares its memory by drawing fewer views of large inputs. A benchmark draws them all."""
