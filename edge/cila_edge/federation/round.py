@@ -49,13 +49,17 @@ def shares(version: Version, sites: Collection[str]) -> dict[str, Shared]:
     peaks = tuple(
         max(screening.clipped(each)) for each in zip(*(it.peaks for it in parts.values()), strict=True)
     )
-    threshold = max(screening.clipped([it.unknown_threshold for it in parts.values()]))
+    threshold = _unknown_threshold(version)
     found = {}
     for site in sites:
         others = [it for name, it in classes.items() if name != site]
         merged = pack_classes(reduce(add, others)) if others else None
         found[site] = Shared(version.number, version.encoder, merged, peaks, threshold)
     return found
+
+
+def _unknown_threshold(version: Version) -> float:
+    return max(screening.clipped([it.unknown_threshold for it in version.contributions.values()]))
 
 
 @dataclass(frozen=True)
@@ -193,20 +197,26 @@ class Round:
         }
 
     def _validate(self, candidate: Version, suspect: str | None) -> _Accepted | None:
-        requests = {site: Validate(it) for site, it in shares(candidate, self.present).items()}
-        votes = self._sites.ask(requests, Vote, lambda vote: vote)
-        objections = {site: vote.objection for site, vote in votes.items() if vote.objection}
-        if 2 * len(objections) >= len(votes):
-            reasons = " ".join(f"{site}: {objection}" for site, objection in objections.items())
-            log.warning("A candidate is dropped. %s", reasons or "No site voted on it.")
-            return None
+        votes = self._votes(candidate, self.present)
         contributions = {
             site: structs.replace(it, unknown_threshold=votes[site].unknown_threshold)
             if site in votes
             else it
             for site, it in candidate.contributions.items()
         }
+        candidate = structs.replace(candidate, contributions=contributions)
+        # A site voted under its own unknown threshold, but would run the widest, which is only known now.
+        widest = _unknown_threshold(candidate)
+        if again := [site for site, it in votes.items() if it.objection and it.unknown_threshold < widest]:
+            votes |= self._votes(candidate, again)
+        objections = {site: vote.objection for site, vote in votes.items() if vote.objection}
+        if 2 * len(objections) >= len(votes):
+            reasons = " ".join(f"{site}: {objection}" for site, objection in objections.items())
+            log.warning("A candidate is dropped. %s", reasons or "No site voted on it.")
+            return None
         story = f"{candidate.story} Passed by {len(votes) - len(objections)} of {len(votes)} gates."
-        return _Accepted(
-            structs.replace(candidate, story=story, contributions=contributions), objections, suspect
-        )
+        return _Accepted(structs.replace(candidate, story=story), objections, suspect)
+
+    def _votes(self, candidate: Version, sites: Collection[str]) -> dict[str, Vote]:
+        requests = {site: Validate(it) for site, it in shares(candidate, sites).items()}
+        return self._sites.ask(requests, Vote, lambda vote: vote)

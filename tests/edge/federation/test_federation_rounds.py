@@ -201,6 +201,20 @@ def test_a_gateway_applies_its_own_gate_whatever_the_coordinator_was_told(federa
     assert "wave" not in federation.labels("a") and not fleet.quarantine()
 
 
+def test_a_site_that_objects_votes_again_under_the_threshold_that_it_would_run(federation):
+    wide = 1.5 * federation.gateways["c"].snapshot().metadata.unknown_threshold
+
+    def needs_room(reply):
+        is_tight = isinstance(reply, Vote) and reply.unknown_threshold < wide
+        return Vote("Too much is unknown.", reply.unknown_threshold) if is_tight else reply
+
+    federation.meddle = dict.fromkeys("ab", needs_room)
+    federation.meddle["c"] = lambda it: Vote("", wide) if isinstance(it, Vote) else it
+    version = federation.coordinator.step()
+    assert version.story.endswith("Passed by 3 of 3 gates.")
+    assert version.contributions["a"].unknown_threshold < wide  # Or no threshold could ever fall.
+
+
 def test_a_rollback_reaches_the_sites_and_stays(federation):
     with pytest.raises(InputError, match="no earlier version"):
         federation.ledger.rollback()
