@@ -74,8 +74,9 @@ def _pace(name: str, recipe: Recipe, stream: Stream, buffer: int, device: str) -
     """The seconds of a step in a later task, which has a buffer and a teacher, and of reading one image."""
 
     def shortened(settings: Variant) -> Variant:
-        changes = {"epochs": None, "first_steps": 1, "steps": MOST_STEPS, "prototype_views": 2}
-        return _Timed(**vars(settings) | changes)
+        return replace(
+            _Timed(**vars(settings)), epochs=None, first_steps=1, steps=MOST_STEPS, prototype_views=2
+        )
 
     recipe = replace(recipe.with_settings(shortened), probe=Probe(views=2, steps=1))
     first = stream.tasks[0][: max(IMAGES, buffer)]
