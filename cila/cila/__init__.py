@@ -21,6 +21,7 @@ _HOMES = {
     "Model": "cila_export.model",
     "Snapshot": "cila.snapshot",
 }
+_EXTRAS = {"Fleet": "gateway", "Model": "train"}
 
 # onnxruntime would report to its maker. It reads this when imported, so use `cila.snapshot.open_session`.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -29,7 +30,12 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'cila' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    try:
+        return getattr(importlib.import_module(_HOMES[name]), name)
+    except ModuleNotFoundError as error:
+        if extra := _EXTRAS.get(name):
+            error.add_note(f"cila.{name} needs the extra {extra}; run: pip install 'cila[{extra}]'")
+        raise
 
 
 def __dir__() -> list[str]:

@@ -70,6 +70,6 @@ def main(words: Sequence[str] | None = None) -> None:
         sys.exit(f"cila: {error.filename}: {error.strerror}" if error.filename else f"cila: {error}")
     except ModuleNotFoundError as error:
         extra = getattr(args, "extra", None) or EXTRAS.get(error.name or "", "bench")
-        sys.exit(f"cila: this needs {error.name}; install Cila's extra, as in: pip install '.[{extra}]'")
+        sys.exit(f"cila: this needs the extra {extra}, for {error.name}; run: pip install 'cila[{extra}]'")
     except KeyboardInterrupt:
         sys.exit(130)

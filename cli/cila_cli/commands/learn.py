@@ -8,6 +8,8 @@ from cila.errors import InputError
 from cila_cli.arguments import Commands, add_recordings, natural, read_options
 from cila_cli.quality_text import comparison_text, quality_text
 
+_MONITOR_WINDOWS = 120  # With fewer, the threshold is too uncertain to be tight.
+
 
 def register(commands: Commands) -> None:
     learn = commands.add_parser("learn", help="learn one increment from recordings")
@@ -80,6 +82,8 @@ def run_learn(args: Namespace) -> None:
         why = f", since {reason} (--kind chooses another)" if guess == signal.kind and not args.kind else ""
         print(f"The kind of signal is {signal.kind}{why}.")
         print(f"A window is {signal.window:,} samples of {listed(signal.channels)} at {signal.rate_hz:g} Hz.")
+        if signal.kind == "vibration" and report.windows < _MONITOR_WINDOWS:
+            print("So few windows make a monitor that misses small faults; learn more healthy recordings.")
     for file, cuts in report.cuts.items():
         spans = listed([f"{start_s:.1f}-{stop_s:.1f} s" for start_s, stop_s in cuts])
         print(f"{file} holds {len(cuts)} takes: {spans}.")
