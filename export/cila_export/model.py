@@ -44,6 +44,7 @@ class Model:
     - `window` is in samples or a time such as "2s", and `kind` is one of `cila.kinds.KINDS`.
     - `channels` names the rows of an array. Names such as ax, ay and az mark the axes of a 3-D sensor.
     - `replay_windows` is the most raw windows that the model keeps.
+    - `steps` scales how long an increment trains. With 0 the network is never trained.
     - `small` gives gestures and keywords a narrower network, for a board with little flash.
     - `options` say how to read recordings whose columns or labels are ambiguous.
     """
@@ -56,16 +57,19 @@ class Model:
         kind: str | None = None,
         channels: Sequence[str] | None = None,
         replay_windows: int = Settings.replay_windows,
+        steps: int | None = None,
         small: bool = False,
         seed: int = 0,
         options: ReadOptions | None = None,
     ) -> None:
         if rate_hz is not None and not 0 < rate_hz < np.inf:
             raise InputError(f"rate_hz must be a positive number, not {rate_hz}.")
-        if replay_windows < 0:
-            raise InputError(f"replay_windows must be 0 or more, not {replay_windows}.")
+        for name, value in ("replay_windows", replay_windows), ("steps", steps or 0):
+            if value < 0:
+                raise InputError(f"{name} must be 0 or more, not {value}.")
         self._rate_hz, self._window, self._kind, self._channels = rate_hz, window, kind, channels
-        self._settings = Settings(seed=seed, replay_windows=replay_windows, small=small)
+        settings = Settings(seed=seed, replay_windows=replay_windows, small=small)
+        self._settings = settings if steps is None else replace(settings, steps=steps)
         self._options = options or ReadOptions()
         self._state: State | None = None
 

@@ -1,6 +1,7 @@
 """What the commands do to a state's folder: `learn`, `export`, `classes` and `undo`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ def learn(
     window: int | str | None = None,
     rate_hz: float | None = None,
     replay_windows: int | None = None,
+    steps: int | None = None,
     small: bool = False,
     seed: int | None = None,
     options: ReadOptions | None = None,
@@ -39,7 +41,7 @@ def learn(
 ) -> "Outcome":
     """One increment on the recordings at `paths`. The first call creates the folder `state`.
 
-    `kind`, `window`, `small` and `seed` belong to that first call.
+    `kind`, `window`, `steps`, `small` and `seed` belong to that first call.
     `replay_windows` caps the raw windows kept. `check` and `force` are as in `Model.learn`.
     """
     folder = Path(state)
@@ -48,6 +50,7 @@ def learn(
         for name, given, kept in (
             ("kind", kind, before.signal.kind),
             ("window", window and window_samples(window, before.signal.rate_hz), before.signal.window),
+            ("step count", steps, before.settings.steps),
             ("seed", seed, before.settings.seed),
         ):
             if given not in (None, kept):
@@ -66,6 +69,7 @@ def learn(
 
     with locked(folder):
         settings = Settings(seed=seed or 0, small=small)
+        settings = settings if steps is None else replace(settings, steps=steps)
         current = State.load(folder) if stored.exists(folder) else State.new(increment.signal, settings)
         if mismatch(increment.signal, current.signal):
             raise StateError(f"Another command has just made {folder} for other recordings; try again.")

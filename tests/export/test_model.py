@@ -18,6 +18,8 @@ import cila
 from cila.errors import CilaError, ImplausibleValues, InputError
 from cila.sklearn import Classifier
 from cila_export import calibrate, model
+from cila_export.state import State
+from cila_export.verbs import learn
 from cila_train.settings import Settings
 from motions import SIGNAL, segment, windows, write_csv
 
@@ -147,3 +149,17 @@ def test_the_classifier_keeps_its_labels_type_and_order_across_increments():
     assert classifier.predict_proba(unseen).max(1) == pytest.approx(confidences, abs=1e-4)
     assert pickle.loads(pickle.dumps(classifier)).predict(unseen).tolist() == [10, 2, 7]
     assert classifier.fit(windows("wave"), 20 * ["a"]).classes_.tolist() == ["a"]
+
+
+def test_with_no_steps_the_network_is_never_trained_and_classes_are_still_learned(tmp_path):
+    for label in "still", "walk", "shake":
+        write_csv(tmp_path / label / label / "1.csv", segment(label, 10))
+    learn([tmp_path / "still", tmp_path / "walk"], state := tmp_path / "state", steps=0)
+    before = State.load(state).learner.encoder.state_dict()
+    learn(tmp_path / "shake", state)
+    assert all(
+        each.equal(before[name]) for name, each in State.load(state).learner.encoder.state_dict().items()
+    )
+    assert cila.Model.load(state).predict(windows("shake", 1, seed=9))[0].label == "shake"
+    with pytest.raises(InputError, match="has a step count of 0, not 50"):
+        learn(tmp_path / "shake", state, steps=50)

@@ -26,6 +26,7 @@ def register(commands: Commands) -> None:
     learn.add_argument(
         "--replay-windows", type=natural, metavar="N", help="the most raw windows kept (default 2000)"
     )
+    learn.add_argument("--steps", type=natural, metavar="N", help="of training (default 200; 0 is quickest)")
     learn.add_argument("--small", action="store_true", help="a narrower network for gestures or keywords")
     learn.add_argument("--seed", type=natural, metavar="N", help="default 0")
     learn.add_argument("--force", action="store_true", help="learn even what plainly harms the model")
@@ -65,6 +66,7 @@ def run_learn(args: Namespace) -> None:
         window=args.window,
         rate_hz=args.rate,
         replay_windows=args.replay_windows,
+        steps=args.steps,
         small=args.small,
         seed=args.seed,
         options=read_options(args),
