@@ -22,7 +22,8 @@ def cook_the_books(stage, _):
     return False
 
 
-def test_a_small_fleet_loses_nothing_to_faults_and_the_audit_can_tell(monkeypatch, capsys):
+def test_a_small_fleet_loses_nothing_to_faults_and_the_audit_can_tell(monkeypatch, capsys, caplog):
+    caplog.set_level("NOTSET", "cila.link")  # The command quietens this logger, and pytest now restores it.
     chosen = faults.cut_links, faults.kill_runners, faults.fill_runner_disks, faults.clone_device
     monkeypatch.setattr(rehearsal, "FAULTS", (*chosen, faults.kill_gateway, cook_the_books))
     small = {"backlog": 360, "speed": 10, "steady_s": 1, "steps": 10}

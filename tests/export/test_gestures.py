@@ -122,7 +122,7 @@ def test_a_model_takes_arrays_of_any_lengths(rng):
 
 
 def test_learn_shows_how_it_cut_a_long_recording(tmp_path, rng, capsys, monkeypatch):
-    monkeypatch.setattr("cila_export.verbs.Settings", lambda seed: QUICK)
+    monkeypatch.setattr("cila_export.verbs.Settings", lambda **_: QUICK)
     for label in "left", "circle":
         write(tmp_path / "data" / label / "long", stream([label] * 5, rng)[0])
     main(["learn", str(tmp_path / "data"), "--state", str(tmp_path / "state")])
