@@ -18,13 +18,15 @@ export function tell(text, tone = "") {
 export async function act(key, change) {
   if (pending.has(key)) return;
   setPending(key, true);
+  let outcome;
   try {
-    tell(await change());
+    outcome = [await change()];
   } catch (error) {
-    tell(error.message, "bad");
+    outcome = [error.message, "bad"];
   }
   await refresh();
   setPending(key, false);
+  tell(...outcome); // Only now, or a press in answer to it would be ignored.
 }
 
 /** `line`, and whatever else there is to say of how devices answered an action's commands. */
