@@ -68,8 +68,7 @@ def learn(
     from cila_export.state import State
 
     with locked(folder):
-        settings = Settings(seed=seed or 0, small=small)
-        settings = settings if steps is None else replace(settings, steps=steps)
+        settings = _new_settings(seed, steps, small)
         current = State.load(folder) if stored.exists(folder) else State.new(increment.signal, settings)
         if mismatch(increment.signal, current.signal):
             raise StateError(f"Another command has just made {folder} for other recordings; try again.")
@@ -89,6 +88,7 @@ def try_windows(
     *,
     kind: str | None = None,
     rate_hz: float | None = None,
+    steps: int | None = None,
     small: bool = False,
     seed: int | None = None,
     options: ReadOptions | None = None,
@@ -101,9 +101,12 @@ def try_windows(
 
     from cila_export.window_choice import compare_windows
 
-    return compare_windows(
-        increment.segments, increment.signal, lengths, Settings(seed=seed or 0, small=small)
-    )
+    return compare_windows(increment.segments, increment.signal, lengths, _new_settings(seed, steps, small))
+
+
+def _new_settings(seed: int | None, steps: int | None, small: bool) -> Settings:
+    settings = Settings(seed=seed or 0, small=small)
+    return settings if steps is None else replace(settings, steps=steps)
 
 
 def export(path: Path | str, state: Path | str, head: Path | str | None = None) -> None:

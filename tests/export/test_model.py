@@ -17,6 +17,7 @@ from sklearn.preprocessing import FunctionTransformer
 import cila
 from cila.errors import CilaError, ImplausibleValues, InputError
 from cila.sklearn import Classifier
+from cila_cli.main import main
 from cila_export import calibrate, model
 from cila_export.state import State
 from cila_export.verbs import learn
@@ -163,3 +164,12 @@ def test_with_no_steps_the_network_is_never_trained_and_classes_are_still_learne
     assert cila.Model.load(state).predict(windows("shake", 1, seed=9))[0].label == "shake"
     with pytest.raises(InputError, match="has a step count of 0, not 50"):
         learn(tmp_path / "shake", state, steps=50)
+
+
+def test_windows_are_tried_with_the_steps_that_were_asked_for(tmp_path, monkeypatch):
+    for label in "still", "walk":
+        write_csv(tmp_path / label / "1.csv", segment(label, 10))
+    monkeypatch.setattr("cila_export.window_choice.compare_windows", compare := Mock())
+    monkeypatch.setattr("cila_cli.commands.learn.comparison_text", str)
+    main(["learn", str(tmp_path), "--try-windows", "--steps", "7"])
+    assert compare.call_args.args[-1].steps == 7

@@ -107,6 +107,7 @@ def _try_windows(args: Namespace) -> None:
         windows,
         kind=args.kind,
         rate_hz=args.rate,
+        steps=args.steps,
         small=args.small,
         seed=args.seed,
         options=options,
