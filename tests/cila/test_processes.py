@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import psutil
 
+from children import is_gone
 from cila import processes
 from waiting import wait_until
 
@@ -40,14 +41,7 @@ def parent():
         descendants = psutil.Process(process.pid).children(recursive=True)
         assert len(descendants) == 4  # The watchdog, two children and a grandchild.
         yield process
-    wait_until(lambda: not any(map(is_alive, descendants)))
-
-
-def is_alive(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    wait_until(lambda: all(map(is_gone, descendants)))
 
 
 def test_nothing_outlives_a_killed_parent():

@@ -17,6 +17,7 @@ import pytest
 from cryptography import x509
 from paho.mqtt.client import CallbackAPIVersion, Client
 
+from children import children_where, is_gone
 from cila.errors import CilaError, InputError, StateError
 from cila.identity import Topics
 from cila.link import Link
@@ -194,7 +195,7 @@ def test_a_killed_gateway_frees_its_port_and_keeps_its_logins(tmp_path, kind):
         gateway.kill()
     with open_broker(tmp_path).running(), Link(access) as link:
         wait_until(lambda: link.receive() or link.connected)
-    wait_until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+    wait_until(lambda: all(map(is_gone, children)))
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", access.port))
 
@@ -216,7 +217,7 @@ def test_secrets_are_private(fleet):
 
 
 def own_mosquitto():
-    (process,) = [child for child in psutil.Process().children() if child.name() == "mosquitto"]
+    (process,) = children_where(lambda child: child.name() == "mosquitto")
     return process
 
 

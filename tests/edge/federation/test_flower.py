@@ -5,6 +5,7 @@ import json
 import ssl
 import stat
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import psutil
 import pytest
 
 import motions
+from children import children_where, is_gone
 from cila.errors import StateError
 from cila_bench.federation.gateways import Gateway
 from cila_cli.main import main
@@ -38,8 +40,8 @@ def start(tmp_path, monkeypatch):
     for process in started:
         process.poll() is None and process.kill()
         process.wait()
-    for child in psutil.Process().children():  # The SuperNode of a site that ran on a thread.
-        if any(str(tmp_path) in word for word in child.cmdline()):
+    for child in children_where(lambda it: str(tmp_path) in " ".join(it.cmdline())):
+        with suppress(psutil.NoSuchProcess):  # The SuperNode of a site that ran on a thread.
             child.kill()
 
 
@@ -48,13 +50,6 @@ def status_of(membership, path, **headers):
     connection = http.client.HTTPSConnection(membership.address, context=context, timeout=60)
     connection.request("POST", path, headers={"content-type": "application/protobuf"} | headers)
     return connection.getresponse().status
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def test_a_gateway_learns_another_sites_class_and_strangers_get_nothing(start, tmp_path, capsys):
@@ -95,7 +90,11 @@ def test_a_gateway_learns_another_sites_class_and_strangers_get_nothing(start, t
     assert "Passed by 2 of 2 gates" in capsys.readouterr().out
 
     children = coordinator.children(recursive=True) + gateway.children(recursive=True)
-    flowers = [it for it in children if "FLWR_HOME" in it.environ()]
+    flowers = [
+        flower
+        for parent in (coordinator, gateway)
+        for flower in children_where(lambda it: "FLWR_HOME" in it.environ(), parent, recursive=True)
+    ]
     assert [it.environ()["FLWR_TELEMETRY_ENABLED"] for it in flowers] == ["0", "0"]
     assert {it.laddr.ip for flower in flowers for it in flower.net_connections()} == {"127.0.0.1"}
     gateway.kill()

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import motions
+from children import children_where, is_gone
 from cila.messages import Guess
 from cila_cli.main import main
 from cila_edge.fleet import Fleet
@@ -48,15 +49,13 @@ def start(tmp_path):
 
 def training_job(gateway):
     """Once it has the lock, so that it is past its imports and at work."""
-    jobs = [job for job in gateway.children() if "cila_edge.trainer" in job.cmdline()]
-    return next((job for job in jobs if any("training.lock" in f.path for f in job.open_files())), None)
 
+    def is_at_work(child):
+        return "cila_edge.trainer" in child.cmdline() and any(
+            "training.lock" in file.path for file in child.open_files()
+        )
 
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    return next(iter(children_where(is_at_work, gateway)), None)
 
 
 @pytest.mark.timeout(900)
