@@ -3,15 +3,18 @@
 import argparse
 import functools
 import shlex
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from cila.errors import InputError
 from cila_cli.arguments import Commands, positive
 
 if TYPE_CHECKING:
+    from cila.head import Head
     from cila.signal import Signal
-    from cila_device.board.flashing import HeadForBoard
+    from cila.snapshot import Snapshot
+    from cila_device.board.flashing import BoardSettings
 
 EXAMPLES = """\
 `make flash` takes each option as a variable in capitals:
@@ -22,14 +25,8 @@ EXAMPLES = """\
   make flash BOARD=nrf52840dk                   a microcontroller on a cable
   make flash BOARD=qemu-m4                      an emulated one
 """
-_APPLIES_TO = {
-    "device": {"host", "role", "args", "ssh", "wait", "enrolment", "gateway", "fleet", "name"},
-    "gateway": {"host", "role", "args", "ssh", "wait", "torch_index"},
-    "board": {"board", "model", "head", "port", "settle", "sensitivity"},
-    "Pico": {"board", "model", "head", "settle", "sensitivity", "enrolment", "wifi", "drive", "out"},
-    "qemu-m4 in a fleet": {"board", "model", "settle", "sensitivity", "enrolment", "play"},
-    "library": {"arduino", "model", "head", "settle", "sensitivity"},
-}
+_ON_LINUX = {"host", "role", "args", "ssh", "wait"}
+_ON_FIRMWARE = {"model", "settle", "sensitivity"}
 
 
 def register(commands: Commands) -> None:
@@ -90,26 +87,40 @@ def register(commands: Commands) -> None:
     parser.set_defaults(run=functools.partial(run, parser))
 
 
+class _Target(NamedTuple):
+    noun: str
+    options: set[str]  # Those that apply to it.
+    set_up: Callable[[argparse.Namespace], str]  # Returns a summary.
+
+
 def run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
-    given = {option for option in set().union(*_APPLIES_TO.values()) if getattr(args, option) is not None}
+    given = {option for each in _TARGETS for option in each.options if getattr(args, option) is not None}
     if not given & {"host", "board", "arduino"}:
         parser.print_help()
         return
-    kind = (args.role or "device") if "host" in given else _kind_of(args.board)
-    if args.board == "qemu-m4" and given & {"enrolment", "play"}:
-        kind = "qemu-m4 in a fleet"
-    if stray := given - _APPLIES_TO[kind]:
-        raise InputError(f"--{min(stray).replace('_', '-')} does not apply to a {kind}; leave it out.")
-    print(_linux(args) if "host" in given else _microcontroller(args, kind))
+    target = _target(args)
+    if stray := given - target.options:
+        raise InputError(f"--{min(stray).replace('_', '-')} does not apply to a {target.noun}; leave it out.")
+    if args.head and not args.model:
+        raise InputError("A head needs the snapshot that it adapts; add --model FILE.onnx.")
+    if args.head and args.enrolment:
+        raise InputError("A fleet's first release would replace the head; leave out --head or --enrolment.")
+    print(target.set_up(args))
 
 
-def _kind_of(board: str | None) -> str:
+def _target(args: argparse.Namespace) -> _Target:
+    if args.host is not None:
+        return _GATEWAY if args.role == "gateway" else _DEVICE
+    if args.board is None:
+        return _LIBRARY
     from cila_device.board.pico.chips import PICOS
     from cila_device.board.ports import PORTS
 
-    if board is not None and board not in (boards := [*PICOS, *PORTS]):
-        raise InputError(f"There is no port for '{board}'; choose one of {', '.join(boards)}.")
-    return "Pico" if board in PICOS else "board" if board else "library"
+    if args.board not in (boards := [*PICOS, *PORTS]):
+        raise InputError(f"There is no port for '{args.board}'; choose one of {', '.join(boards)}.")
+    if args.board == "qemu-m4" and (args.enrolment or args.play):
+        return _EMULATED_MEMBER
+    return _PICO if args.board in PICOS else _CABLED_BOARD
 
 
 def _linux(args: argparse.Namespace) -> str:
@@ -139,52 +150,85 @@ def _linux(args: argparse.Namespace) -> str:
     )
 
 
-def _microcontroller(args: argparse.Namespace, kind: str) -> str:
-    """A board on a cable is taught a head over it. The others have the head built into the image."""
+def _cabled_board(args: argparse.Namespace) -> str:
+    """It is taught a head over its cable. The other targets have the head built into their image."""
+    from cila.head import Head
+    from cila.head_lessons import lessons_in_use
+    from cila_device.board.flashing import HeadForBoard, flash
+
+    if not args.model:
+        return flash(args.board, port=args.port, settings=_settings(args))
+    from cila_export.image import build_image
+
+    (snapshot, head), taught = _model(args), None
+    if head:
+        with_normal = build_image(snapshot, Head(snapshot, normal=head.normal)) if head.uses_normal else None
+        taught = HeadForBoard(lessons_in_use(head), with_normal)
+    image = build_image(snapshot)
+    return flash(
+        args.board, image, port=args.port, settings=_settings(args), head=taught, model_file=args.model
+    )
+
+
+def _pico(args: argparse.Namespace) -> str:
     from cila.identity import Enrolment
-    from cila_device.board.flashing import BoardSettings, flash
-    from cila_device.board.library import write_library
-    from cila_device.board.member.playing import run_member
     from cila_device.board.pico.chips import PICOS
     from cila_device.board.pico.flashing import ModelForPico, flash_pico
 
-    if args.head and not args.model:
-        raise InputError("A head needs the snapshot that it adapts; add --model FILE.onnx.")
-    if args.head and args.enrolment:
-        raise InputError("A fleet's first release would replace the head; leave out --head or --enrolment.")
-    image, signal, head = _model(args, builds_head_in=kind != "board") if args.model else (None, None, None)
-    settings = BoardSettings(args.settle or 0.0, args.sensitivity or 1.0)
-    if kind == "library":
-        return write_library(args.arduino, image, settings, signal)
-    if kind == "board":
-        return flash(args.board, image, port=args.port, settings=settings, head=head)
-    if kind != "Pico":
-        if not args.enrolment:
-            raise InputError("--play is for an emulated member of a fleet; add --enrolment FILE.")
-        run_member(args.enrolment, args.play, (image, signal) if image and signal else None, settings)
     return flash_pico(
         PICOS[args.board],
         enrolment=args.enrolment and Enrolment.load(args.enrolment),
         wifi_file=args.wifi,
-        model=ModelForPico(image, signal) if image and signal else None,
-        settings=settings,
+        model=args.model and ModelForPico(*_image(args)),
+        settings=_settings(args),
         drive=args.drive,
         out=args.out,
     )
 
 
-def _model(args: argparse.Namespace, builds_head_in: bool) -> tuple[bytes, "Signal", "HeadForBoard | None"]:
+def _emulated_member(args: argparse.Namespace) -> NoReturn:
+    from cila_device.board.member.playing import run_member
+
+    if not args.enrolment:
+        raise InputError("--play is for an emulated member of a fleet; add --enrolment FILE.")
+    run_member(args.enrolment, args.play, args.model and _image(args), _settings(args))
+
+
+def _library(args: argparse.Namespace) -> str:
+    from cila_device.board.library import write_library
+
+    image, signal = _image(args) if args.model else (None, None)
+    return write_library(args.arduino, image, _settings(args), signal)
+
+
+def _settings(args: argparse.Namespace) -> "BoardSettings":
+    from cila_device.board.flashing import BoardSettings
+
+    return BoardSettings(args.settle or 0.0, args.sensitivity or 1.0)
+
+
+def _model(args: argparse.Namespace) -> tuple["Snapshot", "Head | None"]:
     from cila.head import Head
-    from cila.head_lessons import lessons_in_use
     from cila.snapshot import Snapshot
-    from cila_device.board.flashing import HeadForBoard
-    from cila_export.image import build_image
 
     snapshot = Snapshot.load(args.model)
     if args.settle and not snapshot.metadata.device_threshold:
         raise InputError(f"{args.model} is too old to learn a normal; run `cila learn` and export it again.")
-    head, signal = Head.load(args.head, snapshot) if args.head else None, snapshot.metadata.signal
-    if builds_head_in or not head:
-        return build_image(snapshot, head), signal, None
-    with_normal = build_image(snapshot, Head(snapshot, normal=head.normal)) if head.uses_normal else None
-    return build_image(snapshot), signal, HeadForBoard(lessons_in_use(head), with_normal)
+    return snapshot, Head.load(args.head, snapshot) if args.head else None
+
+
+def _image(args: argparse.Namespace) -> tuple[bytes, "Signal"]:
+    from cila_export.image import build_image
+
+    snapshot, head = _model(args)
+    return build_image(snapshot, head), snapshot.metadata.signal
+
+
+_TARGETS = _DEVICE, _GATEWAY, _CABLED_BOARD, _PICO, _EMULATED_MEMBER, _LIBRARY = (
+    _Target("device", _ON_LINUX | {"enrolment", "gateway", "fleet", "name"}, _linux),
+    _Target("gateway", _ON_LINUX | {"torch_index"}, _linux),
+    _Target("board", _ON_FIRMWARE | {"board", "head", "port"}, _cabled_board),
+    _Target("Pico", _ON_FIRMWARE | {"board", "head", "enrolment", "wifi", "drive", "out"}, _pico),
+    _Target("qemu-m4 in a fleet", _ON_FIRMWARE | {"board", "enrolment", "play"}, _emulated_member),
+    _Target("library", _ON_FIRMWARE | {"arduino", "head"}, _library),
+)

@@ -1,6 +1,7 @@
 """`cila flash` for a microcontroller: build, flash, shake hands, and check a known window."""
 
 import logging
+import shlex
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
@@ -54,10 +55,12 @@ def flash(
     port: str | None = None,
     settings: BoardSettings = DEFAULT_SETTINGS,
     head: HeadForBoard | None = None,
+    model_file: Path = Path("FILE.onnx"),
 ) -> str:
     """Returns a summary. The board keeps its lessons, its normal and, without an `image`, its model.
 
     A `head` is taught as well, and its normal takes the place of the board's.
+    `model_file` is the snapshot that the summary names.
     """
     chip = port_named(board)
     if port and chip.machine:
@@ -95,8 +98,8 @@ def flash(
         lines.append(
             f"The head has {len(head.lessons)} windows in use, so its largest classes lost their oldest."
         )
-    lines.append(f"Next: cila run RECORDING.csv --board {port or board} --model FILE.onnx")
-    return "\n".join(lines)
+    command = "cila", "run", "RECORDING.csv", "--board", port or board, "--model", str(model_file)
+    return "\n".join([*lines, f"Next: {shlex.join(command)}"])
 
 
 def teach_head(device: Board, head: HeadForBoard) -> None:

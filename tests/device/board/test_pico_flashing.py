@@ -147,6 +147,13 @@ def test_options_that_cannot_work_are_refused(words, message):
         flash(words)
 
 
+def test_an_unfit_enrolment_is_refused_before_a_board_is_looked_for(tmp_path):
+    broker = Access(("127.0.0.1",), 1883, "wrist", "the broker's password")
+    Enrolment("wrist", b"s" * 32, b"r" * 32, broker, board_key=b"k" * 65).save(tmp_path / "local")
+    with pytest.raises(SystemExit, match="cannot reach the broker"):
+        flash("--board picow --enrolment local")
+
+
 def signal(channels, units="", shown="", rate_hz=50):
     channels = tuple(channels.split())
     return Signal(channels, tuple(units.split()) or ("",) * len(channels), rate_hz, 128, tuple(shown.split()))

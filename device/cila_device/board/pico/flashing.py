@@ -4,6 +4,7 @@ import logging
 import struct
 from ctypes import sizeof
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,9 +48,11 @@ def flash_pico(
     if wifi_file and not enrolment:
         raise InputError("A board with no enrolment runs alone; add --enrolment FILE, or leave --wifi out.")
     parts = {MODEL_AT: _flashed_model(pico, model)} if model else {}
+    packed_settings = partial(pack_settings, IMU, enrolment, power_w=POWER_W, **asdict(settings))
+    packed_settings()  # An unfit enrolment is refused before the user fetches a board or a password.
     target = _replaceable(out) if out else find_drive(pico, drive)
     wifi = read_wifi(wifi_file) if wifi_file else ask_wifi() if enrolment else None
-    parts[SETTINGS_AT] = pack_settings(IMU, enrolment, wifi, power_w=POWER_W, **asdict(settings))
+    parts[SETTINGS_AT] = packed_settings(wifi=wifi)
     log.info("Building the firmware for the %s; the first time takes a minute or more...", pico.name)
     parts[0] = code = (build(pico) / "firmware.bin").read_bytes()
     if len(code) > SETTINGS_AT:
