@@ -35,6 +35,22 @@ bool cortex_receive(uint8_t *byte) {
     return true;
 }
 
+void cortex_print_line(const char *text) {
+    while (*text) port_send((uint8_t)*text++);
+    port_send('\r');
+    port_send('\n');
+}
+
+__attribute__((weak)) void port_show_alert(bool is_alerting) { (void)is_alerting; }
+
+void cortex_show_prediction(const cila_prediction_t *prediction) {
+    port_show_alert(prediction->is_alerting);
+    if (prediction->state_changed)
+        cortex_print_line(prediction->state);
+    else if (prediction->event.label)
+        cortex_print_line(prediction->event.label);
+}
+
 void cortex_sleep(void) {
     /* With interrupts masked, a byte cannot slip in between the check and the sleep. */
     __asm__ volatile("cpsid i" ::: "memory");

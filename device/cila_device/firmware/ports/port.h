@@ -2,6 +2,7 @@
 #ifndef PORT_H
 #define PORT_H
 
+#include "cila.h"
 #include "cila_flash.h"
 
 #define REGISTER(address) (*(volatile uint32_t *)(address))
@@ -19,6 +20,8 @@ void port_show_alert(bool is_alerting); /* Optional. */
 bool cortex_receive(uint8_t *byte); /* False when no byte waits. */
 void cortex_sleep(void);            /* Until an interrupt, unless a byte waits. */
 uint32_t cortex_ticks(void);        /* SysTick, widened to 32 bits. */
+void cortex_print_line(const char *text); /* For a terminal. A host passes over all that is not a frame. */
+void cortex_show_prediction(const cila_prediction_t *prediction); /* Its alert, and its event or new state. */
 
 /* From the linker script: the flash for `port_flash`, and all the RAM that nothing else took. */
 extern const uint8_t store_start[];

@@ -88,19 +88,6 @@ static bool poll_network(void) {
     return dhcp_supplied_address(&interface);
 }
 
-static void print_line(const char *text) {
-    while (*text) port_send((uint8_t)*text++);
-    port_send('\n');
-}
-
-static void on_prediction(const cila_prediction_t *prediction) {
-    port_show_alert(prediction->is_alerting);
-    if (prediction->state_changed)
-        print_line(prediction->state);
-    else if (prediction->event.label)
-        print_line(prediction->event.label);
-}
-
 /* Until a packet or the timer. With interrupts masked, they end the sleep but need no handler. */
 static void sleep(void) {
     const uint32_t *deepest = stack_start, wakers = 1u << LAN9118_IRQ | 1u << TIMER_IRQ;
@@ -144,10 +131,10 @@ int main(void) {
                               .has_rate = has_rate,
                               .set_rate = set_rate,
                               .poll_network = poll_network,
-                              .predicted = on_prediction,
-                              .log = print_line};
+                              .predicted = cortex_show_prediction,
+                              .log = cortex_print_line};
     if (cila_member_begin(&port)) {
-        print_line("The settings are damaged, or a window of this signal does not fit the memory.");
+        cortex_print_line("The settings are damaged, or a window of this signal does not fit the memory.");
         for (;;) sleep();
     }
     for (;; sleep()) {
