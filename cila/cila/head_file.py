@@ -65,7 +65,7 @@ class StoredHead(msgspec.Struct, frozen=True):
     lessons: list[Lesson]
     normal: StoredNormal | None = None
 
-    def __post_init__(self) -> None:
+    def check_lessons(self) -> None:
         """This is all that can show damage in version 1."""
         for lesson in self.lessons:
             values = np.frombuffer(lesson.window, "<f4")
@@ -131,7 +131,7 @@ def _verified(path: Path) -> bytes:
         with _as_damage(path):
             if preamble.format != 1:
                 raise ValueError("the checksum is missing")
-            msgspec.msgpack.decode(data, type=StoredHead)
+            msgspec.msgpack.decode(data, type=StoredHead).check_lessons()
     return data
 
 
