@@ -5,12 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import unique_labels
-from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 import cila
 from cila.labels import label_key
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.multiclass import unique_labels
+    from sklearn.utils.validation import check_is_fitted, column_or_1d
+except ModuleNotFoundError as error:
+    error.add_note("cila.sklearn needs the extra sklearn; run: pip install 'cila[sklearn]'")
+    raise
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
