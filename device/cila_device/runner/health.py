@@ -51,6 +51,9 @@ class Sensor:
         length = f"{seconds} s" if seconds < 120 else f"{seconds // 60:,} min"
         return _SENSOR_TROUBLES[self.state].format(length)
 
+    def excuse_silence(self) -> None:
+        self._heard_at = self._clock()
+
     def hear(self, samples: Floats, signal: Signal) -> None:
         self._heard_at, self._window_s = self._clock(), signal.window / signal.rate_hz
         if self._value.shape != samples[-1].shape or not _all_equal(samples, self._value):

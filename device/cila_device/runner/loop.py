@@ -181,13 +181,16 @@ def _as_sensed(model: Signal, source: Source) -> Signal:
 def _serve(feeder: _Feeder, member: Member, stop: threading.Event, state: Path | None) -> None:
     source, device, answered = feeder.source, member.device, False
     if not device.updates.snapshot:
+        # A file can wait for the fleet's model or, if it has none, to hear whether labels are cut into takes.
+        until = device.clock() + (0 if source.live else device.settings.linger_s)
+        while (not member.client.answered or device.updates.is_fetching) and not stop.is_set():
+            if device.clock() >= until:
+                break
+            _wait(member)
+    if not device.updates.snapshot:
         log.info(
             "This device has no model yet. The gateway will send one, or make one from labelled windows."
         )
-        # The first answer tells whether labels are to be cut into takes, and a file can wait for that.
-        until = device.clock() + (0 if source.live else device.settings.linger_s)
-        while not (member.client.answered or stop.is_set()) and device.clock() < until:
-            member.step(_WAIT_S)
     while not stop.is_set():
         if not source.live:  # A file can wait for the gateway; a sensor cannot.
             _drain(member, stop, 0.5, since=-math.inf)
@@ -210,4 +213,10 @@ def _drain(member: Member, stop: threading.Event, fullness: float, since: float)
         and device.clock() < max(since, member.client.acknowledged_at) + device.settings.linger_s
         and not (device.settings.private or stop.is_set())
     ):
-        member.step(_WAIT_S)
+        _wait(member)
+
+
+def _wait(member: Member) -> None:
+    """A moment in which the source is not read."""
+    member.device.health.sensor.excuse_silence()
+    member.step(_WAIT_S)

@@ -82,6 +82,10 @@ class Updates:
         trial = (offer.shadow.trial if offer.shadow else Trial()) if offer.stage == "trial" else None
         return Update(offer.release, offer.stage, offer.reason[:400], trial)
 
+    @property
+    def is_fetching(self) -> bool:
+        return self._offer is not None and self._offer.stage == "fetching"
+
     def obey(self, orders: Orders) -> None:
         if self._offer and self._offer.release == orders.release:
             self._offer.trial = orders.trial

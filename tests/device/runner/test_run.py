@@ -6,14 +6,16 @@ import pty
 import signal
 import subprocess
 import sys
+import threading
 import tty
 from contextlib import ExitStack, contextmanager, suppress
+from types import SimpleNamespace
 
 import pytest
 
 import motions
 from cila_cli.main import main
-from cila_device.runner.loop import _Callbacks, _Feeder
+from cila_device.runner.loop import _Callbacks, _drain, _Feeder
 from cila_device.sources import open_source
 from cila_edge.fleet import Fleet
 from rig import Rig
@@ -129,6 +131,18 @@ def test_a_slip_gets_one_line(run, model, tmp_path):
             run(*words)
 
 
+def test_a_file_that_waits_for_the_gateway_is_no_silent_sensor(tmp_path):
+    with Rig(tmp_path, linger_s=60) as rig:
+
+        def step(_):
+            rig.now += 1
+            rig.device.work()
+
+        rig.play("walk", label="walk")
+        _drain(SimpleNamespace(device=rig.device, client=rig.client, step=step), threading.Event(), 0, 0)
+        assert rig.now == 60 and not rig.device.health.trouble
+
+
 @contextmanager
 def started(*words, **options):
     with subprocess.Popen([*CILA, *map(str, words)], **options) as process:
@@ -177,7 +191,7 @@ def test_the_whole_loop_over_a_real_broker_and_a_pty(tmp_path, run):
     options = "--rate", 50, "--config", tmp_path / "run.toml"
 
     def wrist():
-        return fleet.status().devices[1]
+        return fleet.status().devices[-1]
 
     with ExitStack() as stack:
         stack.enter_context(started("gateway", "--fleet", fleet.folder))
@@ -188,6 +202,9 @@ def test_the_whole_loop_over_a_real_broker_and_a_pty(tmp_path, run):
         assert sum(fleet.status().windows.values()) == 60
 
         wait_until(lambda: wrist().release, 200)
+        fleet.enrol("latecomer", tmp_path / "latecomer.json")  # Its short file must wait for the model.
+        walk = recording(tmp_path / "walk.csv", "walk", 3, seed=1)
+        assert labels(run(walk, "--enrolment", tmp_path / "latecomer.json", *options)) == 3 * ["walk"]
         wait_until(lambda: sensor.play("walk") or "walk" in labels(output.read_text()))
         wait_until(lambda: sensor.play("spin") or any(it.stop_s > it.start_s + 60 for it in wrist().unknowns))
         assert fleet.wait(fleet.label("wrist", "spin", wrist().unknowns[-1]).command, 60).windows > 20
