@@ -1,6 +1,8 @@
 """Parse the command line, run the command, and turn a failure into one line."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -54,6 +56,7 @@ def main(words: Sequence[str] | None = None) -> None:
     args = parser().parse_args(words)
     if words is None:  # This is the program, and not a call from another.
         crashes.explain(sys.stderr, "cila: ")
+        atexit.register(gc.freeze)  # Otherwise Python ends by searching all of torch's objects for garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Labels and file names are in any script.
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
