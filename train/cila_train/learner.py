@@ -63,11 +63,12 @@ class Learner:
     def learn(self, new: Examples, *, freeze_encoder: bool = False) -> Losses:
         """One increment: new classes, more of old ones, unlabelled windows, or any mix of them."""
         losses, frames = Losses(), self._framed(new)
+        trains = self.settings.steps > 0 and self._has_contrast(new)
         if not self.increments:
             self.encoder.calibrate(frames.inputs)
-            if self.settings.steps:
+            if trains:
                 losses = self._train_while_it_pays(frames, teacher=None)
-        elif self.settings.steps and not freeze_encoder and (new.labelled or self.settings.replay_windows):
+        elif trains and not freeze_encoder and (new.labelled or self.settings.replay_windows):
             teacher = deepcopy(self.encoder)
             losses = self._train_while_it_pays(frames, teacher)
             self.past_losses += losses
@@ -87,20 +88,19 @@ class Learner:
         """
         new, replayed = self._framed(new), self._replayed(new)
         pool, steps = replayed + new, self._steps(replayed, new, length)
-        learned = (
-            [self._projected_means(pool)] if self.settings.against_prototypes and anchors is None else []
-        )
-        prototypes = learned[0] if learned else anchors
+        trained_anchors = []
+        if self.settings.against_prototypes and anchors is None:
+            trained_anchors.append(anchors := self._projected_means(pool))
         # With no raw window of the old classes, the new ones alone would set the statistics of batch norm.
         is_blind = teacher is not None and not self.settings.replay_windows
         feature_weight = self._feature_weight() if is_blind else 0.0
         loss = self.strategy.loss(self.encoder.train(not is_blind), teacher, self.weight)
-        parameters = loss.parameters() + learned
-        optimiser, sums = self.strategy.optimiser(parameters, self.settings, len(steps)), torch.zeros(2)
+        optimiser = self.strategy.optimiser(loss.parameters() + trained_anchors, self.settings, len(steps))
+        sums = torch.zeros(2)
         for rows in tqdm(steps.to(pool.classes.device), "Learning", leave=False, disable=None):
             views = self.views(cropped(pool.inputs, self.settings.crop, self.generator)[rows], self.generator)
             total, *terms = loss(
-                Batch(views, pool.classes[rows], rows < len(replayed), prototypes, feature_weight)
+                Batch(views, pool.classes[rows], rows < len(replayed), anchors, feature_weight)
             )
             optimiser.step(total)
             sums += torch.stack(terms).detach().cpu()
@@ -160,14 +160,15 @@ class Learner:
         other.encoder, other.views, other.generator = deepcopy((self.encoder, self.views, self.generator))
         return other
 
+    def _has_contrast(self, new: Examples) -> bool:
+        """One class alone has nothing to be contrasted with."""
+        classes = torch.cat([each.classes for each in (*self._remembered(), new)]).unique().tolist()
+        return len(classes) > 1 or UNLABELLED in classes
+
     def _train_while_it_pays(self, new: Examples, teacher: Encoder | None) -> Losses:
         """Longer and longer rounds, until one no longer helps the held-out windows."""
-        replayed = self._replayed(new)
-        classes = torch.cat([replayed.classes, new.classes]).unique().tolist()
-        if len(classes) == 1 and UNLABELLED not in classes:  # One class has nothing to be contrasted with.
-            return Losses()
         *trials, last = self.settings.rounds
-        held = HeldOut.of(new, replayed, self.generator) if trials else None
+        held = HeldOut.of(new, self._replayed(new), self.generator) if trials else None
         if held is None:
             return self.train(new, teacher, last)
         accuracy = held.accuracy(self.encoder, self.settings.shrinkage)
@@ -200,8 +201,11 @@ class Learner:
 
     def _replayed(self, new: Examples) -> Examples:
         """The frames of all that is remembered. If nothing is, an empty part of `new`."""
-        parts = [each for each in (self.replay and self.replay.examples, self.templates) if each]
+        parts = self._remembered()
         return reduce(add, map(self._framed, parts)) if parts else new[:0]
+
+    def _remembered(self) -> list[Examples]:
+        return [each for each in (self.replay and self.replay.examples, self.templates) if each]
 
     def _projected_means(self, pool: Examples) -> Tensor:
         """Each class's mean projection, from which training moves it on."""
@@ -211,8 +215,8 @@ class Learner:
             found = self.encoder.features(
                 known.inputs, lambda batch: self.encoder.project(self.encoder(batch))
             )
-            means.index_add_(0, known.classes, found)
-        return normalize(means + 1e-3).requires_grad_()
+            means.index_add_(0, known.classes.cpu(), found)
+        return normalize(means + 1e-3).to(pool.inputs.device).requires_grad_()
 
     def _add_prototypes(self, new: Examples) -> None:
         """A class's plain windows and its views each count for half of its windows."""

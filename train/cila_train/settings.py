@@ -26,6 +26,5 @@ class Settings:
     refreshed: bool = False  # Whether the replayed windows' part in them is then measured anew.
     max_count: int = 2000  # The most windows that a class's past counts for, so that it can follow a drift.
     shrinkage: float = 0.0  # Of the learned features; see `Prototypes.shrunk`.
-    shrinkage_windows: float = (
-        0.0  # It is at least this over a class's windows, since few are learned by heart.
-    )
+    # It is at least this over a class's windows, since few are learned by heart.
+    shrinkage_windows: float = 0.0

@@ -39,11 +39,6 @@ class _Learner(Learner):
         drawn = super().sample(new, count)
         return drawn if len(drawn) >= count else drawn + self.sample(new, count - len(drawn))
 
-    def _projected_means(self, pool: Examples) -> Tensor:
-        """They are made on the CPU, and trained where the images are."""
-        means = super()._projected_means(replace(pool, classes=pool.classes.cpu()))
-        return means.detach().to(pool.inputs.device).requires_grad_()
-
 
 def _shared(examples: Examples, classes: int) -> Examples:
     return replace(examples, classes=examples.classes % classes)
