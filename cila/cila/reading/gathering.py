@@ -97,16 +97,26 @@ def _filling(segments: list[Segment], window: int) -> list[Segment]:
 
 
 def _check_no_leak(signal: Signal, segments: list[Segment]) -> None:
-    """Refuse a channel such as a subject's number, with which a model tests well and fails in use."""
+    """Refuse a channel such as a subject's number, with which a model tests well and fails in use.
+
+    A slow sensor may not change within a recording either. So a fraction is refused only if each class has
+    one value of it.
+    """
     constant = np.ones(len(signal.channels), bool)
     for segment in segments:
-        constant &= (segment.samples == segment.samples[0].round()).all(axis=0)
+        constant &= (segment.samples == segment.samples[0]).all(axis=0)
         if not constant.any():
             return
-    if constant.all() or len({segment.label for segment in segments if segment.label}) < 2:
+    by_label = defaultdict(list)
+    for segment in segments:
+        if segment.label:
+            by_label[segment.label].append(segment.samples[0])
+    if constant.all() or len(by_label) < 2:
         return
     starts = np.array([segment.samples[0] for segment in segments])
-    if len(leaks := np.flatnonzero(constant & (np.ptp(starts, axis=0) > 0))):
+    is_whole = (starts == starts.round()).all(axis=0)
+    follows_label = np.all([np.ptp(own, axis=0) == 0 for own in by_label.values()], axis=0)
+    if len(leaks := np.flatnonzero(constant & (is_whole | follows_label) & (np.ptp(starts, axis=0) > 0))):
         raise InputError(
             f"The channel {signal.channels[leaks[0]]} differs between recordings and never changes within "
             "one, as a label or a subject's number does. If it is the label, give --label-column; "

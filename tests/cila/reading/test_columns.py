@@ -247,3 +247,14 @@ def test_a_model_that_has_a_channel_named_like_bookkeeping_still_gets_it(tmp_pat
     signal = replace(XYZ, channels=("ax", "target", "session"))
     path = write(tmp_path / "a.csv", with_column(with_column(PLAIN, "target", CODES), "session", CODES))
     assert samples(stretches(path, signal))[-1, 1:].tolist() == [2, 2]
+
+
+def test_a_fraction_that_follows_the_label_is_refused_but_a_slow_sensor_is_kept(tmp_path):
+    def recordings(folder, values):
+        for name, value in zip(["ball/1", "ball/2", "race/1", "race/2"], values, strict=True):
+            write(tmp_path / folder / f"{name}.csv", with_column(PLAIN, "gap", [value] * (len(PLAIN) - 1)))
+        return tmp_path / folder
+
+    with pytest.raises(InputError, match="The channel gap differs between recordings"):
+        gather(recordings("leaking", [0.007, 0.007, 0.014, 0.014]))
+    assert "gap" in gather(recordings("slow", [21.5, 21.7, 21.7, 22.1]))[0].channels
