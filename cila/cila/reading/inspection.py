@@ -137,8 +137,8 @@ class _Inspector:
         time = None
         if timing and timing.by_arrival:
             time = "the serial monitor's stamps"
-        elif layout.time and len(recording.entry.files) > 1:
-            time = f"column {layout.time.name}, which joins {len(recording.entry.files)} sensors' files"
+        elif layout.time and recording.sensors > 1:
+            time = f"column {layout.time.name}, which joins {recording.sensors} sensors"
         elif layout.time and unit:
             time = f"column {layout.time.name}, in {'dates' if layout.dated else unit}"
         channels = [column.name for column in layout.channels]

@@ -57,6 +57,11 @@ class Recording:
         return self.entry.by_name and not self.layout.label
 
     @property
+    def sensors(self) -> int:
+        """How many were joined, each from its own file, sheet or rows."""
+        return len(self._contents.rejects)
+
+    @property
     def rejects(self) -> Rejects:
         """The lines that have been rejected so far."""
         total = Rejects()

@@ -52,6 +52,7 @@ def test_a_slower_sensor_in_the_same_rows_is_interpolated(tmp_path):
     signal, (segment,) = gather(write(tmp_path / "a.csv", table))
     assert signal.channels == ("x", "y", "z", "mx", "my", "mz")
     np.testing.assert_allclose(segment.samples, np.tile(motion(seconds), 2), atol=0.01)
+    assert inspect(tmp_path / "a.csv").files[0].time == "column time_s, which joins 2 sensors"
 
 
 def test_a_gap_in_one_sensor_is_not_interpolated(tmp_path):
