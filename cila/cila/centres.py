@@ -84,7 +84,7 @@ class Centres:
 
     def absorb(self, other: Self) -> None:
         """Take in another's centres, whose scatters must be in the same deviations."""
-        self.means = np.vstack([self.means, other.means])
+        self.means = np.vstack([self.means.reshape(-1, len(self.deviations)), other.means])
         self.counts, self.scatters = self.counts + other.counts, self.scatters + other.scatters
         while len(self.counts) > self.capacity:
             self._merge(*self._cheapest_pair())

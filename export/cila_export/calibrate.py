@@ -106,7 +106,7 @@ def export(
     if views.inputs.shape[1:] != known.inputs.shape[1:]:  # A snapshot takes windows, and these are frames.
         views = known[known.balanced_rows(CHECKED_WINDOWS, learner.generator)]
         in_float = floats.distances(encoder.features(views.inputs)).argmin(1)
-    _check(snapshot, views, in_float)
+    _check(snapshot, views[:CHECKED_WINDOWS], in_float[:CHECKED_WINDOWS])
     return Export(snapshot, Ranges(peaks, metadata.unknown_threshold), agreement)
 
 

@@ -32,7 +32,8 @@ class Examples:
 
     @property
     def labelled(self) -> Self:
-        return self[self.classes != UNLABELLED]
+        is_labelled = self.classes != UNLABELLED
+        return self if is_labelled.all() else self[is_labelled]
 
     @property
     def unlabelled(self) -> Self:

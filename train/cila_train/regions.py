@@ -25,6 +25,7 @@ BLOCK_WINDOWS = 8  # Windows overlap, so they are held out in blocks: every four
 HELD_OUT_QUANTILE = 0.99
 FEW_WINDOWS = 10
 MODE_WINDOWS = 16  # A mode is looked for in no fewer.
+GROUPS = 32  # Into which an increment's windows are sorted, before those merge into centres.
 BETWEEN_MODES = 0.05  # The share of a statistic's whole variance that is allowed within a mode too.
 
 
@@ -76,9 +77,9 @@ class Region:
         centres = _rescaled(before.centres, deviations, len(seen)) if before else None
         centres = centres or Centres(deviations, tolerance.centres)
         past = sum(centres.counts)
-        _learn_shuffled(centres, seen[~is_held])
+        _learn(centres, seen[~is_held])
         held_out = np.quantile(centres.scores(seen[is_held]), HELD_OUT_QUANTILE) if is_held.any() else 1.0
-        _learn_shuffled(centres, seen[is_held])
+        _learn(centres, seen[is_held])
         threshold = tolerance.margin * max(float(held_out), 1.0) * (1 + FEW_WINDOWS / (past + len(plain)))
         if before:
             threshold = (past * before.threshold + len(seen) * threshold) / (past + len(seen))
@@ -109,14 +110,32 @@ def _variances_within_modes(statistics: Floats, modes: int) -> Floats:
     centres = Centres(
         _deviations(overall, statistics.mean(0)), min(modes, 1 + len(statistics) // MODE_WINDOWS)
     )
-    _learn_shuffled(centres, statistics)
+    _learn(centres, statistics)
     nearest = distances_to(statistics, centres.means, centres.deviations).argmin(1)
     return np.asarray(np.square(statistics - centres.means[nearest]).mean(0) + BETWEEN_MODES * overall)
 
 
-def _learn_shuffled(centres: Centres, statistics: Floats) -> None:
-    for each in np.random.default_rng(len(statistics)).permutation(statistics):
-        centres.learn(each)
+def _learn(centres: Centres, statistics: Floats) -> None:
+    """Windows join in small groups, which is many times quicker than one by one."""
+    for group in _groups(statistics, centres.deviations):
+        centres.absorb(Centres.around(group, centres.deviations))
+
+
+def _groups(statistics: Floats, deviations: Floats) -> list[Floats]:
+    """Windows that are alike, around seeds that are spread as in k-means++, so that a rare mode gets one."""
+    if not len(statistics := statistics[np.isfinite(statistics).all(1)]):
+        return []
+    random = np.random.default_rng(len(statistics))
+    scaled = np.divide(statistics - statistics[0], deviations, dtype=float)
+    lengths = np.vecdot(scaled, scaled)
+    owners, gaps = np.zeros(len(scaled), int), lengths.copy()  # The first window is the first seed.
+    for number in range(1, GROUPS):
+        if not gaps.any():
+            break
+        seed = random.choice(len(gaps), p=gaps / gaps.sum())
+        from_seed = np.maximum(lengths - 2 * (scaled @ scaled[seed]) + lengths[seed], 0)
+        owners[from_seed < gaps], gaps = number, np.minimum(from_seed, gaps)
+    return [statistics[owners == number] for number in np.unique(owners)]
 
 
 def _deviations(variances: Floats, sizes: Floats) -> Floats:
