@@ -1,4 +1,4 @@
-"""The names of channels: when two are the same, and how a message lists them."""
+"""The names of channels: when two are the same, and how a message lists and counts things."""
 
 import re
 import unicodedata
@@ -15,6 +15,11 @@ def name_key(name: str) -> str:
 def listed(names: Sequence[str]) -> str:
     """The first twelve names, for a message."""
     return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 window" and "1,200 windows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def numbered(count: int) -> tuple[str, ...]:

@@ -94,6 +94,8 @@ class Snapshot:
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
+        if Path(path).is_dir():
+            raise InputError(f"{path} is a folder. If it is a state, `cila export` writes its snapshot.")
         with Path(path).open("rb") as file:
             return cls(file.read(MAX_SNAPSHOT_BYTES + 1), str(path))
 

@@ -23,8 +23,19 @@ EXTRAS = {
 }
 
 
+class _ShowVersion(argparse.Action):
+    """It is looked up only when asked for, since that would slow every command's start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        print("cila", version("cila"))
+        parser.exit()
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser("cila", description="Keep a fleet of sensor devices learning.")
+    top.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     verbs = top.add_subparsers(required=True, metavar="COMMAND")
     _register("cila_cli.commands", verbs)
     if find_spec("cila_bench"):

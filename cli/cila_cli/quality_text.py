@@ -20,11 +20,15 @@ _HELD_OUT = {
 _SHOWN_LOSS = 0.05  # Of recall. A smaller loss is not pointed out.
 
 
-def quality_text(quality: "Quality") -> str:
+def quality_text(quality: "Quality", *, of_takes: bool) -> str:
     lines = [*_held_out(quality), *_chance(quality), *_older(quality)]
+    if of_takes and {"file", "time"} & {*quality.bases.values()}:
+        lines.append("Learn takes from each person who will use it, since a stranger's may be unknown.")
     if quality.is_trial and (quality.held_out or quality.older):
         lines.append("These figures are from a short trial. The model itself learned from everything.")
     lines += [f"Warning: {warning}" for warning in quality.refusals or quality.warnings]
+    if quality.warnings:
+        lines.append("If a label is wrong, take this back with `cila undo`, and give --label NAME.")
     return "\n".join(lines)
 
 
@@ -41,7 +45,7 @@ def _held_out(quality: "Quality") -> Iterator[str]:
         yield f"Some are called unknown; given to their nearest class, {quality.chance.recall:.0%} are right."
     if quality.unmeasured:
         yield f"Not measured, since nothing of them could be held out: {listed(quality.unmeasured)}."
-        yield f"That takes two files of a class, or {FEWEST_TO_SPLIT} windows or takes in one."
+        yield f"That takes two files of a class, or one of {FEWEST_TO_SPLIT} takes or back-to-back windows."
 
 
 def _chance(quality: "Quality") -> Iterator[str]:

@@ -48,7 +48,10 @@ class Fleet:
         """Let a device in. It needs what this returns, which is also written to `file`."""
         device_name(name)
         if file and Path(file).exists():
-            raise InputError(f"{file} exists; remove it, or name another file with --out.")
+            raise InputError(
+                f"{file} exists. To enrol {name} anew, revoke it and remove that file; "
+                "otherwise name another file with --out."
+            )
         with Store(self.folder, create=True) as store, store.db.transaction():
             if store.devices.is_enrolled(name):
                 raise InputError(f"{name} is enrolled already; revoke it first, or choose another name.")

@@ -76,6 +76,7 @@ def test_a_label_stays_text_in_a_spreadsheet(cila, tmp_path):
         ("export out.onnx --state new", "holds no state"),
         ("export state/state.safetensors --state state", ".onnx"),
         ("predict three.csv new", "not a Cila snapshot"),
+        ("predict state new", "`cila export` writes its snapshot"),
         ("predict model.onnx new --head typo", "typo"),
         ("teach model.onnx new --head model.onnx", "not a Cila head"),
         ("teach model.onnx new three.csv --head head", "gx, gy, gz"),

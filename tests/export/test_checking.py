@@ -8,6 +8,7 @@ import pytest
 
 from cila.signal import Segment
 from cila_cli.main import main
+from cila_cli.quality_text import quality_text
 from cila_export import model, stored, verbs
 from cila_export.checking import RefusedIncrement, learn_segments
 from cila_export.model import Model
@@ -122,6 +123,7 @@ def test_takes_of_any_length_are_held_out_whole(tmp_path):
     quality = Model(kind="gesture").learn(written(tmp_path, uneven)).quality
     assert [(score.windows, quality.bases[score.label]) for score in quality.held_out] == [(2, "file")] * 2
     assert quality.chance.recall == 1
+    assert "from each person" in quality_text(quality, of_takes=True)
 
 
 def test_a_test_split_measures_the_model_itself(tmp_path):

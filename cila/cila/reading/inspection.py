@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cila.compatibility import RATE_TOLERANCE, SignalMismatch, channel_order, pooled
 from cila.errors import InputError
 from cila.labels import class_of
+from cila.names import counted
 from cila.reading.clock import Clock, Timing
 from cila.reading.finding import Entry, Paths, find
 from cila.reading.naming import check_not_takes, file_name_warning
@@ -74,10 +75,10 @@ class Inspection:
 
     def _lines(self) -> Iterator[str]:
         rate = f"{self.rate_hz:g} Hz" if self.rate_hz else "an unknown rate"
-        yield f"{_counted(self.samples, 'sample')} at {rate} in {_counted(len(self.files), 'file')}"
-        yield f"{_counted(self.gaps, 'gap')}, {_counted(self.rejected_lines, 'rejected line')}"
+        yield f"{counted(self.samples, 'sample')} at {rate} in {counted(len(self.files), 'file')}"
+        yield f"{counted(self.gaps, 'gap')}, {counted(self.rejected_lines, 'rejected line')}"
         if held_out := sum(file.held_out for file in self.files):
-            yield f"{_counted(held_out, 'file')} in test or validation splits, which are never learned"
+            yield f"{counted(held_out, 'file')} in test or validation splits, which are never learned"
         for time in sorted({file.time for file in self.files if file.time}):
             yield f"Time from {time}"
         if ignored := sorted({name for file in self.files for name in file.ignored_columns}):
@@ -93,17 +94,13 @@ class Inspection:
         yield from ["", *remarks] if remarks else []
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _remarks(file: FileReport) -> Iterator[str]:
     if file.gaps:
         places = [f"{gap.line}" + (f" ({gap.seconds:.3g} s)" if gap.seconds else "") for gap in file.gaps[:5]]
         more = ", ..." if file.gap_count > len(places) else ""
-        yield f"{file.path}: {_counted(file.gap_count, 'gap')}, before line {', '.join(places)}{more}"
+        yield f"{file.path}: {counted(file.gap_count, 'gap')}, before line {', '.join(places)}{more}"
     if file.repeats:
-        yield f"{file.path}: {_counted(file.repeats, 'repeated row')} dropped"
+        yield f"{file.path}: {counted(file.repeats, 'repeated row')} dropped"
     yield from (f"{file.path}:{line.line}: rejected, as {line.reason}" for line in file.rejected[:5])
     if file.rejected_count > 5:
         yield f"{file.path}: {file.rejected_count - 5:,} more rejected"

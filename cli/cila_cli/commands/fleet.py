@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cila.errors import CilaError, InputError
+from cila.names import counted, listed
 from cila_cli.arguments import Commands, add_recordings, count, positive, read_options
 from cila_cli.fleet import anomalies, classes
 from cila_cli.fleet.verbs import Verbs, add_paging, write_signal
@@ -47,7 +48,7 @@ def _register_labels(verbs: Verbs) -> None:
     parser = verbs.add("label", _label, summary)
     parser.add_argument("name")
     parser.add_argument("label")
-    parser.add_argument("--seconds", type=positive, default=10.0, help="how far back (default: 10)")
+    parser.add_argument("--seconds", type=positive, default=10.0, help="how far back from now (default: 10)")
     parser = verbs.add("add", _add, "give the gateway labelled recordings")
     add_recordings(parser)
     parser.add_argument("--kind", metavar="K", help="of a new fleet, as in `cila learn` (default: chosen)")
@@ -114,13 +115,15 @@ def _label(fleet: "Fleet", args: argparse.Namespace) -> str:
         return f"{args.name} has not answered yet; it gets batch {batch.id} when it does."
     if done.error:
         raise CilaError(f"{args.name}: {printable(done.error)}")
-    others = [each for each in fleet.labels_in(args.name, batch.span) if each.id != batch.id]
-    return "\n".join(
-        [
-            f"{args.name} labelled {done.windows} windows. To undo that: cila fleet withdraw {batch.id}",
-            *(f"Some of that signal is also labelled '{each.label}', in batch {each.id}." for each in others),
-        ]
-    )
+    windows = counted(done.windows, "window")
+    lines = [f"{args.name} labelled {windows}. To undo that: cila fleet withdraw {batch.id}"]
+    [recent] = [each.recent for each in fleet.status().devices if each.name == args.name]
+    if recent and (held_s := batch.span.stop_s - recent.start_s) < args.seconds - 1:
+        lines.append(f"It held only {held_s:.0f} s of signal, of the last {args.seconds:g} s that you named.")
+    for other in fleet.labels_in(args.name, batch.span):
+        if other.id != batch.id:
+            lines.append(f"Some of that signal is also labelled '{other.label}', in batch {other.id}.")
+    return "\n".join(lines)
 
 
 def _signal(fleet: "Fleet", args: argparse.Namespace) -> str:
@@ -154,8 +157,14 @@ def _train(fleet: "Fleet", _: argparse.Namespace) -> str:
 
 
 def _export(fleet: "Fleet", args: argparse.Namespace) -> str:
+    status = fleet.status()
     fleet.export(args.file)
-    return f"Wrote {args.file} ({args.file.stat().st_size:,} bytes)."
+    wrote = f"Wrote model {status.model}, which knows {listed(status.labels)}, to {args.file}."
+    if status.on_trial:
+        return f"{wrote} Model {status.on_trial} is still on trial."
+    if status.windows.get("waiting"):
+        return f"{wrote} It has yet to learn the latest labels."
+    return wrote
 
 
 def _accept(fleet: "Fleet", args: argparse.Namespace) -> str:

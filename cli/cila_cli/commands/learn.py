@@ -90,11 +90,11 @@ def run_learn(args: Namespace) -> None:
         spans = listed([f"{start_s:.1f}-{stop_s:.1f} s" for start_s, stop_s in cuts])
         print(f"{file} holds {len(cuts)} takes: {spans}.")
     print(f"Learned from {report.windows:,} windows. New classes: {', '.join(report.new_labels) or 'none'}.")
-    print(f"Classes known: {len(report.labels)}. int8 and float agree on {report.int8_agreement:.1%}.")
+    print(f"Classes known: {len(report.labels)}; int8 and float agree on {report.int8_agreement:.1%}.")
     for cost in report.costs:
         print(f"{cost.operation.capitalize()}: {cost}")
     if report.quality:
-        print(f"\n{quality_text(report.quality)}")
+        print(f"\n{quality_text(report.quality, of_takes=report.signal.kind in TAKE_KINDS)}")
 
 
 def _try_windows(args: Namespace) -> None:

@@ -80,7 +80,7 @@ class _Table:
     def show_window(self, start_s: float, prediction: "Prediction") -> None:
         if not self._of_events:
             self._print(
-                start_s=f"{start_s:.3f}",
+                start_s=f"{start_s:z.3f}",
                 label=spreadsheet_text(prediction.label),
                 nearest=spreadsheet_text(prediction.nearest),
                 confidence=f"{prediction.confidence:.3f}",

@@ -5,6 +5,7 @@ from functools import partial
 
 from cila.centres import MAX_ANOMALY
 from cila.energy import Cost
+from cila.names import counted
 from cila_cli.output import anomaly_text, printable, table, when
 from cila_edge.anomalies import Group
 from cila_edge.classes import FleetClass
@@ -160,7 +161,8 @@ def _quarantined(entry: Quarantine) -> str:
 def _model(model: ModelRecord) -> str:
     history = model.history
     lines = [
-        f"Model {model.id}, {model.status}: {when(history.at)}, {history.trigger}, {history.windows} windows"
+        f"Model {model.id}, {model.status}: {when(history.at)}, {history.trigger}, "
+        f"{counted(history.windows, 'window')}"
     ]
     if model.reason:
         lines.append(printable(model.reason))

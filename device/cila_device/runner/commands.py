@@ -115,7 +115,11 @@ def _windows(device: "Device", span: Span, label: str | None = None, number: int
     if not windows and signal.kind in TAKE_KINDS:
         raise InputError(NO_TAKES)
     if not windows:
-        raise InputError(f"That segment is too short; mark at least {signal.window / signal.rate_hz:.3g} s.")
+        held_s = max((len(segment.samples) for segment in segments), default=0) / signal.rate_hz
+        raise InputError(
+            f"The device holds only {held_s:.3g} s of that segment in one piece, and a window takes "
+            f"{signal.window / signal.rate_hz:.3g} s; mark more, or wait for more signal."
+        )
     return windows
 
 

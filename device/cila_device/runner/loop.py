@@ -31,7 +31,7 @@ from cila_device.sources import Source
 log = logging.getLogger(__name__)
 
 _WAIT_S = 0.05
-_STOPPED = "It was stopped."
+_STOPPED = "It was told to."
 
 Show = Callable[[float, Prediction], object]
 

@@ -58,7 +58,10 @@ def open_broker(folder: Path, settings: BrokerSettings | None = None) -> Broker:
     broker.check()  # Mistaken settings must not replace ones that work.
     write_atomically(path, msgspec.json.encode(choice), private=True)  # A URL may hold a password.
     if has_logins:
-        log.warning("The broker's settings changed. Enrol again any device that cannot reach it.")
+        log.warning(
+            "The broker's settings changed, but enrolments hold the old ones. For each device that no longer "
+            "connects, run `cila fleet revoke NAME`, then `cila fleet enrol NAME`, and give it the new file."
+        )
     return broker
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from cila.compatibility import pooled
 from cila.errors import ImplausibleValues, InputError, StateError
 from cila.labels import label_key
+from cila.names import counted
 from cila.snapshot import Snapshot
 from cila_edge.learning.candidates import Builder, Candidate
 from cila_edge.store import Store
@@ -199,7 +200,8 @@ def _release(
 
     scores = history.verdict.classes if history.verdict else ()
     unverified = ", ".join(score.label for score in scores if score.finding == "unverified")
-    did = f"took version {history.version}" if history.version else f"learned {history.windows} windows"
+    windows = counted(history.windows, "window")
+    did = f"took version {history.version}" if history.version else f"learned {windows}"
     if history.edits:
         did = "has the edited classes"
     knows, target = ", ".join(candidate.labels) or "no class", "fleet" if untried else "canaries"

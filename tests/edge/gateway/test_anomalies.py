@@ -138,6 +138,17 @@ def test_labelling_part_of_a_segment_leaves_the_rest(station, pair, cila):
     assert not station.fleet.labels_in("anna", rest.span)
 
 
+def test_a_label_and_an_export_say_what_they_lack(station, pair, cila, tmp_path, monkeypatch):
+    monkeypatch.setattr("cila_edge.fleet.Fleet", lambda _: station.fleet)  # With the station's clock.
+    station.gateway.trainer.works = False
+    pair[0].sense("spin", 1)
+    station.run(2)
+    said = cila("label", "anna", "spin", "--seconds", 60)
+    assert "labelled 1 window." in said and "It held only" in said
+    said = cila("export", tmp_path / "fleet.onnx")
+    assert "model 1, which knows still, walk, shake" in said and "yet to learn the latest labels" in said
+
+
 def test_a_group_marked_normal_waits_for_an_offline_device(station, pair):
     anna, _ = pair
     sense(anna, "spin", "walk")
