@@ -57,6 +57,11 @@ def test_one_class_with_two_speeds_flags_all_else(healthy):
     assert flagged(Head(healthy.snapshot)) == {"between", "imbalance", "bearing"}
 
 
+def test_a_speed_that_is_seldom_used_gets_a_centre_of_its_own():
+    state, _ = State.new(SIGNAL, QUICK).learned([run("slow", "normal", 95), run("fast", "normal", 5)])
+    assert flagged(Head(state.snapshot)) == {"between", "imbalance", "bearing"}
+
+
 @pytest.mark.parametrize("replay_windows", [0, 40])
 def test_naming_a_fault_hides_no_other(healthy, tmp_path, replay_windows):
     healthy.limited(replay_windows).save(tmp_path)
