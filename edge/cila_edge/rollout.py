@@ -226,8 +226,9 @@ def _vote(update: Update | None, is_teacher: bool) -> str | None:
 def _outcome(canaries: int, in_favour: int, against: int) -> str:
     if in_favour:
         return f"Canaries tried it: {in_favour} for, {against} against."
-    why = "no canary could judge it" if canaries else "no device was online to try it"
-    return f"It went out untried: {why}."
+    if not canaries:
+        return "It went out untried: no device was online to try it."
+    return "It went out untried: no canary could judge it, since each taught it or saw too few known windows."
 
 
 def _unknown_share(heartbeat: Heartbeat) -> float | None:

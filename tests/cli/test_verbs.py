@@ -122,7 +122,7 @@ def test_the_same_files_are_not_learned_twice(cila, tmp_path):
 def test_one_class_folder_is_refused_until_its_label_is_given(cila, tmp_path, names):
     for seed, name in enumerate(names):
         write_csv(tmp_path / f"test/row/{name}.csv", segment("wave", 4, seed))
-    with pytest.raises(SystemExit, match="--label row"):
+    with pytest.raises(SystemExit, match=r"known \(still, walk, shake\), or --label row"):
         cila("learn test/row --state state")
     assert "New classes: row." in cila("learn test/row --state state --label row")
     assert "New classes: spin." in cila("learn new --state state")

@@ -66,9 +66,12 @@ def check_not_one_class(
                 and any((each / n).exists() for each in beside for n in names)
             )
         ):
+            option = f"--label {shlex.quote(own.name)}"
+            if known and label_key(own.name) not in keys:
+                option = f"--label and a class that is known ({listed([*known])}), or {option} for a new one"
             raise InputError(
                 f"Each file in {folder} would become a class: {listed(sorted(labels))}. If they are all of "
-                f"one class, give --label {shlex.quote(own.name)}; if not, give {folder / '*'}."
+                f"one class, give {option}. If each file is a class, give {folder / '*'}."
             )
 
 

@@ -22,7 +22,7 @@ _table = partial(table, numbers=False)
 
 def status(fleet: FleetStatus) -> str:
     doing = "training" if fleet.training else "running" if fleet.gateway_running else "not running"
-    untried = " (no canary tried it first)" if fleet.untried else ""
+    untried = " (no canary voted on it; `cila fleet models` says why)" if fleet.untried else ""
     running = (
         f"{fleet.model}{untried}: {', '.join(fleet.labels) or 'no class'}" if fleet.model else "none yet"
     )

@@ -30,6 +30,12 @@ _BATCH_LINES = 1000
 _WAV_BYTES_A_LINE = 16  # So that a batch of sound is about as much work as one of text.
 # pyserial's own errors are OSErrors. It passes on those of termios, and those of an unusable baud rate.
 _PORT_ERRORS = OSError, termios.error, ValueError, OverflowError
+_WAYS_OUT: dict[int | None, str] = {
+    errno.EACCES: "join the group that owns it",
+    **dict.fromkeys(
+        [errno.EAGAIN, errno.EBUSY], "close any serial monitor or earlier `cila run` that has it"
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -138,10 +144,7 @@ class Port(Feed):
             if Path(name).exists():
                 self._port.open()
         except _PORT_ERRORS as error:
-            denied = isinstance(error, OSError) and error.errno == errno.EACCES
-            way_out = (
-                "join the group that owns it" if denied else "close any serial monitor, and check --baud"
-            )
+            way_out = _WAYS_OUT.get(getattr(error, "errno", None), "check --baud")
             raise InputError(f"{name} cannot be opened as a serial port ({error}); {way_out}.") from error
         self.connected = self._port.is_open
         super().__init__(name, capacity=8192)
