@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d, normalize, relu
 
-from cila_train.encoder import Encoder
+from cila_train.encoder import Encoder, batches
 
 
 class ImageEncoder(Encoder):
@@ -69,6 +69,10 @@ class DigitNetwork(ImageEncoder):
 
     def scaled(self, images: Tensor) -> Tensor:
         return images / 255
+
+    def learned(self, views: Tensor) -> Tensor:
+        """In parts that fit the cache. It has no batch norm, so the result is the same."""
+        return torch.cat([*map(super().learned, batches(views))])
 
     def describe(self, inputs: Tensor) -> Tensor:
         """With no square root: the map that carries prototypes is linear, and so is the dense layer."""
