@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cila.errors import CilaError, InputError
-from cila.reading import gather, has_test_split
+from cila.reading import ReadOptions, gather, has_test_split
 from cila.reading.finding import Paths
 from cila.signal import Segment
 from cila_export import quality
-from cila_export.increment import Increment, learn_increment, not_yet_learned
+from cila_export.increment import Increment, not_yet_learned
 from cila_export.quality import Quality
 from cila_export.state import Report, State
 
@@ -41,19 +41,26 @@ def learn_recordings(
     state: State, increment: Increment, paths: Paths, rate_hz: float | None, *, check: bool, force: bool
 ) -> tuple[State, Outcome]:
     """Learn the `increment` that was read from `paths`, whose test split is used if there is one."""
-    after, report = learn_increment(state, increment)
-    if not check or after is state:
-        return after, Outcome(**vars(report))
-    segments, _ = not_yet_learned(increment.segments, state)
-    test = _test_split(increment, paths, rate_hz)
-    return after, Outcome(**vars(report), quality=_checked(state, after, segments, test, force=force))
+    test = _test_split(increment, paths, rate_hz) if check else []
+    return learn_segments(state, increment.segments, test, increment.options, check=check, force=force)
 
 
 def learn_segments(
-    state: State, segments: Sequence[Segment], *, check: bool, force: bool
+    state: State,
+    segments: Sequence[Segment],
+    test: Sequence[Segment] = (),
+    options: ReadOptions | None = None,
+    *,
+    check: bool,
+    force: bool,
 ) -> tuple[State, Outcome]:
-    after, report = state.learned(segments)
-    found = _checked(state, after, segments, (), force=force) if check else None
+    """Learn the `segments` that `state` has not learned before, and remember the reading `options`."""
+    new, digests = not_yet_learned(segments, state)
+    if not new:
+        return state, Outcome(**vars(state.idle_report()))
+    notes = replace(state.notes, digests=digests, options=(options or state.notes.options).to_remember())
+    after, report = replace(state, notes=notes).learned(new)
+    found = _checked(state, after, new, test, force=force) if check else None
     return after, Outcome(**vars(report), quality=found)
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cila.labels import spelled
@@ -14,7 +14,7 @@ from cila.reading.naming import check_not_one_class
 from cila.signal import Segment, Signal
 
 if TYPE_CHECKING:
-    from cila_export.state import Report, State
+    from cila_export.state import State
 
 log = logging.getLogger(__name__)
 
@@ -45,15 +45,6 @@ def read_increment(
     if not options.label_pattern:
         check_not_one_class(paths, segments, labels)
     return Increment(signal, segments, options)
-
-
-def learn_increment(state: "State", increment: Increment) -> tuple["State", "Report"]:
-    """The state after it has learned what `increment` holds, apart from what it had learned before."""
-    segments, digests = not_yet_learned(increment.segments, state)
-    if not segments:
-        return state, state.idle_report()
-    notes = replace(state.notes, digests=digests, options=increment.options.to_remember())
-    return replace(state, notes=notes).learned(segments)
 
 
 def not_yet_learned(segments: Sequence[Segment], state: "State") -> tuple[list[Segment], dict[str, bytes]]:

@@ -78,6 +78,16 @@ def test_an_error_names_its_cause_and_leaves_the_model_as_it_was(loaded, data, l
     assert loaded.state.learner.increments == 1
 
 
+def test_the_same_windows_are_not_learned_twice(tmp_path):
+    learner = cila.Model(rate_hz=50)
+    learner.learn(*labelled("walk", "shake"))
+    learner.export(tmp_path / "once.onnx")
+    assert learner.learn(*labelled("walk", "shake")).windows == 0
+    learner.export(tmp_path / "twice.onnx")
+    assert (tmp_path / "twice.onnx").read_bytes() == (tmp_path / "once.onnx").read_bytes()
+    assert learner.learn(*labelled("walk", "shake", "wave")).windows == 10
+
+
 def test_an_interrupted_increment_leaves_no_trace(state_folder, monkeypatch):
     interrupted, calm = cila.Model.load(state_folder), cila.Model.load(state_folder)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
