@@ -1,6 +1,7 @@
 """Notices tables that could be read in two ways, and names the option that settles each."""
 
 import re
+import shlex
 
 import numpy as np
 
@@ -23,11 +24,20 @@ _SHORTEST_LINE_WINDOW = 32
 
 
 def ambiguity(
-    layout: Layout, text: list[Column], preview: Preview, hints: Hints, named: bool, label_is_stated: bool
+    layout: Layout,
+    columns: list[Column],
+    text: list[Column],
+    preview: Preview,
+    hints: Hints,
+    named: bool,
+    label_is_stated: bool,
 ) -> str:
     """Why a table must not be learned or scored until an option settles how to read it, or nothing."""
     fits_model = hints.signal and len(hints.signal.channels) == len(layout.channels)
-    reasons = [_mixed_decimal_marks(layout, preview)]
+    reasons = [
+        _mixed_decimal_marks(layout, preview),
+        _remembered_numbers(layout, columns, hints) if named else "",
+    ]
     if not (hints.options.channels or fits_model):
         reasons += [_label_among_channels(layout, preview, named), _units_in_cells(text, preview)]
         if not (named or layout.time or hints.options.samples_per_line or hints.kind in ("table", "csi")):
@@ -35,6 +45,22 @@ def ambiguity(
     if not (label_is_stated or layout.label):
         reasons.append(_label_among_text(text, preview, named))
     return next(filter(None, reasons), "")
+
+
+def _remembered_numbers(layout: Layout, columns: list[Column], hints: Hints) -> str:
+    """A column number from an earlier call may or may not hold for a table with headings."""
+    unused = {str(column.index + 1): column.name for column in columns if column.name in layout.ignored}
+    roles = (
+        ("--time-column", hints.options.time_column, layout.time),
+        ("--label-column", hints.options.label_column, layout.label),
+    )
+    open_roles = {option: place for option, place, found in roles if place in unused and not found}
+    if not open_roles:
+        return ""
+    before = " ".join(f"{option} {place}" for option, place in open_roles.items())
+    now = " ".join(f"{option} {shlex.quote(unused[place])}" for option, place in open_roles.items())
+    never = " ".join(f"{option} none" for option in open_roles)
+    return f"earlier files were read with {before}. If that still holds, give {now}; if not, give {never}."
 
 
 def _mixed_decimal_marks(layout: Layout, preview: Preview) -> str:

@@ -71,7 +71,7 @@ def assign_roles(
     if not numeric or not (channels := choose_channels(columns, filled, hints, named=named)):
         return None
     layout = _with_channels(layout, channels, columns)
-    if reason := ambiguity(layout, text, preview, hints, named, label_is_stated):
+    if reason := ambiguity(layout, columns, text, preview, hints, named, label_is_stated):
         layout = replace(layout, ambiguity=reason)
     sparse = [column.name for column in readings if column not in filled]
     if sparse and not (hints.signal or hints.options.channels):

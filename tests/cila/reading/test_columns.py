@@ -226,6 +226,16 @@ def test_remembered_options_apply_only_to_the_files_that_they_fit(tmp_path):
     np.testing.assert_array_equal(samples(found), np.tile(VALUES, (3, 1)))
 
 
+def test_a_remembered_column_number_that_may_still_hold_is_asked_for_by_its_heading(tmp_path):
+    path = write(tmp_path / "a.csv", with_column(PLAIN, "what for", ["walk"] * 48 + ["run"] * 48))
+    earlier = ReadOptions(label_column="5")
+    with pytest.raises(InputError, match="give --label-column 'what for'; if not, give --label-column none"):
+        list(stretches(path, XYZ, labelled=True, options=ReadOptions().over(earlier)))
+    for column, labels in ("what for", ["walk", "run"]), ("none", ["a"]):
+        found = stretches(path, XYZ, labelled=True, options=ReadOptions(label_column=column).over(earlier))
+        assert [each.label for each in found] == labels
+
+
 @pytest.mark.parametrize(("remembered", "step"), [("ms", 0.02), ("s", 20), ("us", 20_000)])
 def test_a_remembered_time_unit_gives_way_to_the_one_that_fits_the_models_rate(tmp_path, remembered, step):
     path = write(tmp_path / "a.csv", lines(VALUES, step * np.arange(len(VALUES)), "time,ax,ay,az"))
