@@ -11,6 +11,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from cila import crashes
 from cila.errors import CilaError
@@ -33,8 +34,18 @@ class _ShowVersion(argparse.Action):
         parser.exit()
 
 
+class _Parser(argparse.ArgumentParser):
+    """A command refuses an unknown argument itself, so that the usage shown is its own."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> tuple[Any, list[str]]:
+        known, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return known, []
+
+
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser("cila", description="Keep a fleet of sensor devices learning.")
+    top = _Parser("cila", description="Keep a fleet of sensor devices learning.")
     top.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     verbs = top.add_subparsers(required=True, metavar="COMMAND")
     _register("cila_cli.commands", verbs)

@@ -43,6 +43,7 @@ def _held_out(quality: "Quality") -> Iterator[str]:
         yield f"Mean recall: {quality.mean_recall:.0%}."
     if quality.chance and quality.chance.recall - (quality.mean_recall or 0) >= _SHOWN_LOSS:
         yield f"Some are called unknown; given to their nearest class, {quality.chance.recall:.0%} are right."
+        yield "Recordings of more people or days make that rarer, and so does `cila teach` on a device."
     if quality.unmeasured:
         yield f"Not measured, since nothing of them could be held out: {listed(quality.unmeasured)}."
         yield f"That takes two files of a class, or one of {FEWEST_TO_SPLIT} takes or back-to-back windows."

@@ -16,7 +16,6 @@ from cila.reading.finding import Paths
 from cila.signal import window_samples
 from cila_export import history, stored
 from cila_export.increment import read_increment
-from cila_export.with_head import with_head
 from cila_train.settings import Settings
 
 if TYPE_CHECKING:
@@ -112,7 +111,11 @@ def _new_settings(seed: int | None, steps: int | None, small: bool) -> Settings:
 def export(path: Path | str, state: Path | str, head: Path | str | None = None) -> None:
     """Write the state's current snapshot to the ONNX file `path`, with what any `head` was taught."""
     snapshot = stored.read(Path(state))[2]
-    (with_head(Head.load(head, snapshot)) if head else snapshot).save(path)
+    if head:
+        from cila_export.with_head import with_head  # It needs onnx, which a device's install lacks.
+
+        snapshot = with_head(Head.load(head, snapshot))
+    snapshot.save(path)
 
 
 def edit_class(state: Path | str, old: str, new: str | None, *, merge: bool = False) -> str:

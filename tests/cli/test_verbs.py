@@ -189,3 +189,10 @@ def test_two_teachers_of_one_head_both_leave_their_class(cila, tmp_path, monkeyp
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda label: teach("model.onnx", label, "head"), ["spin", "wave"]))
     assert {"spin", "wave"} <= set(Head.load("head", Snapshot.load("model.onnx")).labels)
+
+
+def test_an_unknown_option_shows_the_usage_of_its_own_command(capsys):
+    with pytest.raises(SystemExit):
+        main(["predict", "a.csv", "b.csv", "--model", "fan.onnx"])
+    said = capsys.readouterr().err
+    assert said.startswith("usage: cila predict") and "unrecognized arguments: --model fan.onnx" in said

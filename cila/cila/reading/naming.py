@@ -87,5 +87,5 @@ def file_name_warning(named: Sequence[Entry], recordings: int) -> str | None:
         return None
     return (
         f"These classes come from the names of files: {listed(names)}. If that is not meant, give "
-        "--label-pattern, or keep a folder for each class and give the folder above those."
+        "--label NAME for one class, --label-pattern, or the folder above a folder for each class."
     )
