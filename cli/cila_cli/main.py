@@ -45,7 +45,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser() -> argparse.ArgumentParser:
-    top = _Parser("cila", description="Keep a fleet of sensor devices learning.")
+    top: argparse.ArgumentParser = _Parser("cila", description="Keep a fleet of sensor devices learning.")
     top.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     verbs = top.add_subparsers(required=True, metavar="COMMAND")
     _register("cila_cli.commands", verbs)
