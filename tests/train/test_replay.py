@@ -1,6 +1,6 @@
 import torch
 
-from cila_bench.methods.policies import POLICIES
+from cila_bench.methods.policies import POLICIES, by_crowding
 from cila_train.examples import Examples
 from cila_train.replay import Replay
 
@@ -32,6 +32,13 @@ def test_a_uniform_buffer_samples_all_increments_evenly():
 def test_a_talkative_device_gets_no_more_room_than_a_quiet_one():
     replay = offer(None, 330 * [0], 300 * [7] + 30 * [8])
     assert replay[ranked(replay, "device-balanced")[:40]].examples.sources.bincount()[7:].tolist() == [20, 20]
+
+
+def test_two_classes_in_one_place_get_the_room_of_one():
+    replay = offer(None, 100 * [0, 1, 2, 3])
+    prototypes = torch.tensor([[0.0], [0.0], [10.0], [20.0]])
+    kept = replay[by_crowding(replay, prototypes).argsort()[:60]]
+    assert kept.examples.classes.bincount().tolist() == [10, 10, 20, 20]
 
 
 def test_hard_negatives_are_likelier_to_be_kept():

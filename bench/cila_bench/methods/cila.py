@@ -8,11 +8,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from cila_bench.methods import Setup
+from cila_bench.methods.policies import by_crowding
 from cila_train import checkpoint
 from cila_train.encoder import Encoder
 from cila_train.examples import Examples
 from cila_train.learner import Learner
 from cila_train.objective import Losses
+from cila_train.space import Space
 
 
 class _Learner(Learner):
@@ -21,11 +23,19 @@ class _Learner(Learner):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup.encoder, setup.views, setup.settings, setup.settings.strategy())
         self._shared_classes = setup.classes if setup.settings.shared_classes else None
+        self._rate_decay = setup.settings.rate_decay
+        if setup.settings.by_crowding:
+            self.strategy = replace(
+                self.strategy,
+                policy=lambda replay, _: by_crowding(replay, Space(self.regularised()).prototypes),
+            )
 
     def train(
         self, new: Examples, teacher: Encoder | None, length: float = 1.0, anchors: Tensor | None = None
     ) -> Losses:
-        learner = copy(self)  # It trains the same encoder, under other labels.
+        learner = copy(self)  # It trains the same encoder, under other labels and at another rate.
+        rate = self.settings.learning_rate / (1 + self.increments) ** self._rate_decay
+        learner.settings = replace(self.settings, learning_rate=rate)
         if self._shared_classes:
             new = _shared(new, self._shared_classes)
             if self.replay:

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from cila_train.replay import Policy, Replay, class_balanced, rank_in_group
 
+NEAR = 0.1  # Of the median squared distance between prototypes.
+
 
 def uniform(replay: Replay, _: object) -> Tensor:
     return replay.keys
@@ -25,6 +27,13 @@ def hard_negative(replay: Replay, distances: Callable[[Tensor], Tensor]) -> Tens
     own = classes[:, None]
     margins = found.scatter(1, own, torch.inf).amin(1) - found.gather(1, own).flatten()
     return rank_in_group(classes, replay.keys * (1 + rank_in_group(classes, margins))) + replay.keys
+
+
+def by_crowding(replay: Replay, prototypes: Tensor) -> Tensor:
+    """A class gets less of the buffer the more prototypes lie near its own, whose windows serve it too."""
+    distances = torch.cdist(prototypes, prototypes).square()
+    crowding = (-distances / (NEAR * distances.median() + 1e-9)).exp().sum(1)
+    return (class_balanced(replay, None) + 1) * crowding[replay.examples.classes.cpu()]
 
 
 POLICIES: dict[str, Policy] = {

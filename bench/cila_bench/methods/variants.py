@@ -40,6 +40,7 @@ class Variant(Settings):
     """With these defaults it is Cila as it ships. The other methods take their schedule from it too."""
 
     replay_policy: str = "class-balanced"
+    by_crowding: bool = False  # In its place: a class that has many near neighbours gets less of the buffer.
 
     # Schedule
     frozen_encoder: bool = False  # After the first increment.
@@ -47,6 +48,7 @@ class Variant(Settings):
     epochs: tuple[float, float] | None = None  # In place of steps: for the first increment, and the rest.
     replay_share: float | None = 0.5  # Of a batch; None draws from new and replayed windows pooled.
     optimiser: Literal["adamw", "sgd", "plain-sgd"] = "adamw"
+    rate_decay: float = 0.0  # The learning rate of increment n is divided by n to this power.
     warm_up_steps: int | None = None  # Of "sgd", in place of a tenth of each increment.
 
     # Classifiers

@@ -155,6 +155,9 @@ _SPLIT = Recipe(
 _ROTATED = replace(
     _SPLIT,
     stream=streams.by_rotation,
+    ours=replace(
+        _SPLIT.ours, settings=replace(_OURS_ON_DIGITS, learning_rate=2.5e-3, rate_decay=0.5, by_crowding=True)
+    ),
     paper=Training(_DIGITS, replace(_CO2L_ON_DIGITS, replay_policy="uniform")),
     classifiers=Training(Unchanged(), _plain_sgd(0.2, 1, 128)),
     tuning=baselines.ROTATED,

@@ -26,9 +26,8 @@ _DIGESTED = """seed replay_windows replay_policy steps first_steps epochs batch 
     weight_rule kappa embedding_weight ewc_weight teacher_batch_statistics prototype_views carry_views memory
     doubt"""
 # These came later, so they count only where they differ from their defaults.
-_DIGESTED_IF_SET = (
-    "warm_up_steps replay_batch all_outputs shared_classes normalised against_prototypes refreshed"
-)
+_DIGESTED_IF_SET = """warm_up_steps replay_batch all_outputs shared_classes normalised against_prototypes
+    refreshed rate_decay by_crowding"""
 
 
 def run(method: Method, setup: Setup, stream: Stream, checkpoint: Path | None = None) -> Record:

@@ -271,6 +271,21 @@ def test_domains_can_share_their_labels_in_the_loss_and_keep_their_own_prototype
     assert all(method.scores(domain.inputs).argmax(1).equal(domain.classes) for domain in domains)
 
 
+def test_the_learning_rate_can_fall_from_task_to_task(monkeypatch):
+    rates, train = [], learner.Learner.train
+
+    def noted(self, *rest):
+        rates.append(self.settings.learning_rate)
+        return train(self, *rest)
+
+    monkeypatch.setattr(learner.Learner, "train", noted)
+    recipe = RECIPE.with_settings(partial(replace, learning_rate=0.006, rate_decay=1.0, by_crowding=True))
+    method = prepared("cila", STREAM, recipe)[0]
+    for task in STREAM.tasks[:3]:
+        method.learn(task)
+    assert rates == pytest.approx([0.006, 0.003, 0.002])
+
+
 def test_the_probe_draws_as_often_from_a_remembered_domain_as_from_a_large_new_one():
     old = replace(small := pictures(3, 4), inputs=small.inputs | 1)  # Odd levels mark the old domain.
     new = replace(large := pictures(3, 200), inputs=large.inputs & 254)
