@@ -231,7 +231,7 @@ def test_a_long_labelled_stream_loses_no_lesson(rig):
     [
         (lambda session_id: Span(session_id + 1, 0, 99), "spin", "restarted"),
         (lambda session_id: Span(session_id, 1e300, 1e308), "spin", "no signal"),
-        (lambda session_id: Span(session_id, 0, 1), "spin", "at least 2.56 s"),
+        (lambda session_id: Span(session_id, 0, 1), "spin", "a window takes 2.56 s"),
         (lambda session_id: Span(session_id, 0, 99), "unknown", "another label"),
     ],
 )

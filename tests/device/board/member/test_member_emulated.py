@@ -135,14 +135,14 @@ def test_it_starts_a_fleet_learns_a_label_and_outlasts_the_broker(site):
 
 
 def cutting_proxy(listener, port, budget):
-    """Passes connections on to `port`. The first ends after so many bytes towards the board."""
+    """Passes connections on to `port`, and cuts one once so many bytes have gone towards the board."""
     with suppress(OSError):
         while True:
             with listener.accept()[0] as board, socket.create_connection((LOOPBACK, port)) as broker:
                 while budget and (data := (end := select.select([board, broker], [], [])[0][0]).recv(1024)):
                     budget -= (size := min(len(data), budget)) * (end is broker)
                     (board if end is broker else broker).sendall(data[:size])
-            budget = 2**30
+            budget = budget or 2**30  # The broker may have refused a login that it had not yet loaded.
 
 
 def test_a_transfer_goes_on_where_the_link_was_cut(site, small_snapshot, small_image):
