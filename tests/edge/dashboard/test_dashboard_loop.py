@@ -125,6 +125,16 @@ def drag(page, *shares):
     page.mouse.up()
 
 
+def swipe(page, start, stop):
+    """A finger that lifts while it still moves. The times are given, so a busy machine is as quick."""
+    finger, now = page.context.new_cdp_session(page), time.time()
+    path = [{"x": x, "y": y} for x, y in np.linspace([*start.values()], [*stop.values()], 4).tolist()]
+    touches = [("Start", path[:1]), *(("Move", [point]) for point in path[1:]), ("End", [])]
+    for step, (kind, points) in enumerate(touches):
+        event = {"type": f"touch{kind}", "touchPoints": points, "timestamp": now + 0.008 * step}
+        finger.send("Input.dispatchTouchEvent", event)
+
+
 def selected_s(page):
     return [float(handle.get_attribute("aria-valuenow")) for handle in page.get_by_role("slider").all()]
 
@@ -178,10 +188,7 @@ def test_a_segment_is_selected_by_touch_and_by_keyboard(browser, bench, tmp_path
         length_s = selected_s(page)[1]
         assert length_s > 120 and fits_its_screen(page)
 
-        finger = page.context.new_cdp_session(page)
-        start, middle, stop = across(page, 0.2, 0.4, 0.6)
-        for kind, points in ("Start", [start]), ("Move", [middle]), ("Move", [stop]), ("End", []):
-            finger.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+        swipe(page, *across(page, 0.2, 0.6))
         wait_until(lambda: selected_s(page) == pytest.approx([0.2 * length_s, 0.6 * length_s], abs=1))
 
         page.get_by_role("button", name="Zoom in").tap()
@@ -200,6 +207,13 @@ def test_a_segment_is_selected_by_touch_and_by_keyboard(browser, bench, tmp_path
         label(page, "walk")
         expect(page.locator("#label-list")).to_contain_text("waiting for the next round")
         expect(page.locator("#labelled")).to_contain_text("labelled “walk” already")
+
+        # A finger that scrolls the page is never quite straight, and must leave the selection alone.
+        (start,) = across(page, 0.7)
+        selection_s, top = selected_s(page), page.evaluate("scrollY")
+        swipe(page, start, {"x": start["x"] + 30, "y": start["y"] + 150})
+        wait_until(lambda: page.evaluate("scrollY") < top - 50)
+        assert selected_s(page) == selection_s
     (batch,) = bench.fleet.batches()
     assert batch.span.stop_s - batch.span.start_s == pytest.approx(0.19 * length_s, abs=0.1)
 

@@ -137,12 +137,18 @@ export class Plot {
     let isDragging = false;
     area.setPointerCapture(down.pointerId);
     area.onpointermove = (move) => {
-      isDragging ||= Math.abs(move.clientX - down.clientX) >= DRAG_PX;
+      const [acrossPx, downPx] = [move.clientX - down.clientX, move.clientY - down.clientY].map(Math.abs);
+      const isScrolling = down.pointerType !== "mouse" && downPx >= acrossPx;
+      isDragging ||= acrossPx >= DRAG_PX && !isScrolling;
       if (!isDragging || trace !== this.trace) return;
       this.#select(anchor, secondsAt(move));
       this.#onSelect();
     };
-    area.onlostpointercapture = () => (area.onpointermove = null);
+    // Chromium would take a quick drag for a fling, and spend the next tap on stopping it.
+    area.ontouchmove = (move) => {
+      if (isDragging) move.preventDefault();
+    };
+    area.onlostpointercapture = () => (area.onpointermove = area.ontouchmove = null);
   }
 
   #press(event) {
